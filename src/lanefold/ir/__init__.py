@@ -1,0 +1,1 @@
+"""Types, nodes, operations and their meaning."""

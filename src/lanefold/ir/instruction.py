@@ -1,0 +1,69 @@
+"""Machine instructions: defined operations with a cost, a spelling and fixed operand numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, NamedTuple
+
+from lanefold.errors import Error
+from lanefold.ir.definitions import Operation
+from lanefold.ir.graph import Node
+from lanefold.ir.terms import Term, Value, coerce
+from lanefold.ir.types import Number, f32, i8, i16, i32, i64, u8, u16, u32, u64
+
+U8 = Annotated[Term, u8]
+U16 = Annotated[Term, u16]
+U32 = Annotated[Term, u32]
+U64 = Annotated[Term, u64]
+I8 = Annotated[Term, i8]
+I16 = Annotated[Term, i16]
+I32 = Annotated[Term, i32]
+I64 = Annotated[Term, i64]
+F32 = Annotated[Term, f32]
+
+
+class Cost(NamedTuple):
+    """How many issue slots of which execution resource."""
+
+    resource: str
+    slots: int = 1
+
+
+class Instruction(Operation):
+    """`intrinsics` has LLVM's name for it at each register size in bits. At a size with no name,
+    LLVM finds the instruction in its definition."""
+
+    def __init__(
+        self,
+        definition: Callable[..., Term],
+        intrinsics: Mapping[int, str | None],
+        needs: Iterable[str],
+        cost: Cost,
+        lanewise: bool,
+    ) -> None:
+        super().__init__(definition, lanewise=lanewise)
+        self.intrinsics, self.needs, self.cost = intrinsics, frozenset(needs), cost
+        *operands, result = (hint.__metadata__[0] for hint in definition.__annotations__.values())
+        self.operands: tuple[Number, ...] = tuple(operands)
+        self.returns: Number = result
+
+    def make(self, *args: Any) -> Value:
+        nodes = [value.node for value in coerce(args)]
+        if [node.type.element for node in nodes] != [number.type() for number in self.operands]:
+            raise Error(f"{self.name} takes {', '.join(map(str, self.operands))}")
+        return Value(self.node(*nodes), self.returns)
+
+    def node(self, *args: Node) -> Node:
+        type, _ = self.result(self.operands, [arg.type for arg in args])
+        return args[0].graph.node(self, type, args, self.operands)
+
+
+def instruction(
+    intrinsics: Mapping[int, str | None],
+    *,
+    cost: Cost,
+    needs: Iterable[str] = (),
+    lanewise: bool = True,
+) -> Callable[[Callable[..., Term]], Instruction]:
+    """Declares an instruction. The annotations of its definition give its operands' numbers."""
+    return lambda definition: Instruction(definition, intrinsics, needs, cost, lanewise)

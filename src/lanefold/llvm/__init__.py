@@ -1,0 +1,1 @@
+"""Writing LLVM IR, and having LLVM turn it into machine code."""

@@ -1,0 +1,144 @@
+"""How LLVM spells each type, constant and operation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from lanefold.ir import fixed_point, ops
+from lanefold.ir.definitions import Operation
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.instruction import Instruction
+from lanefold.ir.ops import Op
+from lanefold.ir.types import Type, float_pattern, float_value, to_signed
+
+if TYPE_CHECKING:
+    from lanefold.llvm.writer import Function
+
+_FLOATS = {16: "half", 32: "float", 64: "double"}
+# Intrinsics that are overloaded on their result type, and whether a final `i1 false` follows.
+_INTRINSICS: dict[Op, tuple[str, bool]] = {
+    **{op: (op.name, False) for op in (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX, ops.CTPOP)},
+    **{op: (op.name, False) for op in (ops.FABS, ops.SQRT, ops.FLOOR, ops.CEIL, ops.FMA)},
+    **{op: (op.name, True) for op in (ops.ABS, ops.CTLZ, ops.CTTZ)},
+    ops.COPYSIGN: ("copysign", False),
+    ops.FTRUNC: ("trunc", False),
+    ops.RINT: ("roundeven", False),
+}
+# Defined operations that LLVM has too, once their sign is known.
+_SIGNED_INTRINSICS: dict[Op, str] = {
+    fixed_point.saturating_add: "add.sat",
+    fixed_point.saturating_sub: "sub.sat",
+}
+
+
+@functools.cache
+def spell_type(type: Type) -> str:
+    element = _FLOATS[type.bits] if type.is_float else f"i{type.bits}"
+    return element if type.lanes == 1 else f"<{type.lanes} x {element}>"
+
+
+def overload(type: Type) -> str:
+    """The suffix that picks an overloaded intrinsic."""
+    return f"{f'v{type.lanes}' if type.lanes > 1 else ''}{type.element}"
+
+
+def _scalar(pattern: int, type: Type) -> str:
+    if not type.is_float:
+        return str(to_signed(pattern, type.bits) if type.bits > 1 else pattern)
+    if type.bits == 16:
+        return f"0xH{pattern:04X}"
+    if type.bits == 32:  # LLVM writes a float as the double of the same value.
+        if (pattern >> 23) & 0xFF == 0xFF:  # A conversion would quiet a NaN.
+            pattern = (pattern >> 31) << 63 | 0x7FF << 52 | (pattern & 0x7FFFFF) << 29
+        else:
+            pattern = float_pattern(float_value(pattern, 32), 64)
+    return f"0x{pattern:016X}"
+
+
+def spell_constant(node: Node) -> str:
+    type, element = node.type, spell_type(node.type.element)
+    if isinstance(node.attr, tuple):
+        return f"<{', '.join([f'{element} {_scalar(lane, type)}' for lane in node.attr])}>"
+    value = _scalar(node.attr, type)
+    return value if type.lanes == 1 else f"splat ({element} {value})"
+
+
+def _shuffle(function: Function, node: Node, operands: Sequence[str]) -> str:
+    source = node.args[0].type
+    if source.lanes == 1:
+        vector = f"<1 x {spell_type(source)}>"
+        operands = [function.emit(f"bitcast {spell_type(source)} {o} to {vector}") for o in operands]
+    else:
+        vector = spell_type(source)
+    first, second = [*operands, "poison"][:2]
+    mask = ", ".join([f"i32 {lane}" if lane >= 0 else "i32 poison" for lane in node.attr])
+    lanes = node.type.lanes
+    result = function.emit(
+        f"shufflevector {vector} {first}, {vector} {second}, <{lanes} x i32> <{mask}>"
+    )
+    element = spell_type(node.type.element)
+    return result if lanes > 1 else function.emit(f"bitcast <1 x {element}> {result} to {element}")
+
+
+def _permute(function: Function, node: Node, operands: Sequence[str]) -> str:
+    table, indices = (f"{spell_type(a.type)} {o}" for a, o in zip(node.args, operands, strict=True))
+    index_type, element = spell_type(node.args[1].type.element), spell_type(node.type.element)
+    result = "poison"
+    for lane in range(node.type.lanes):
+        index = function.emit(f"extractelement {indices}, i32 {lane}")
+        found = function.emit(f"extractelement {table}, {index_type} {index}")
+        vector = f"{spell_type(node.type)} {result}"
+        result = function.emit(f"insertelement {vector}, {element} {found}, i32 {lane}")
+    return result
+
+
+def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
+    op, type = node.op, node.type
+    assert isinstance(op, Operation)
+    arguments = [(spell_type(a.type), o) for a, o in zip(node.args, operands, strict=True)]
+    if isinstance(op, Instruction) and (name := op.intrinsics.get(type.bits * type.lanes)):
+        return function.external(name, spell_type(type), arguments)
+    if op in _SIGNED_INTRINSICS:
+        name = f"llvm.{'s' if node.attr[0].signed else 'u'}{_SIGNED_INTRINSICS[op]}.{overload(type)}"
+        return function.external(name, spell_type(type), arguments)
+    parameters = [node.graph.variable(arg.type, (op, i)) for i, arg in enumerate(node.args)]
+    body = op.body(node.attr, parameters).node
+    values = dict(zip(parameters, operands, strict=True))
+    for inner in walk([body], values):
+        values[inner] = spell(function, inner, [values[arg] for arg in inner.args])
+    return values[body]
+
+
+def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
+    """Appends the instructions for one node, given its operands, and returns its own."""
+    op, type = node.op, spell_type(node.type)
+    if op is ops.CONST:
+        return spell_constant(node)
+    if op is ops.POISON:
+        return "poison"
+    if not operands or op in (ops.LOOKUP, ops.ROW):
+        raise KeyError(f"no operand was given for {op} {node.attr}")
+    if isinstance(op, Operation):
+        return _defined(function, node, operands)
+    if op is ops.SHUFFLE:
+        return _shuffle(function, node, operands)
+    if op is ops.PERMUTE:
+        return _permute(function, node, operands)
+
+    arguments = [(spell_type(a.type), o) for a, o in zip(node.args, operands, strict=True)]
+    if op in _INTRINSICS:
+        name, total = _INTRINSICS[op]
+        arguments += [("i1", "false")] * total
+        return function.external(f"llvm.{name}.{overload(node.type)}", type, arguments)
+    flags = "".join(f" {flag.name}" for flag in node.flags) if node.flags else ""
+    first = " ".join(arguments[0])
+    if op in ops.CASTS:
+        return function.emit(f"{op.name}{flags} {first} to {type}")
+    if op is ops.SELECT:
+        return function.emit(f"select{flags} {', '.join(map(' '.join, arguments))}")
+    name = f"{op.name}{flags}"
+    if op in ops.COMPARISONS:
+        name = f"{'fcmp' if op in ops.FLOAT_COMPARISONS else 'icmp'}{flags} {op.name}"
+    return function.emit(", ".join([f"{name} {first}", *operands[1:]]))

@@ -1,0 +1,184 @@
+"""Builds a module of LLVM IR as text, which is many times faster than building objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from lanefold.ir.graph import Node, walk
+from lanefold.llvm.spelling import spell, spell_type
+
+
+def quote(text: str | bytes) -> str:
+    """A string literal, or a name, that may hold any bytes."""
+    data = text.encode() if isinstance(text, str) else text
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data)
+    return f'"{"".join(plain)}"'
+
+
+class Module:
+    """`attributes` go on each function that the module defines."""
+
+    def __init__(self, triple: str, attributes: str = "") -> None:
+        self.triple = triple
+        self.attributes = attributes
+        self.functions: list[Function] = []
+        self._declarations: dict[str, None] = {}
+        self._constants: dict[bytes, str] = {}
+
+    def declare(self, line: str) -> None:
+        """Adds a top-level line, once."""
+        self._declarations[line] = None
+
+    def constant(self, data: bytes) -> str:
+        """A pointer to read-only bytes."""
+        if data not in self._constants:
+            name = self._constants[data] = f"@.data{len(self._constants)}"
+            array = f"[{len(data)} x i8] c{quote(data)}"
+            self.declare(f"{name} = private unnamed_addr constant {array}, align 64")
+        return self._constants[data]
+
+    def function(
+        self, name: str, result: str, parameters: Sequence[str], *, exported: bool = False
+    ) -> Function:
+        """A new function with parameters of these types. Private names start with a dot."""
+        name = name if exported else f".{name}{len(self.functions)}"
+        self.functions.append(Function(self, f"@{quote(name)}", result, parameters, exported))
+        return self.functions[-1]
+
+    def __str__(self) -> str:
+        parts = [f"target triple = {quote(self.triple)}", "\n".join(self._declarations)]
+        parts += map(str, self.functions)
+        return "\n\n".join([*parts, f"attributes #0 = {{ nounwind {self.attributes} }}\n"])
+
+
+class Function:
+    """Appends instructions to its current block. Operands are strings, such as `%v3` or `7`."""
+
+    def __init__(
+        self, module: Module, name: str, result: str, types: Sequence[str], exported: bool
+    ) -> None:
+        self.module, self.name, self.result = module, name, result
+        self.types, self.exported = types, exported
+        self.parameters = [f"%p{i}" for i in range(len(types))]
+        self.block = "entry"
+        # The operand that holds each node here. Callers enter the variables and loads.
+        self.values: dict[Node, str] = {}
+        self._allocas: list[str] = []
+        self._lines: list[str] = []
+        self._names = 0
+
+    def fresh(self, prefix: str = "%v") -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def emit(self, instruction: str) -> str:
+        name = self.fresh()
+        self._lines.append(f"  {name} = {instruction}")
+        return name
+
+    def stack(self, size: int) -> str:
+        """A pointer to `size` bytes of this function's frame."""
+        name = self.fresh()
+        self._allocas.append(f"  {name} = alloca [{size} x i8], align 64")
+        return name
+
+    def offset(self, pointer: str, distance: str | int) -> str:
+        """`pointer` plus an i64 number of bytes."""
+        if distance in (0, "0"):
+            return pointer
+        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {distance}")
+
+    def external(self, name: str, result: str, arguments: Sequence[tuple[str, str]]) -> str:
+        """Declares and calls an intrinsic or a C function, with (type, operand) arguments."""
+        self.module.declare(f"declare {result} @{name}({', '.join(t for t, _ in arguments)})")
+        return self._call(f"@{name}", result, arguments)
+
+    def call(self, callee: Function, operands: Sequence[str]) -> str:
+        return self._call(callee.name, callee.result, [*zip(callee.types, operands, strict=True)])
+
+    def _call(self, name: str, result: str, arguments: Sequence[tuple[str, str]]) -> str:
+        text = f"call {result} {name}({', '.join(map(' '.join, arguments))})"
+        if result != "void":
+            return self.emit(text)
+        self.do(text)
+        return ""
+
+    def value(self, root: Node) -> str:
+        """The operand for a node, after the instructions that it still lacks."""
+        values = self.values
+        for node in walk([root], values):
+            values[node] = spell(self, node, [values[arg] for arg in node.args])
+        return values[root]
+
+    def typed(self, node: Node) -> str:
+        return f"{spell_type(node.type)} {self.value(node)}"
+
+    def start(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+        self.block = label
+
+    def branch(self, condition: str, otherwise: str) -> None:
+        """Goes on if `condition`, and else jumps to the label `otherwise`."""
+        following = self.fresh("next")
+        self.do(f"br i1 {condition}, label %{following}, label %{otherwise}")
+        self.start(following)
+
+    def join(self, label: str) -> None:
+        """Falls through into a block that others jump to."""
+        self.do(f"br label %{label}")
+        self.start(label)
+
+    def phi(self, type: str, *incoming: tuple[str, str]) -> Phi:
+        """Starts with these (operand, block) pairs; more may be added later."""
+        phi = Phi(self.fresh(), self._lines, type)
+        for operand, block in incoming:
+            phi.add(operand, block)
+        return phi
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Forgets the nodes computed inside, for code that does not dominate what follows."""
+        outer, self.values = self.values, dict(self.values)
+        yield
+        self.values = outer
+
+    @contextmanager
+    def when(self, condition: str) -> Iterator[None]:
+        after = self.fresh("after")
+        self.branch(condition, after)
+        with self.scope():
+            yield
+        self.join(after)
+
+    @contextmanager
+    def loop(self, stop: str, step: str | int = 1) -> Iterator[str]:
+        """Runs the body for an i64 counter from 0 to below `stop`, which must be positive."""
+        before, head = self.block, self.fresh("loop")
+        self.join(head)
+        counter = self.phi("i64", ("0", before))
+        with self.scope():
+            yield counter.name
+        following = self.emit(f"add i64 {counter.name}, {step}")
+        counter.add(following, self.block)
+        self.branch(self.emit(f"icmp sge i64 {following}, {stop}"), head)
+
+    def __str__(self) -> str:
+        parameters = ", ".join(map(" ".join, zip(self.types, self.parameters, strict=True)))
+        linkage = "" if self.exported else "internal "
+        head = f"define {linkage}{self.result} {self.name}({parameters}) #0 {{"
+        return "\n".join([head, "entry:", *self._allocas, *self._lines, "}"])
+
+
+class Phi:
+    def __init__(self, name: str, lines: list[str], type: str) -> None:
+        self.name = name
+        self._lines, self._place = lines, len(lines)
+        lines.append(f"  {name} = phi {type}")
+
+    def add(self, operand: str, block: str) -> None:
+        separator = "," if self._lines[self._place].endswith("]") else ""
+        self._lines[self._place] += f"{separator} [{operand}, %{block}]"

@@ -1,0 +1,1 @@
+"""From loop nests over scalar graphs to vector loops, tails and row blocks."""

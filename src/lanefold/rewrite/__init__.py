@@ -1,0 +1,1 @@
+"""The rule language, its matcher and the driver that applies rules."""

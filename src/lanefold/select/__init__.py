@@ -1,0 +1,1 @@
+"""The choice of instructions and lane layouts by cost. It knows no target."""
