@@ -32,7 +32,7 @@ def patterns(values: ArrayLike, bits: int) -> Array:
     """Integers as `bits`-wide patterns."""
     array = np.asarray(values)
     if bits > 64 or array.dtype == object:
-        array = np.asarray(array.astype(object) & ((1 << bits) - 1))
+        array = np.asarray(array.astype(object) & ((1 << bits) - 1), object)
         return array if bits > 64 else array.astype(np.uint64)
     array = array.view(np.uint64) if array.dtype == np.int64 else np.asarray(array, np.uint64)
     return array if bits == 64 else np.asarray(array & np.uint64((1 << bits) - 1))
