@@ -1,0 +1,64 @@
+"""What tracing hands to the runtime."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+from types import CellType
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lanefold.loops.program import Program
+
+
+@dataclass
+class Captures:
+    """What the function read besides its arguments. Compiled code is current while all hold.
+
+    `entries`: `mapping[key] is value`, for globals and the attributes of modules.
+    `cells`: `cell.cell_contents is value`, for closures.
+    `attributes`: `getattr(owner, name) is value`, for classes, instances and helpers' defaults.
+    `arrays`: `array.tobytes() == snapshot`, for arrays whose contents were compiled in.
+    `containers`: a list, set or dict still has these very `items_of`.
+    """
+
+    entries: list[tuple[dict[str, Any], str, Any]] = field(default_factory=list)
+    cells: list[tuple[CellType, Any]] = field(default_factory=list)
+    attributes: list[tuple[Any, str, Any]] = field(default_factory=list)
+    arrays: list[tuple[NDArray[Any], bytes]] = field(default_factory=list)
+    containers: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
+
+    def current(self) -> bool:
+        return (
+            all(mapping.get(key, self) is value for mapping, key, value in self.entries)
+            and all(cell.cell_contents is value for cell, value in self.cells)
+            and all(getattr(owner, name, self) is value for owner, name, value in self.attributes)
+            and all(array.tobytes() == snapshot for array, snapshot in self.arrays)
+            and all(_identical(items_of(each), items) for each, items in self.containers)
+        )
+
+
+def items_of(container: Any) -> tuple[Any, ...]:
+    """The elements of a list or set; the keys and then the values of a dict."""
+    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
+
+
+def _identical(now: tuple[Any, ...], then: tuple[Any, ...]) -> bool:
+    return len(now) == len(then) and all(map(operator.is_, now, then))
+
+
+@dataclass
+class Trace:
+    """A function as a program.
+
+    `hidden` has the captured arrays that follow the arguments in `program.parameters`, by name.
+    `returns_tuple` tells `(a,)` from `a`. `scalar_results` says, for each of `program.results`,
+    whether NumPy returns it as a scalar rather than as a 0-d array.
+    """
+
+    program: Program
+    hidden: dict[str, NDArray[Any]]
+    captures: Captures
+    returns_tuple: bool
+    scalar_results: tuple[bool, ...]
