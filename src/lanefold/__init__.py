@@ -1,5 +1,32 @@
 """A peephole optimizer and instruction selector whose rewrite rules are proved."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from lanefold.errors import Error, UnsupportedError
 
-__all__ = ["Error", "UnsupportedError"]
+__version__ = "0.1.0"
+__all__ = ["Error", "Kernel", "UnsupportedError", "compile", "jit", "prove"]
+
+# These load on first use, so that importing the package loads neither LLVM nor a solver.
+_HOMES = {
+    "Kernel": "lanefold.runtime.kernel",
+    "compile": "lanefold.runtime.kernel",
+    "jit": "lanefold.runtime.jit",
+    "prove": "lanefold.proof",
+}
+
+if TYPE_CHECKING:
+    from lanefold.proof import prove
+    from lanefold.runtime.jit import jit
+    from lanefold.runtime.kernel import Kernel, compile
+else:
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

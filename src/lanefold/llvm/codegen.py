@@ -1,0 +1,95 @@
+"""Turns LLVM IR into assembly, an object, or code in this process. Only LLVM's back end runs."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import binding
+
+from lanefold.errors import UnsupportedError
+from lanefold.llvm.cpu import Cpu
+from lanefold.llvm.writer import Module
+
+LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
+
+_library_numbers = itertools.count()
+
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+binding.initialize_native_asmparser()  # For inline assembly.
+
+
+def _feature_list(cpu: Cpu) -> str:
+    return ",".join(f"+{feature}" for feature in sorted(cpu.features))
+
+
+def new_module(cpu: Cpu) -> Module:
+    """An empty module whose functions are for `cpu`."""
+    attributes = {
+        "target-features": _feature_list(cpu),
+        "tune-cpu": cpu.name,
+        # We choose the vector width, so LLVM must not split what the CPU can hold.
+        "min-legal-vector-width": "512",
+        "prefer-vector-width": "512",
+        "probe-stack": "inline-asm",  # A large frame must not step over the guard page.
+    }
+    return Module(cpu.triple, " ".join(f'"{key}"="{value}"' for key, value in attributes.items()))
+
+
+@functools.cache
+def _machine(cpu: Cpu, quick: bool) -> Any:
+    return binding.Target.from_triple(cpu.triple).create_target_machine(
+        features=_feature_list(cpu), opt=0 if quick else 2, reloc="pic", codemodel="small"
+    )
+
+
+@contextmanager
+def _parsed(module: Module | str) -> Iterator[Any]:
+    # A context never frees its types and constants, so each module has its own.
+    with (
+        binding.create_context() as context,
+        binding.parse_assembly(str(module), context) as parsed,
+    ):
+        parsed.verify()
+        yield parsed
+
+
+def assembly(module: Module | str, cpu: Cpu) -> str:
+    with _parsed(module) as parsed:
+        return str(_machine(cpu, False).emit_assembly(parsed))
+
+
+def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes:
+    """A position-independent object file. `quick` trades the code's speed for the compiler's."""
+    with _parsed(module) as parsed:
+        return bytes(_machine(cpu, quick).emit_object(parsed))
+
+
+@functools.cache
+def _linker() -> Any:
+    # JITLink keeps an object's sections together, as the small code model needs.
+    return binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
+class Loaded:
+    """An object's code in this process, with `address` that of one function, until it is freed.
+
+    Undefined symbols are looked up in `imports`, and then in the process.
+    """
+
+    def __init__(self, code: bytes, name: str, imports: Mapping[str, int] | None = None) -> None:
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for symbol, address in (imports or {}).items():
+            builder.import_symbol(symbol, address)
+        self._linker = _linker()  # It must outlive the library, even at exit.
+        try:
+            self._library = builder.export_symbol(name).link(
+                self._linker, f"lanefold{next(_library_numbers)}"
+            )
+        except RuntimeError as error:
+            raise UnsupportedError(f"the compiled code cannot be loaded: {error}") from None
+        self.address: int = self._library[name]

@@ -1,0 +1,1 @@
+"""x86-64: its CPUs, instructions, rules and costs."""
