@@ -1,0 +1,171 @@
+"""Refinement as data: what must hold of some nodes, and on which inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias
+
+from lanefold.ir import ops
+from lanefold.ir.definitions import lower
+from lanefold.ir.graph import Graph, Node, walk
+from lanefold.ir.ops import Flag, Table
+from lanefold.ir.types import Type
+from lanefold.proof.lanes import INPUTS
+
+# One input to a claim: the lanes (None is poison) of its inputs and perhaps of its freezes, and
+# the entries of its run-time tables.
+Case: TypeAlias = dict[Node | Table, Sequence[int | None]]
+
+_PRIMITIVES = {op.name: op for op in ops.PRIMITIVES}
+# The operand whose sign, when it is zero, changes more than the sign of a zero result.
+_SIGN_READERS = {ops.FDIV: 1, ops.COPYSIGN: 1}
+
+
+class Goal(NamedTuple):
+    """In each lane, one of `sources` is poison or equals `target`. Any two NaNs are equal."""
+
+    sources: tuple[Node, ...]
+    target: Node
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The `goals` hold on every input that the rest allows, whatever each freeze picks.
+
+    assumed    conditions that are true or poison in every lane
+    excluded   conditions that are false, and not poison, in every lane
+    constants  inputs that are never poison and have the same value in every lane
+    """
+
+    goals: tuple[Goal, ...]
+    assumed: tuple[Node, ...] = ()
+    excluded: tuple[Node, ...] = ()
+    constants: frozenset[Node] = frozenset()
+
+    @cached_property
+    def roots(self) -> list[Node]:
+        results = (node for goal in self.goals for node in (*goal.sources, goal.target))
+        return [*results, *self.assumed, *self.excluded]
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(walk(self.roots))
+
+    @cached_property
+    def inputs(self) -> list[Node]:
+        return [node for node in self.nodes if node.op in INPUTS]
+
+    @cached_property
+    def tables(self) -> dict[Table, Type]:
+        """The run-time tables, and the type of their entries."""
+        lookups = (node for node in self.nodes if node.op is ops.LOOKUP)
+        return {node.attr: node.type.element for node in lookups if node.attr.entries is None}
+
+    def map(self, change: Callable[[Node], Any], constants: Iterable[Any] = ()) -> Claim:
+        goals = (
+            Goal(tuple(map(change, sources)), change(target)) for sources, target in self.goals
+        )
+        assumed, excluded = tuple(map(change, self.assumed)), tuple(map(change, self.excluded))
+        return Claim(tuple(goals), assumed, excluded, frozenset(constants))
+
+    def pack(self) -> Packed:
+        places = {node: place for place, node in enumerate(self.nodes)}
+        rows = (
+            (
+                node.op.name,
+                node.type,
+                tuple([places[arg] for arg in node.args]),
+                place if node.op in INPUTS or node.op is ops.FREEZE else node.attr,
+                node.flags,
+            )
+            for node, place in places.items()
+        )
+        constants = (places[node] for node in self.inputs if node in self.constants)
+        return Packed(tuple(rows), self.map(places.__getitem__, constants))
+
+
+class Packed(NamedTuple):
+    """A claim with places in `Claim.nodes` for nodes. It pickles, and ignores inputs' names."""
+
+    rows: tuple[tuple[str, Type, tuple[int, ...], Any, Flag], ...]
+    places: Any
+
+    def unpack(self) -> tuple[Claim, list[Node]]:
+        """The claim in a graph of its own, and the node for each place."""
+        graph = Graph()
+        nodes: list[Node] = []
+        for name, type, args, attr, flags in self.rows:
+            nodes.append(graph.node(_PRIMITIVES[name], type, [nodes[a] for a in args], attr, flags))
+        constants = (nodes[place] for place in self.places.constants)
+        return self.places.map(nodes.__getitem__, constants), nodes
+
+
+def traps(root: Node) -> Iterator[Node]:
+    """Conditions that are true or poison, in some lane, when a division under `root` traps."""
+    graph = root.graph
+
+    def equals(node: Node, pattern: int) -> Node:
+        return graph.apply(ops.EQ, node, graph.const(node.type, pattern))
+
+    for node in walk([root]):
+        if node.op in ops.DIVISIONS:
+            dividend, divisor = node.args
+            trap = equals(divisor, 0)
+            if node.op in (ops.SDIV, ops.SREM):
+                least = equals(dividend, 1 << (node.type.bits - 1))
+                trap = graph.apply(ops.SELECT, equals(divisor, -1), least, trap)
+            yield trap
+
+
+def _never(condition: Node) -> Goal:
+    return Goal((condition.graph.const(condition.type, 0),), condition)
+
+
+def _flip_zero(node: Node) -> Node:
+    graph = node.graph
+    is_zero = graph.apply(ops.OEQ, node, graph.const(node.type, 0))
+    return graph.apply(ops.SELECT, is_zero, graph.apply(ops.FNEG, node), node)
+
+
+def _readings(source: Node) -> tuple[Node, ...]:
+    """The values that the `nsz` flags under `source` allow it, without those flags."""
+    nodes = list(walk([source]))
+    # Lanes choose among readings one by one, so no choice may reach two of them.
+    readers = [n for n in nodes if Flag.nsz in n.flags and n.op in _SIGN_READERS]
+    readers = readers if source.type.lanes == 1 else []
+    readings = []
+    for flips in product((False, True), repeat=len(readers)):
+        flipped = {node for node, flip in zip(readers, flips, strict=True) if flip}
+        new: dict[Node, Node] = {}
+        for node in nodes:
+            args = [new[arg] for arg in node.args]
+            if node in flipped:
+                args[_SIGN_READERS[node.op]] = _flip_zero(args[_SIGN_READERS[node.op]])
+            new[node] = node.graph.node(node.op, node.type, args, node.attr, node.flags & ~Flag.nsz)
+        readings.append(new[source])
+    if Flag.nsz in source.flags and source.type.is_float:
+        readings += [_flip_zero(reading) for reading in readings]
+    return tuple(readings)
+
+
+def refines(
+    source: Node, target: Node, assumed: Sequence[Node] = (), constants: Iterable[Node] = ()
+) -> Claim:
+    """The claim that `target` can stand for `source`, and traps only if `source` does.
+
+    If `source` is a freeze, `target` may make its choice. A freeze further down may have other
+    users, which would see a different value, so `target` must be right whatever that one picks.
+    """
+    source, target, *assumed = lower([source, target, *assumed])
+    goals = []
+    if source.op is ops.FREEZE:
+        bits = target.graph.bitcast(target, Type(target.type.bits, target.type.lanes))
+        goals.append(_never(bits.graph.apply(ops.NE, bits, bits)))  # The target is not poison.
+        (source,) = source.args
+    readings = _readings(source)
+    excluded = tuple(dict.fromkeys(traps(readings[0])))
+    goals += [_never(trap) for trap in dict.fromkeys(traps(target)) if trap not in excluded]
+    return Claim((Goal(readings, target), *goals), tuple(assumed), excluded, frozenset(constants))

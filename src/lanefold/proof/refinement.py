@@ -1,0 +1,184 @@
+"""Decides a claim, by the cheapest means that can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from lanefold.errors import UnsupportedError
+from lanefold.ir import ops
+from lanefold.ir.evaluate import evaluate
+from lanefold.ir.graph import Node, transform, walk
+from lanefold.proof.cases import as_batch, count_cases, every_case, row, sample, try_cases
+from lanefold.proof.claim import Case, Claim, Goal, Packed
+from lanefold.proof.lanes import INPUTS, scalarize
+from lanefold.proof.solver import OutOfTimeError, Query, clock
+
+# Seconds of processor time for one claim.
+TIME_LIMIT = 10.0
+# The share of that time in which the solver tries a claim as it stands.
+_FIRST_TRY = 0.03
+# So many cases are quicker to evaluate than to solve, and so many are worth it if solving fails.
+_FEW_CASES = 1 << 17
+_MANY_CASES = 1 << 25
+_MOST_VALUES = 256
+
+
+class Verdict(StrEnum):
+    """From best to worst."""
+
+    PROVED = "proved"
+    INEXACT = "inexact"  # Proved under fast-math freedoms.
+    TESTED = "tested"  # No counterexample, and no proof.
+    UNSUPPORTED = "unsupported"
+    REFUTED = "refuted"
+
+
+class Outcome(NamedTuple):
+    """`case` breaks a refuted claim, and `reason` says why one is undecided.
+
+    A claim is `vacuous` if its conditions are never true, or its source is then always poison.
+    """
+
+    verdict: Verdict
+    case: Case | None = None
+    reason: str = ""
+    vacuous: bool = False
+
+    def renamed(self, names: dict[Any, Any]) -> Outcome:
+        """With the nodes in its case replaced."""
+        if self.case is None:
+            return self
+        return self._replace(case={names.get(key, key): lanes for key, lanes in self.case.items()})
+
+
+def decide(claim: Claim, time_limit: float = TIME_LIMIT) -> Outcome:
+    """The evaluator has confirmed any counterexample that this returns."""
+    if unknown := [node.op for node in claim.nodes if node.op not in ops.PRIMITIVES]:
+        return Outcome(Verdict.UNSUPPORTED, reason=f"{unknown[0]} has no meaning of its own")
+    deadline = clock() + time_limit
+    found, applied = try_cases(claim, sample(claim))
+    if found is not None:
+        return Outcome(Verdict.REFUTED, found)
+
+    lanes = scalarize(claim.roots, claim.constants)
+    scalar = _in_scalars(claim, lanes)
+    try:
+        found = _search_lanes(scalar, deadline)
+    except OutOfTimeError:
+        return Outcome(Verdict.TESTED, reason=f"no proof within {time_limit:g} s")
+    except UnsupportedError as error:
+        return Outcome(Verdict.UNSUPPORTED, reason=str(error))
+    if found is None:
+        with suppress(OutOfTimeError):
+            if not applied and not Query(scalar, deadline).can_apply():
+                return Outcome(Verdict.PROVED, vacuous=True)
+        return Outcome(Verdict.PROVED)
+
+    confirmed, _ = try_cases(claim, as_batch(_in_vectors(claim, lanes, found)))
+    if confirmed is None:
+        return Outcome(Verdict.TESTED, reason="evaluation does not confirm the solver's case")
+    return Outcome(Verdict.REFUTED, confirmed)
+
+
+def _in_scalars(claim: Claim, lanes: dict[Node, list[Node]]) -> Claim:
+    def spread(nodes: Sequence[Node]) -> tuple[Node, ...]:
+        return tuple(dict.fromkeys(lane for node in nodes for lane in lanes[node]))
+
+    goals = (
+        Goal(tuple(lanes[source][number] for source in sources), lane)
+        for sources, target in claim.goals
+        for number, lane in enumerate(lanes[target])
+    )
+    constants = spread([node for node in claim.inputs if node in claim.constants])
+    return Claim(tuple(goals), spread(claim.assumed), spread(claim.excluded), frozenset(constants))
+
+
+def _in_vectors(claim: Claim, lanes: dict[Node, list[Node]], found: Case) -> Case:
+    """A whole case from the scalars that matter. The other inputs are zero."""
+    case: Case = {table: found.get(table, [0] * table.length) for table in claim.tables}
+    zeros: Case = {lane: [0] for node in claim.inputs for lane in lanes[node]}
+    batch = as_batch({**zeros, **found, **case})
+    for node in claim.nodes:
+        if node.op in (*INPUTS, ops.FREEZE):
+            case[node] = [row(lane)[0] for lane in evaluate(lanes[node], batch)]
+    return case
+
+
+def _pieces(claim: Claim) -> Iterator[Claim]:
+    """Each goal alone, with just the conditions on its own inputs."""
+
+    def inputs(roots: Sequence[Node]) -> set[Node]:
+        return {node for node in walk(roots) if node.op is ops.VARIABLE}
+
+    needs = {condition: inputs([condition]) for condition in claim.assumed + claim.excluded}
+    for goal in claim.goals:
+        if goal.target not in goal.sources:
+            own = inputs([*goal.sources, goal.target]) | claim.constants
+            assumed, excluded = (
+                tuple(condition for condition in part if needs[condition] <= own)
+                for part in (claim.assumed, claim.excluded)
+            )
+            yield Claim((goal,), assumed, excluded, claim.constants)
+
+
+def _search_lanes(claim: Claim, deadline: float) -> Case | None:
+    """A counterexample, or None for a proof. Lanes of the same shape share one proof."""
+    proved: set[Packed] = set()
+    for piece in _pieces(claim):
+        if (shape := piece.pack()) in proved:
+            continue
+        found = _search(piece, deadline)
+        whole = replace(claim, goals=piece.goals)
+        if found is None:
+            proved.add(shape)
+        elif whole == piece or (found := _search(whole, deadline)) is not None:
+            return found
+    return None
+
+
+def _search(claim: Claim, deadline: float) -> Case | None:
+    """A counterexample to a claim on scalars, or None for a proof."""
+    cases = count_cases(claim)
+    if cases > _FEW_CASES:
+        with suppress(OutOfTimeError):
+            return Query(claim, clock() + _FIRST_TRY * (deadline - clock())).counterexample()
+    if cases <= _MANY_CASES:
+        return _evaluate_all(claim, deadline)
+    for constant in claim.inputs:
+        if constant in claim.constants and (values := _values_of(claim, constant, deadline)):
+            searches = (_search_at(claim, constant, value, deadline) for value in values)
+            return next(filter(None, searches), None)
+    return Query(claim, deadline).counterexample()
+
+
+def _evaluate_all(claim: Claim, deadline: float) -> Case | None:
+    for batch in every_case(claim):
+        if clock() > deadline:
+            raise OutOfTimeError
+        if (found := try_cases(claim, batch).counterexample) is not None:
+            return found
+    return None
+
+
+def _values_of(claim: Claim, constant: Node, deadline: float) -> list[int] | None:
+    """The values of a constant that the conditions allow, if they are few and quickly found."""
+    conditions = replace(claim, goals=(Goal((constant,), constant),))
+    with suppress(OutOfTimeError):
+        return Query(conditions, (3 * clock() + deadline) / 4).values_of(constant, _MOST_VALUES)
+    return None
+
+
+def _search_at(claim: Claim, constant: Node, value: int, deadline: float) -> Case | None:
+    """Shifts, products and quotients are far easier to reason about with one operand known."""
+    known = constant.graph.const(constant.type, value)
+    nodes = transform(claim.nodes, lambda node: known if node is constant else node)
+    new = dict(zip(claim.nodes, nodes, strict=True))
+    found = _search(claim.map(new.__getitem__, claim.constants), deadline)
+    if found is None:
+        return None
+    old: dict[Any, Any] = {after: before for before, after in new.items()}
+    return {**{old.get(key, key): lanes for key, lanes in found.items()}, constant: [value]}

@@ -1,0 +1,139 @@
+"""Asks Bitwuzla about a claim on scalars."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from itertools import combinations
+
+from bitwuzla import Bitwuzla, Kind, Option, Options, Result
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.proof.claim import Case, Claim
+from lanefold.proof.encoding import Encoder, Formula
+
+# From this width on, the solver treats a product or quotient as unknown until that fails.
+_ABSTRACT_BITS = 16
+
+
+class OutOfTimeError(Exception):
+    """The solver reached its deadline with no answer."""
+
+
+def clock() -> float:
+    """Deadlines are in processor time, so that a busy machine reaches the same verdicts."""
+    return time.thread_time()
+
+
+class Query:
+    """The inputs that a claim allows. Each question may raise `OutOfTimeError`."""
+
+    def __init__(self, claim: Claim, deadline: float) -> None:
+        self._claim = claim
+        self._smt = smt = Encoder()
+        for root in claim.roots:
+            smt.encode(root)
+        options = Options()
+        options.set(Option.PRODUCE_MODELS, True)
+        options.set(Option.ABSTRACTION_BV_SIZE, _ABSTRACT_BITS)
+        self._solver = Bitwuzla(smt.manager, options)
+        self._solver.configure_terminator(lambda: clock() > deadline)
+        self._solver.assert_formula(
+            smt.manager.mk_true(),
+            *smt.definitions,
+            *(smt(Kind.NOT, self._is(node, 0)) for node in claim.assumed),
+            *(self._is(node, 0) for node in claim.excluded),
+            *(self._is_defined(node) for node in claim.inputs if node in claim.constants),
+        )
+
+    def counterexample(self) -> Case | None:
+        smt = self._smt
+        wrong = (
+            smt(Kind.NOT, smt.any(*(self._refines(source, target) for source in sources)))
+            for sources, target in self._claim.goals
+        )
+        self._solver.assert_formula(smt.any(*wrong), *self._congruences())
+        return self._model() if self._satisfiable() else None
+
+    def can_apply(self) -> bool:
+        """Whether on some input the conditions are true and a source is not poison."""
+        values = (self._is_defined(goal.sources[0]) for goal in self._claim.goals)
+        conditions = map(self._is_defined, self._claim.assumed)
+        self._solver.assert_formula(self._smt.any(*values), *conditions)
+        return self._satisfiable()
+
+    def values_of(self, constant: Node, most: int) -> list[int] | None:
+        """Every value that a constant input can have, unless there are more than `most`."""
+        values: list[int] = []
+        while self._satisfiable():
+            if len(values) == most:
+                return None
+            values.append(self._bits(constant))
+            self._solver.assert_formula(self._smt(Kind.NOT, self._is(constant, values[-1])))
+        return values
+
+    def _satisfiable(self) -> bool:
+        result = self._solver.check_sat()
+        if result == Result.UNKNOWN:
+            raise OutOfTimeError
+        return bool(result == Result.SAT)
+
+    def _is_defined(self, node: Node) -> Formula:
+        return self._smt(Kind.NOT, self._smt.lanes[node].poison)
+
+    def _is(self, node: Node, value: int) -> Formula:
+        smt = self._smt
+        return smt(Kind.AND, self._is_defined(node), smt.equals(smt.lanes[node].bits, value))
+
+    def _refines(self, source: Node, target: Node) -> Formula:
+        smt = self._smt
+        results = [smt.lanes[node].bits for node in (source, target)]
+        equal = smt(Kind.EQUAL, *(map(smt.as_float, results) if source.type.is_float else results))
+        return smt.any(smt.lanes[source].poison, smt(Kind.AND, self._is_defined(target), equal))
+
+    def _congruences(self) -> Iterator[Formula]:
+        """That products and quotients agree where their operands do, across widths too.
+
+        All of it is true anyway, but a SAT solver cannot learn it from two multiplier circuits.
+        """
+        hard = [node for node in self._claim.nodes if node.op in (ops.MUL, *ops.DIVISIONS)]
+        for short, long in combinations(sorted(hard, key=lambda node: node.type.bits), 2):
+            if short.op is long.op:
+                yield from _relate(self._smt, short, long)
+
+    def _bits(self, node: Node) -> int:
+        return int(self._solver.get_value(self._smt.lanes[node].bits).value(2), 2)
+
+    def _model(self) -> Case:
+        case: Case = {}
+        tables: dict[ops.Table, list[int | None]] = {t: [0] * t.length for t in self._claim.tables}
+        for node in self._claim.nodes:
+            if node.op in (ops.VARIABLE, ops.FREEZE):
+                poison = self._solver.get_value(self._smt.lanes[node].poison).value()
+                case[node] = [None if poison else self._bits(node)]
+            elif node.op is ops.LOOKUP and node.attr in tables:
+                if (index := self._bits(node.args[0])) < node.attr.length:
+                    tables[node.attr][index] = self._bits(node)
+        case.update(tables.items())
+        return case
+
+
+def _relate(smt: Encoder, short: Node, long: Node) -> Iterator[Formula]:
+    """Facts about two encoded products, or two divisions of one kind. `long` is no narrower."""
+    few, many = short.type.bits, long.type.bits
+    a, b, result = (smt.lanes[node].bits for node in (*short.args, short))
+    x, y, whole = (smt.lanes[node].bits for node in (*long.args, long))
+
+    def equal(*pairs: tuple[Formula, Formula]) -> Formula:
+        return smt(Kind.NOT, smt.any(*(smt(Kind.DISTINCT, *pair) for pair in pairs)))
+
+    low_bits_agree = equal((result, smt.resize(whole, few)))
+    if short.op is ops.MUL:
+        for first, second in ((x, y), (y, x)):
+            operands = (a, smt.resize(first, few)), (b, smt.resize(second, few))
+            yield smt(Kind.IMPLIES, equal(*operands), low_bits_agree)
+    else:
+        signed = short.op in (ops.SDIV, ops.SREM)
+        operands = (x, smt.resize(a, many, signed)), (y, smt.resize(b, many, signed))
+        yield smt(Kind.IMPLIES, equal(*operands), low_bits_agree)
