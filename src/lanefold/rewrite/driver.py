@@ -1,0 +1,141 @@
+"""Applies rules to a graph until none pays."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from lanefold.analysis.facts import Facts
+from lanefold.ir.graph import Node
+from lanefold.rewrite.fold import fold
+from lanefold.rewrite.matcher import Match, RuleIndex
+from lanefold.rewrite.rule import Rule
+
+CostModel: TypeAlias = Callable[[Node], float]
+
+logger = logging.getLogger("lanefold.rewrite")
+
+# A costed rule lowers the graph's cost, or else its size, so such rules cannot cycle. `always`
+# rules could, and these limits stop them. Every firing is sound, so stopping early is too.
+_FIRINGS_PER_NODE = 64
+_MOST_NESTED_FIRINGS = 12
+_NODE_COST = 2.0**-12
+
+
+class Firing(NamedTuple):
+    rule: Rule
+    before: Node
+    after: Node
+
+
+def rewrite(
+    roots: Sequence[Node],
+    rules: RuleIndex,
+    cost: CostModel,
+    facts: Facts,
+    log: list[Firing] | None = None,
+) -> list[Node]:
+    """The rewritten roots. Each firing goes to `log`, and to the `lanefold.rewrite` logger."""
+    driver = _Driver(rules, cost, facts)
+    roots = driver.run(roots)
+    if log is not None:
+        log += driver.firings
+    if logger.isEnabledFor(logging.DEBUG):
+        for rule, before, after in driver.firings:
+            logger.debug("%s:%d: %s: %r became %r", rule.file, rule.line, rule, before, after)
+    return roots
+
+
+class _Driver:
+    """Visits operands before users. A replaced node forwards to its replacement, which takes
+    over its uses, so that the counts always describe the graph as it now is."""
+
+    def __init__(self, rules: RuleIndex, cost: CostModel, facts: Facts) -> None:
+        self.rules, self.cost, self.facts = rules, cost, facts
+        self.firings: list[Firing] = []
+        self._uses: Counter[Node] = Counter()
+        self._forward: dict[Node, Node] = {}
+        self._done: set[Node] = set()
+        self._canonical: set[Node] = set()
+
+    def run(self, roots: Sequence[Node]) -> list[Node]:
+        for root in roots:
+            self._count(root, 1)
+        fuel = _FIRINGS_PER_NODE * len(self._uses)
+        stack, done = list(roots), self._done
+        while stack:
+            node = self._current(stack[-1])
+            args = [self._current(arg) for arg in node.args]
+            if node in done:
+                stack.pop()
+            elif waiting := [arg for arg in args if arg not in done]:
+                stack += waiting
+            elif (rebuilt := self._current(node.with_args(args))) is not node:
+                self._replace(node, rebuilt)
+            elif not (args and fuel > 0 and self._improve(node)):
+                done.add(node)
+            else:
+                fuel -= 1
+        return [self._current(root) for root in roots]
+
+    def _current(self, node: Node) -> Node:
+        while node in self._forward:
+            node = self._forward[node]
+        return node
+
+    def _count(self, root: Node, change: int) -> float:
+        """Adds or removes uses. Returns the cost of the nodes that this brings to life or kills."""
+        uses, total = self._uses, 0.0
+        stack = [(root, change)]
+        while stack:
+            node, change = stack.pop()
+            node = self._current(node)
+            before = uses[node]
+            uses[node] = before + change
+            if node.args and (before == 0) != (before + change == 0):
+                total += self.cost(node) + _NODE_COST
+                stack += [(arg, 1 if change > 0 else -1) for arg in node.args]
+        return total
+
+    def _replace(self, old: Node, new: Node, *, only_if_cheaper: bool = False) -> bool:
+        count = self._uses[old]
+        born = self._count(new, count)
+        # More uses of `old` mean that `new` contains it, and forwarding would tie a knot.
+        if self._uses[old] == count:
+            died = self._count(old, -count)
+            if not only_if_cheaper or born < died - _NODE_COST / 2:
+                self._forward[old] = new
+                return True
+            self._count(old, count)
+        self._count(new, -count)
+        return False
+
+    def _improve(self, node: Node) -> bool:
+        if (constant := fold(node, self.facts)) is not node:
+            return self._replace(node, constant)
+        for match in self.rules.matches(node, self.facts):
+            rule, firings = match.instance.rule, list[Firing]()
+            new = self._apply(match, node, firings, depth=0)
+            if new is not node and self._replace(node, new, only_if_cheaper=not rule.always):
+                self.firings += firings
+                return True
+        return False
+
+    def _apply(self, match: Match, node: Node, firings: list[Firing], depth: int) -> Node:
+        """Builds a replacement in canonical form, so that it is costed as it will end up."""
+
+        def canonical(new: Node) -> Node:
+            new = self._current(fold(new, self.facts))
+            settled = new in self._done or new in self._canonical or not new.args
+            if settled or new is node or depth == _MOST_NESTED_FIRINGS:
+                return new
+            for inner in self.rules.matches(new, self.facts, always=True):
+                return self._apply(inner, new, firings, depth + 1)
+            self._canonical.add(new)
+            return new
+
+        result = self._current(match.instance.replacement(node, match.inputs, canonical))
+        firings.append(Firing(match.instance.rule, node, result))
+        return result

@@ -1,0 +1,22 @@
+"""Constant folding."""
+
+from lanefold.analysis.facts import Facts
+from lanefold.ir import ops
+from lanefold.ir.evaluate import evaluate
+from lanefold.ir.graph import Node
+
+
+def fold(node: Node, facts: Facts) -> Node:
+    """The constant that `node` always is, or else `node`."""
+    if not node.args:
+        return node
+    if not node.type.is_float and (value := facts.range(node).constant) is not None:
+        return node.graph.const(node.type, value)
+    if any(arg.op is not ops.CONST for arg in node.args):
+        return node
+    if node.op is ops.ROW:
+        return node.args[0]
+    if node.op is ops.LOOKUP and node.attr.entries is None:
+        return node
+    # Any value refines poison, so the evaluator's bits serve in every lane.
+    return node.graph.const(node.type, evaluate([node], {})[0].bits[0].tolist())

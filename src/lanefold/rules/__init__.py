@@ -1,0 +1,1 @@
+"""Target-independent rules, a file for each topic."""

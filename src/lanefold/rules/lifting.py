@@ -1,0 +1,135 @@
+"""Recognizes the fixed-point operations in arithmetic that has been narrowed."""
+
+import operator
+
+from lanefold.ir.fixed_point import (
+    absolute_difference,
+    dot2,
+    dot4,
+    mean,
+    mul_high,
+    rounding_mean,
+    rounding_mul_high,
+    rounding_shift,
+    saturate,
+    saturating_add,
+    saturating_rounding_mul_high,
+    saturating_sub,
+    sum_of_groups,
+    widening_add,
+    widening_mul,
+    widening_shl,
+    widening_sub,
+)
+from lanefold.ir.terms import (
+    Term,
+    cast,
+    fits,
+    half,
+    highest,
+    maximum,
+    minimum,
+    narrow,
+    same,
+    select,
+    signed,
+    unsigned,
+    widen,
+    width,
+)
+from lanefold.ir.types import INTEGERS, UNSIGNED, Number, i8, i16, u8, u16
+from lanefold.rewrite.rule import RuleSet
+from lanefold.rules.variables import NARROW, NARROW_SIGNED, NARROW_UNSIGNED, K, N, a, b, k, n, x
+
+rule = RuleSet(types=NARROW)
+
+
+def unsigned_half(number: Number) -> Number:
+    return unsigned(half(number))
+
+
+def is_half_of_step(constant: Term, shift: Term) -> Term:
+    """Whether adding `constant` makes `>> shift` round to nearest."""
+    return (shift > 0) & (shift < width(shift)) & (constant == 1 << (shift - 1)) & (constant > 0)
+
+
+# Saturation keeps order, so bounds can be applied after it, in the narrower lanes. There the
+# bounds of a plain saturating cast cannot bind, and vanish.
+for target, types in ((half, [i8, i16]), (unsigned_half, [i8, i16]), (half, [u8, u16])):
+    for bound in (minimum, maximum):
+        bounded = bound(saturate(target, x), saturate(target, K))
+        rule(narrow(bound(x, K)), bounded, when=fits(target, bound(x, K)), types=types)
+        rule(saturate(target, bound(x, K)), bounded, types=types)
+
+# Saturating arithmetic. The wide result may be read as signed, since it has a bit to spare.
+rule(saturate(half, widen(a) + widen(b)), saturating_add(a, b))
+rule(saturate(half, widen(a) - widen(b)), saturating_sub(a, b), types=NARROW_SIGNED)
+for op, saturating in ((operator.add, saturating_add), (operator.sub, saturating_sub)):
+    exact = cast(signed, op(widen(a), widen(b)))
+    rule(saturate(unsigned_half, exact), saturating(a, b), types=NARROW_UNSIGNED)
+rule(
+    saturate(unsigned_half, cast(signed, widen(a) + K)),
+    saturating_sub(a, narrow(-K)),
+    when=fits(half, -K),
+    types=NARROW_UNSIGNED,
+)
+rule(maximum(a, b) - b, saturating_sub(a, b), types=UNSIGNED)
+rule(a - minimum(a, b), saturating_sub(a, b), types=UNSIGNED)
+for above in (b < a, b <= a):
+    rule(select(above, a - b, 0), saturating_sub(a, b), types=UNSIGNED)
+    rule(select(above, a - b, b - a), absolute_difference(a, b), types=INTEGERS)
+
+rule(abs(cast(signed, widen(a) - widen(b))), widen(absolute_difference(a, b)))
+rule(abs(cast(signed, widen(a) + K)), widen(absolute_difference(a, narrow(-K))), when=fits(half, -K))
+rule(maximum(a, b) - minimum(a, b), absolute_difference(a, b), types=INTEGERS)
+
+# A mean cannot overflow, so it needs no wider lanes.
+rule((widen(a) + widen(b) + 1) >> 1, widen(rounding_mean(a, b)))
+rule((widen(a) + widen(b)) >> 1, widen(mean(a, b)))
+rule((a >> 1) + (b >> 1) + ((a | b) & 1), rounding_mean(a, b), types=INTEGERS)
+rule((a | b) - ((a ^ b) >> 1), rounding_mean(a, b), types=INTEGERS)
+rule((a & b) + ((a ^ b) >> 1), mean(a, b), types=INTEGERS)
+
+# Nor can a rounding shift.
+rule(
+    (widen(a) + K) >> N,
+    widen(rounding_shift(a, narrow(N))),
+    when=is_half_of_step(K, N) & (N < widen(width(a))),
+)
+rule(
+    (a + k) >> n,
+    rounding_shift(a, n),
+    when=is_half_of_step(k, n) & (a <= highest(same, a) - k),
+    types=INTEGERS,
+)
+
+# High multiplies. An operand with room to spare is scaled up to make a smaller shift fit.
+product, size = widen(a) * widen(b), widen(width(a))
+rule(product >> N, widen(mul_high(a, b) >> narrow(N - size)), when=(N >= size) & (N < 2 * size))
+rule(
+    product >> N,
+    widen(mul_high(a << narrow(size - N), b)),
+    when=(N > 0) & (N < size) & fits(half, widen(a) << (size - N)),
+    types=[u16, i16],
+)
+fraction = rounding_shift(product, size - 1)
+rule(narrow(fraction), rounding_mul_high(a, b), types=NARROW_SIGNED)
+rule(saturate(half, fraction), saturating_rounding_mul_high(a, b), types=NARROW_SIGNED)
+rule(
+    rounding_shift(product, N),
+    widen(rounding_mul_high(a << narrow(size - 1 - N), b)),
+    when=(N > 0) & (N < size) & fits(half, widen(a) << (size - 1 - N)) & (b > -highest(same, b) - 1),
+    types=[i16],
+)
+
+# Dot products of neighbouring lanes.
+VECTORS = (128, 256, 512)
+rule(sum_of_groups(product, 2), dot2(a, b), types=[u8, i8, u16, i16], bits=VECTORS)
+rule(sum_of_groups(widen(product), 4), dot4(a, b), types=[u8, i8], bits=VECTORS)
+
+# These hide a sum from the selector, so they wait for a target that has them.
+widening = RuleSet(types=NARROW)
+widening(widen(a) + widen(b), widening_add(a, b), needs="widening")
+widening(widen(a) - widen(b), widening_sub(a, b), needs="widening")
+widening(product, widening_mul(a, b), needs="widening")
+widening(widen(a) << N, widening_shl(a, narrow(N)), when=fits(unsigned_half, N), needs="widening")

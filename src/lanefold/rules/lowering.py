@@ -1,0 +1,90 @@
+"""Cheaper spellings of operations that a target lacks. Its costs decide which of them fire."""
+
+from lanefold.ir.fixed_point import (
+    floor_divide,
+    floor_modulo,
+    mean,
+    rounding_mean,
+    rounding_mul_high,
+    rounding_shift,
+    saturate,
+    saturating_rounding_mul_high,
+    absolute_difference,
+)
+from lanefold.ir.terms import (
+    Term,
+    cast,
+    fits,
+    floor,
+    half,
+    highest,
+    lowest,
+    same,
+    select,
+    signed,
+    trailing_zeros,
+    unsigned,
+    width,
+)
+from lanefold.ir.types import SIGNED, UNSIGNED, Number, f32, f64, i8, i16, i32, u8, u16, u32
+from lanefold.rewrite.rule import RuleSet
+from lanefold.rules.lifting import unsigned_half
+from lanefold.rules.variables import NARROW_SIGNED, NARROW_UNSIGNED, a, b, is_power_of_two, k, n, x
+
+rule = RuleSet()
+
+# Means in their own lanes: the common bits, and half of the others.
+rule(mean(a, b), (a & b) + ((a ^ b) >> 1))
+rule(rounding_mean(a, b), (a | b) - ((a ^ b) >> 1))
+rule(mean(a, b), rounding_mean(a, b) - ((a ^ b) & 1))
+
+shifts = (n > 0) & (n < width(n))
+step = 1 << (n - 1)
+rule(rounding_shift(a, n), (a + step) >> n, when=shifts & (a <= highest(same, a) - step))
+rule(rounding_shift(a, n), rounding_mean(a >> (n - 1), 0), when=shifts)
+# Multiplying by a power of two rounds in the same way.
+for number in (i16, u16):
+    rule(
+        rounding_shift(a, n),
+        rounding_mul_high(cast(i16, a), cast(i16, 1 << (15 - n))),
+        when=shifts & fits(i16, a),
+        types=[number],
+    )
+
+# Only -1 times -1 overflows, and only then is the wrapped result -1.
+wrapped = rounding_mul_high(a, b)
+rule(
+    saturating_rounding_mul_high(a, b),
+    rounding_mul_high(a, b),
+    when=b != lowest(same, b),
+    types=NARROW_SIGNED,
+)
+rule(
+    saturating_rounding_mul_high(a, b),
+    select(wrapped == lowest(same, a), highest(same, a), wrapped),
+    types=NARROW_SIGNED,
+)
+
+rule(absolute_difference(a, b), abs(cast(signed, a - b)), when=fits(signed, a) & fits(signed, b) & (a >= 0) & (b >= 0))
+rule(saturate(half, x), saturate(unsigned_half, cast(signed, x)), when=fits(signed, x), types=NARROW_UNSIGNED)
+rule(a * k, a << trailing_zeros(k), when=is_power_of_two(k), types=UNSIGNED)
+
+# Division by a positive number: reflecting a negative dividend about -1/2 makes it unsigned.
+sign = a >> (width(a) - 1)
+rule(floor_divide(a, k), a / k, when=k > 0, types=UNSIGNED)
+rule(floor_divide(a, k), cast(unsigned, a ^ sign) / cast(unsigned, k) ^ sign, when=k > 0, types=SIGNED)
+rule(floor_modulo(a, b), select(b == 0, 0, a - floor_divide(a, b) * b), always=True)
+
+
+def through(real: Number, whole: Number, number: Number) -> Term:
+    """`a // b` by float division. The float has so many more bits that it cannot round up to the
+    next integer."""
+    exact = cast(real, cast(whole, a)) / cast(real, cast(whole, select(b == 0, 1, b)))
+    return select(b == 0, 0, cast(number, cast(whole, floor(exact) if number.signed else exact)))
+
+
+# Vector units divide floats, but not integers.
+for number in (u8, i8, u16, i16):
+    rule(floor_divide(a, b), through(f32, i32, number), types=[number])
+rule(floor_divide(a, b), through(f64, i32, i32), when=b >= 0, types=[i32])
+rule(floor_divide(a, b), through(f64, i32, u32), when=fits(i32, a) & fits(i32, b), types=[u32])

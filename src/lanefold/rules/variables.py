@@ -1,0 +1,18 @@
+"""The variables of the built-in rules. Each rule is tried with T as each of its `types`."""
+
+from lanefold.ir.terms import Term, Variable, count_ones, twice
+from lanefold.ir.types import INTEGERS, SIGNED, UNSIGNED, boolean
+
+a, b, c = Variable("a"), Variable("b"), Variable("c")  # Any values of type T.
+x, y = Variable("x", twice), Variable("y", twice)  # Any values of twice its width.
+p, q = Variable("p", boolean), Variable("q", boolean)
+j, k, n = (Variable(name, constant=True) for name in "jkn")  # Constants of type T.
+K, N = (Variable(name, twice, constant=True) for name in "KN")  # Constants of twice its width.
+
+# The types that have a wider one.
+NARROW = [number for number in INTEGERS if number.bits < 64]
+NARROW_SIGNED, NARROW_UNSIGNED = SIGNED[:-1], UNSIGNED[:-1]
+
+
+def is_power_of_two(constant: Term) -> Term:
+    return count_ones(constant) == 1
