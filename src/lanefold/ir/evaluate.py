@@ -30,7 +30,8 @@ class Lanes(NamedTuple):
 
 def patterns(values: ArrayLike, bits: int) -> Array:
     """Integers as `bits`-wide patterns."""
-    array = np.asarray(values)
+    # NumPy would make floats of a list with both -1 and 2**63.
+    array = np.asarray(values, None if isinstance(values, np.ndarray) else object)
     if bits > 64 or array.dtype == object:
         array = np.asarray(array.astype(object) & ((1 << bits) - 1), object)
         return array if bits > 64 else array.astype(np.uint64)
@@ -77,15 +78,18 @@ def _to_odd(rounded: Array, error: Array) -> Array:
     return np.where(inexact, np.nextafter(rounded, np.where(error > 0, np.inf, -np.inf)), rounded)
 
 
+def _nearest_double(exact: Fraction | int) -> float:
+    if abs(exact) >= 2**1024 - 2**970:
+        return np.inf if exact > 0 else -np.inf
+    return float(exact)
+
+
 def _exact_fma(a: float, b: float, c: float) -> float:
     if not np.isfinite([a, b]).all() or a == 0 or b == 0:
         return a * b + c
     if not np.isfinite(c):
         return c
-    exact = Fraction(a) * Fraction(b) + Fraction(c)
-    if abs(exact) >= 2**1024 - 2**970:
-        return np.inf if exact > 0 else -np.inf
-    return float(exact)
+    return _nearest_double(Fraction(a) * Fraction(b) + Fraction(c))
 
 
 def _fma(a: Array, b: Array, c: Array) -> Array:
@@ -100,8 +104,8 @@ def _fma(a: Array, b: Array, c: Array) -> Array:
 def _int_to_float(values: Array, width: int) -> Array:
     if values.dtype != object:
         return values.astype(f"f{max(width, 32) // 8}")  # What float32 rounds overflows float16.
-    rounded = values.astype(np.float64)
-    error = (values - _each(int, rounded)).astype(np.float64)
+    rounded = _each(_nearest_double, values).astype(np.float64)
+    error = _each(lambda exact, near: (exact > near) - (exact < near), values, rounded)
     return rounded if width == 64 else _to_odd(rounded, error)
 
 
@@ -204,14 +208,15 @@ def _bitcast(node: Node, value: Lanes) -> Lanes:
     pieces = patterns(pieces.reshape(len(bits), new.lanes, merge), new.bits)
     merged = (pieces << patterns(np.arange(merge) * piece, max(new.bits, 64))).sum(axis=2)
     poison = np.repeat(_spread(value.poison, old.lanes), split, axis=1)
-    return Lanes(merged, poison.reshape(len(poison), new.lanes, merge).any(axis=2))
+    return Lanes(merged, np.logical_or.reduce(poison.reshape(-1, new.lanes, merge), axis=2))
 
 
 def _float_to_int(node: Node, value: Lanes) -> Lanes:
     width = node.type.bits
     whole = np.trunc(as_float(value.bits, node.args[0].type.bits).astype(np.float64))
-    low = -(2.0 ** (width - 1)) if node.op is ops.FPTOSI else 0.0
-    inside = (whole >= low) & (whole < low + 2.0**width)
+    low = -(1 << (width - 1)) if node.op is ops.FPTOSI else 0
+    inside = (whole >= _nearest_double(low)) & (whole < _nearest_double(low + (1 << width)))
+    inside &= np.isfinite(whole)
     whole = np.where(inside, whole, 0)
     exact = _each(int, whole) if width > 64 else whole.astype(np.int64 if low else np.uint64)
     return Lanes(patterns(exact, width), value.poison | ~inside)
@@ -224,7 +229,7 @@ def _to_float(node: Node, value: Lanes) -> Lanes:
 
 
 def _constant(node: Node) -> Lanes:
-    return Lanes(patterns(np.array(node.attr, object), node.type.bits).reshape(1, -1), _NEVER)
+    return Lanes(patterns(node.attr, node.type.bits).reshape(1, -1), _NEVER)
 
 
 _STRUCTURAL: dict[Op, Callable[..., Lanes]] = {
@@ -298,10 +303,10 @@ def table_entries(table: Table, type: Type) -> Array:
     return np.frombuffer(table.entries, f"<u{type.bytes}")
 
 
-def _lookup(entries: Array, index: Lanes) -> Lanes:
+def _lookup(node: Node, entries: Array, index: Lanes) -> Lanes:
     outside = index.bits >= len(entries)
     found = entries[np.where(outside, 0, index.bits).astype(np.intp)]
-    return Lanes(found.astype(np.uint64), index.poison | outside)
+    return Lanes(patterns(found, node.type.bits), index.poison | outside)
 
 
 def evaluate(roots: Sequence[Node], inputs: Mapping[Any, ArrayLike | Lanes]) -> list[Lanes]:
@@ -330,7 +335,7 @@ def evaluate(roots: Sequence[Node], inputs: Mapping[Any, ArrayLike | Lanes]) -> 
             if node.op is ops.LOOKUP:
                 known = node.attr.entries is not None
                 entries = table_entries(node.attr, node.type) if known else tables[node.attr]
-                value = _lookup(entries, *args)
+                value = _lookup(node, entries, *args)
             elif node.op in (ops.VARIABLE, ops.LOAD):
                 raise KeyError(f"no value is given for {node.attr}")
             else:

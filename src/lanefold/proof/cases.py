@@ -35,7 +35,7 @@ def edge_values(type: Type) -> Array:
     if type.is_float:
         info = np.finfo(f"f{bits // 8}")
         sizes = [0, 0.5, 1, 1.5, 2, 2.5, 3, 255, 256, 2**15, 2**31, 2**32, 2**63, 2**64, 1e-20]
-        sizes += [info.smallest_subnormal, info.tiny, info.eps, 1 / info.eps, info.max]
+        sizes += map(float, [info.smallest_subnormal, info.tiny, info.eps, 1 / info.eps, info.max])
         with np.errstate(over="ignore"):
             centres = float_bits(np.array([*sizes, np.inf, np.nan], np.float64), bits).tolist()
         values = [

@@ -113,7 +113,8 @@ class Query:
                 poison = self._solver.get_value(self._smt.lanes[node].poison).value()
                 case[node] = [None if poison else self._bits(node)]
             elif node.op is ops.LOOKUP and node.attr in tables:
-                if (index := self._bits(node.args[0])) < node.attr.length:
+                index = self._bits(node.args[0])
+                if index < node.attr.length:
                     tables[node.attr][index] = self._bits(node)
         case.update(tables.items())
         return case
