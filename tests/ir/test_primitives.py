@@ -142,8 +142,7 @@ def solve(roots):
     options = Options()
     options.set(Option.PRODUCE_MODELS, True)
     solver = Bitwuzla(smt.manager, options)
-    for definition in smt.definitions:
-        solver.assert_formula(definition)
+    solver.assert_formula(smt.all(*smt.laws()))
     assert solver.check_sat() == Result.SAT
     return [
         None if solver.get_value(poison).value() else int(solver.get_value(bits).value(2), 2)

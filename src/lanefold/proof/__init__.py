@@ -6,6 +6,7 @@ refinement          decides one claim: by sampling, lane by lane, by enumeration
 cases, solver       look for an input that breaks a claim, with the evaluator and with Bitwuzla
 claim, lanes        refinement as data, and vectors as scalars
 encoding            each primitive in SMT
+arithmetic          the same, with products and quotients known only by their laws
 """
 
 from lanefold.proof.counterexample import Counterexample

@@ -5,7 +5,7 @@ Shuffles, permutes and the bitcasts that regroup lanes get theirs from `lanes.sc
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from bitwuzla import Kind, RoundingMode, TermManager
@@ -97,12 +97,12 @@ _INVERSES = {
 _FLOAT_CLASSES = {Flag.nnan: Kind.FP_IS_NAN, Flag.ninf: Kind.FP_IS_INF}
 
 
-def _width(bits: Formula) -> int:
+def width_of(bits: Formula) -> int:
     return int(bits.sort().bv_size())
 
 
 class Encoder:
-    """Encodes scalar nodes. The formulas have their meaning only under `definitions`.
+    """Encodes scalar nodes. The formulas have their meaning only under its `laws`.
 
     Inputs, what a freeze picks and the bits of a computed NaN are all free constants. So a formula
     that cannot be satisfied is false whichever way those choices go.
@@ -111,7 +111,7 @@ class Encoder:
     def __init__(self) -> None:
         self.manager = TermManager()
         self.lanes: dict[Node, Lane] = {}
-        self.definitions: list[Formula] = []
+        self._definitions: list[Formula] = []
         self._floats: dict[Formula, Formula] = {}
         self._tables: dict[Table, Formula] = {}
 
@@ -123,23 +123,32 @@ class Encoder:
             return self(Kind.OR, *formulas)
         return formulas[0] if formulas else self.manager.mk_false()
 
+    def all(self, *formulas: Formula) -> Formula:
+        if len(formulas) > 1:
+            return self(Kind.AND, *formulas)
+        return formulas[0] if formulas else self.manager.mk_true()
+
+    def laws(self) -> Iterable[Formula]:
+        """What holds of the free constants that stand for computed values."""
+        return self._definitions
+
     def number(self, value: int, width: int) -> Formula:
         sort = self.manager.mk_bv_sort(width)
         return self.manager.mk_bv_value(sort, f"{value % (1 << width):x}", 16)
 
     def equals(self, bits: Formula, value: int) -> Formula:
-        return self(Kind.EQUAL, bits, self.number(value, _width(bits)))
+        return self(Kind.EQUAL, bits, self.number(value, width_of(bits)))
 
     def resize(self, bits: Formula, width: int, signed: bool = False) -> Formula:
-        if width <= _width(bits):
+        if width <= width_of(bits):
             return self(Kind.BV_EXTRACT, bits, indices=[width - 1, 0])
         extend = Kind.BV_SIGN_EXTEND if signed else Kind.BV_ZERO_EXTEND
-        return self(extend, bits, indices=[width - _width(bits)])
+        return self(extend, bits, indices=[width - width_of(bits)])
 
     def as_float(self, bits: Formula) -> Formula:
         if bits in self._floats:
             return self._floats[bits]
-        return self(Kind.FP_TO_FP_FROM_BV, bits, indices=_FORMATS[_width(bits)])
+        return self(Kind.FP_TO_FP_FROM_BV, bits, indices=_FORMATS[width_of(bits)])
 
     def encode(self, root: Node) -> Lane:
         for node in walk([root], self.lanes):
@@ -167,7 +176,7 @@ class Encoder:
     def _float_bits(self, value: Formula, width: int) -> Formula:
         """SMT has one NaN, so this leaves the sign and payload of a NaN open."""
         bits = self._fresh(width)
-        self.definitions.append(self(Kind.EQUAL, self.as_float(bits), value))
+        self._definitions.append(self(Kind.EQUAL, self.as_float(bits), value))
         self._floats[bits] = value
         return bits
 
@@ -241,7 +250,7 @@ class Encoder:
         if op in (ops.FPEXT, ops.FPTRUNC):
             return self._convert(Kind.FP_TO_FP_FROM_FP, self.as_float(args[0]), node.type.bits)
         if op in (ops.SITOFP, ops.UITOFP):
-            signed = self.resize(args[0], _width(args[0]) + 1, op is ops.SITOFP)
+            signed = self.resize(args[0], width_of(args[0]) + 1, op is ops.SITOFP)
             return self._convert(Kind.FP_TO_FP_FROM_SBV, signed, node.type.bits)
         if op is ops.FREM:
             return self._fmod(*map(self.as_float, args))
@@ -284,7 +293,7 @@ class Encoder:
             if op in (ops.SDIV, ops.SREM):
                 yield self(Kind.BV_SDIV_OVERFLOW, *args)
         elif op is ops.LOOKUP and node.attr.length <= node.args[0].type.mask:
-            yield self(Kind.BV_UGE, args[0], self.number(node.attr.length, _width(args[0])))
+            yield self(Kind.BV_UGE, args[0], self.number(node.attr.length, width_of(args[0])))
         elif op in (ops.FPTOSI, ops.FPTOUI):
             value = self._convert(Kind.FP_TO_FP_FROM_FP, self.as_float(args[0]), 64)
             whole = self(Kind.FP_RTI, self._mode(RoundingMode.RTZ), value)
@@ -305,11 +314,13 @@ class Encoder:
         if (op, flag) in _INVERSES:
             return self(Kind.DISTINCT, self(_INVERSES[op, flag], result, args[1]), args[0])
         if op is ops.TRUNC:
-            return self(Kind.DISTINCT, self.resize(result, _width(*args), flag is Flag.nsw), *args)
+            return self(
+                Kind.DISTINCT, self.resize(result, width_of(*args), flag is Flag.nsw), *args
+            )
         if flag is Flag.disjoint:
             return self(Kind.NOT, self.equals(self(Kind.BV_AND, *args), 0))
         if flag is Flag.nneg:
-            return self._is_set(args[0], _width(args[0]) - 1)
+            return self._is_set(args[0], width_of(args[0]) - 1)
         if flag in _FLOAT_CLASSES:
             seen = [
                 (node, result),

@@ -12,6 +12,7 @@ from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Node, transform, walk
+from lanefold.proof.arithmetic import AbstractEncoder, is_hard
 from lanefold.proof.cases import as_batch, count_cases, every_case, row, sample, try_cases
 from lanefold.proof.claim import Case, Claim, Goal, Packed
 from lanefold.proof.lanes import INPUTS, scalarize
@@ -19,8 +20,10 @@ from lanefold.proof.solver import OutOfTimeError, Query, clock
 
 # Seconds of processor time for one claim.
 TIME_LIMIT = 10.0
-# The share of that time in which the solver tries a claim as it stands.
-_FIRST_TRY = 0.03
+# The shares of the time left that go to solving with products and quotients as unknowns, to a
+# first try at the claim as it stands, and to listing the values of a constant.
+_ABSTRACT_TRY, _FIRST_TRY, _LISTING = 0.3, 0.02, 0.2
+_MOST_UNKNOWNS = 16
 # So many cases are quicker to evaluate than to solve, and so many are worth it if solving fails.
 _FEW_CASES = 1 << 17
 _MANY_CASES = 1 << 25
@@ -140,12 +143,21 @@ def _search_lanes(claim: Claim, deadline: float) -> Case | None:
     return None
 
 
+def _share(fraction: float, deadline: float) -> float:
+    return clock() + fraction * (deadline - clock())
+
+
 def _search(claim: Claim, deadline: float) -> Case | None:
     """A counterexample to a claim on scalars, or None for a proof."""
     cases = count_cases(claim)
     if cases > _FEW_CASES:
         with suppress(OutOfTimeError):
-            return Query(claim, clock() + _FIRST_TRY * (deadline - clock())).counterexample()
+            if 0 < sum(map(is_hard, claim.nodes)) <= _MOST_UNKNOWNS:
+                abstract = Query(claim, _share(_ABSTRACT_TRY, deadline), AbstractEncoder)
+                if abstract.counterexample() is None:
+                    return None
+        with suppress(OutOfTimeError):
+            return Query(claim, _share(_FIRST_TRY, deadline)).counterexample()
     if cases <= _MANY_CASES:
         return _evaluate_all(claim, deadline)
     for constant in claim.inputs:
@@ -168,7 +180,7 @@ def _values_of(claim: Claim, constant: Node, deadline: float) -> list[int] | Non
     """The values of a constant that the conditions allow, if they are few and quickly found."""
     conditions = replace(claim, goals=(Goal((constant,), constant),))
     with suppress(OutOfTimeError):
-        return Query(conditions, (3 * clock() + deadline) / 4).values_of(constant, _MOST_VALUES)
+        return Query(conditions, _share(_LISTING, deadline)).values_of(constant, _MOST_VALUES)
     return None
 
 

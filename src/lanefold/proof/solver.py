@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from itertools import combinations
 
 from bitwuzla import Bitwuzla, Kind, Option, Options, Result
 
@@ -12,9 +10,6 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.proof.claim import Case, Claim
 from lanefold.proof.encoding import Encoder, Formula
-
-# From this width on, the solver treats a product or quotient as unknown until that fails.
-_ABSTRACT_BITS = 16
 
 
 class OutOfTimeError(Exception):
@@ -29,19 +24,17 @@ def clock() -> float:
 class Query:
     """The inputs that a claim allows. Each question may raise `OutOfTimeError`."""
 
-    def __init__(self, claim: Claim, deadline: float) -> None:
+    def __init__(self, claim: Claim, deadline: float, encoder: type[Encoder] = Encoder) -> None:
         self._claim = claim
-        self._smt = smt = Encoder()
+        self._smt = smt = encoder()
         for root in claim.roots:
             smt.encode(root)
         options = Options()
         options.set(Option.PRODUCE_MODELS, True)
-        options.set(Option.ABSTRACTION_BV_SIZE, _ABSTRACT_BITS)
         self._solver = Bitwuzla(smt.manager, options)
         self._solver.configure_terminator(lambda: clock() > deadline)
         self._solver.assert_formula(
-            smt.manager.mk_true(),
-            *smt.definitions,
+            smt.all(*smt.laws()),
             *(smt(Kind.NOT, self._is(node, 0)) for node in claim.assumed),
             *(self._is(node, 0) for node in claim.excluded),
             *(self._is_defined(node) for node in claim.inputs if node in claim.constants),
@@ -53,7 +46,7 @@ class Query:
             smt(Kind.NOT, smt.any(*(self._refines(source, target) for source in sources)))
             for sources, target in self._claim.goals
         )
-        self._solver.assert_formula(smt.any(*wrong), *self._congruences())
+        self._solver.assert_formula(smt.any(*wrong))
         return self._model() if self._satisfiable() else None
 
     def can_apply(self) -> bool:
@@ -92,16 +85,6 @@ class Query:
         equal = smt(Kind.EQUAL, *(map(smt.as_float, results) if source.type.is_float else results))
         return smt.any(smt.lanes[source].poison, smt(Kind.AND, self._is_defined(target), equal))
 
-    def _congruences(self) -> Iterator[Formula]:
-        """That products and quotients agree where their operands do, across widths too.
-
-        All of it is true anyway, but a SAT solver cannot learn it from two multiplier circuits.
-        """
-        hard = [node for node in self._claim.nodes if node.op in (ops.MUL, *ops.DIVISIONS)]
-        for short, long in combinations(sorted(hard, key=lambda node: node.type.bits), 2):
-            if short.op is long.op:
-                yield from _relate(self._smt, short, long)
-
     def _bits(self, node: Node) -> int:
         return int(self._solver.get_value(self._smt.lanes[node].bits).value(2), 2)
 
@@ -118,23 +101,3 @@ class Query:
                     tables[node.attr][index] = self._bits(node)
         case.update(tables.items())
         return case
-
-
-def _relate(smt: Encoder, short: Node, long: Node) -> Iterator[Formula]:
-    """Facts about two encoded products, or two divisions of one kind. `long` is no narrower."""
-    few, many = short.type.bits, long.type.bits
-    a, b, result = (smt.lanes[node].bits for node in (*short.args, short))
-    x, y, whole = (smt.lanes[node].bits for node in (*long.args, long))
-
-    def equal(*pairs: tuple[Formula, Formula]) -> Formula:
-        return smt(Kind.NOT, smt.any(*(smt(Kind.DISTINCT, *pair) for pair in pairs)))
-
-    low_bits_agree = equal((result, smt.resize(whole, few)))
-    if short.op is ops.MUL:
-        for first, second in ((x, y), (y, x)):
-            operands = (a, smt.resize(first, few)), (b, smt.resize(second, few))
-            yield smt(Kind.IMPLIES, equal(*operands), low_bits_agree)
-    else:
-        signed = short.op in (ops.SDIV, ops.SREM)
-        operands = (x, smt.resize(a, many, signed)), (y, smt.resize(b, many, signed))
-        yield smt(Kind.IMPLIES, equal(*operands), low_bits_agree)
