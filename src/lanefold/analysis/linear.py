@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from lanefold.analysis.ranges import Bounds, Range, hull
+from lanefold.analysis.ranges import Bounds, Range, corners, hull
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Number, to_signed
@@ -140,7 +140,8 @@ class LinearForms:
             return factors
         a, b = (self.range(each.node).bounds(each.signed) for each in factors)
         number = Number.integer(node.type.bits, atom.signed)
-        inside = all(number.lowest <= x * y <= number.highest for x in a for y in b)
+        products = [x * x for x in a] if factors[0] == factors[1] else corners(int.__mul__, a, b)
+        inside = number.lowest <= min(products) and max(products) <= number.highest
         return factors if inside else ()
 
     def correlated_bounds(self, root: Node) -> Bounds | None:

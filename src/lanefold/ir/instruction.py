@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from typing import Annotated, Any, NamedTuple
 
 from lanefold.errors import Error
@@ -29,23 +29,32 @@ class Cost(NamedTuple):
     slots: int = 1
 
 
-class Instruction(Operation):
-    """`intrinsics` has LLVM's name for it at each register size in bits. At a size with no name,
-    LLVM finds the instruction in its definition."""
+class Encoding(NamedTuple):
+    """An instruction at one register size, the feature that it needs, and LLVM's name for it.
+    With no name, LLVM finds the instruction in its definition."""
 
+    bits: int
+    feature: str
+    intrinsic: str | None = None
+
+
+class Instruction(Operation):
     def __init__(
         self,
         definition: Callable[..., Term],
-        intrinsics: Mapping[int, str | None],
-        needs: Iterable[str],
+        encodings: Iterable[Encoding],
         cost: Cost,
         lanewise: bool,
     ) -> None:
         super().__init__(definition, lanewise=lanewise)
-        self.intrinsics, self.needs, self.cost = intrinsics, frozenset(needs), cost
+        self.encodings = {encoding.bits: encoding for encoding in encodings}
+        self.cost = cost
         *operands, result = (hint.__metadata__[0] for hint in definition.__annotations__.values())
         self.operands: tuple[Number, ...] = tuple(operands)
         self.returns: Number = result
+
+    def is_available(self, bits: int, features: Container[str]) -> bool:
+        return bits in self.encodings and self.encodings[bits].feature in features
 
     def make(self, *args: Any) -> Value:
         nodes = [value.node for value in coerce(args)]
@@ -59,11 +68,7 @@ class Instruction(Operation):
 
 
 def instruction(
-    intrinsics: Mapping[int, str | None],
-    *,
-    cost: Cost,
-    needs: Iterable[str] = (),
-    lanewise: bool = True,
+    *encodings: Encoding, cost: Cost, lanewise: bool = True
 ) -> Callable[[Callable[..., Term]], Instruction]:
     """Declares an instruction. The annotations of its definition give its operands' numbers."""
-    return lambda definition: Instruction(definition, intrinsics, needs, cost, lanewise)
+    return lambda definition: Instruction(definition, encodings, cost, lanewise)

@@ -335,6 +335,10 @@ def phase(x: Term, first: int, step: int) -> Term:
     return Term("phase({}, {}, {})", make, x, first, step)
 
 
+def lane_count(x: Term) -> Term:
+    return Term("lane_count({})", lambda value: value.literal(value.node.type.lanes), x)
+
+
 def lane_numbers(x: Term) -> Term:
     """0, 1, 2 and so on, in the type of `x`."""
 

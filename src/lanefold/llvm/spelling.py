@@ -98,8 +98,9 @@ def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
     op, type = node.op, node.type
     assert isinstance(op, Operation)
     arguments = [(spell_type(a.type), o) for a, o in zip(node.args, operands, strict=True)]
-    if isinstance(op, Instruction) and (name := op.intrinsics.get(type.bits * type.lanes)):
-        return function.external(name, spell_type(type), arguments)
+    encoding = isinstance(op, Instruction) and op.encodings.get(type.bits * type.lanes)
+    if encoding and encoding.intrinsic:
+        return function.external(encoding.intrinsic, spell_type(type), arguments)
     if op in _SIGNED_INTRINSICS:
         name = f"llvm.{'s' if node.attr[0].signed else 'u'}{_SIGNED_INTRINSICS[op]}.{overload(type)}"
         return function.external(name, spell_type(type), arguments)

@@ -55,13 +55,20 @@ class RuleIndex:
 
 
     def __init__(self, rules: Iterable[Rule], features: frozenset[str] = frozenset()) -> None:
-        self._graph, self._facts = Graph(), Facts()
+        self._graph, self._facts, self._features = Graph(), Facts(), features
         self._entries: dict[tuple[Op, Type], list[_Entry]] = defaultdict(list)
+        self._candidates: dict[tuple[object, ...], list[_Entry]] = {}
         for rule in rules:
             if rule.needs <= features:
                 for instance in rule.instances():
                     self._add(instance)
-        self._candidates: dict[tuple[object, ...], list[_Entry]] = {}
+
+    def extended(self, rules: Iterable[Rule]) -> RuleIndex:
+        """An index of these rules, followed by `rules`."""
+        index = RuleIndex(rules, self._features)
+        for key, entries in self._entries.items():
+            index._entries[key][:0] = entries
+        return index
 
     def _add(self, instance: Instance) -> None:
         inputs = instance.inputs(self._graph)

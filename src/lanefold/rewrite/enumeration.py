@@ -1,0 +1,72 @@
+"""Finds the parts of a graph that are functions of so few bits that every input can be tried."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lanefold.analysis.facts import Facts
+from lanefold.ir import ops
+from lanefold.ir.evaluate import Array, evaluate
+from lanefold.ir.graph import Node, walk
+
+Sources = tuple[Node, ...]
+
+
+def small_functions(
+    roots: Sequence[Node], facts: Facts, cases: int, allowed: Callable[[Node], bool]
+) -> dict[Node, Sources]:
+    """The largest expressions of `allowed` operations whose inputs take at most `cases` values
+    between them, each with those inputs."""
+
+    def count(sources: Sources) -> int:
+        return math.prod(facts.range(source).span + 1 for source in sources)
+
+    inputs: dict[Node, Sources] = {}
+    largest: dict[Node, Sources] = {}
+
+    def close(node: Node) -> None:
+        if inputs.get(node) not in (None, (), (node,)):
+            largest[node] = inputs[node]
+
+    for node in walk(roots):
+        if node.op is ops.CONST:
+            inputs[node] = ()
+            continue
+        if node.args and allowed(node) and all(arg in inputs for arg in node.args):
+            sources = tuple(dict.fromkeys(s for arg in node.args for s in inputs[arg]))
+            if count(sources) <= cases:
+                inputs[node] = sources
+                continue
+        for arg in node.args:
+            close(arg)
+        if not node.type.is_float and node.type.bits > 1 and count((node,)) <= cases:
+            inputs[node] = (node,)
+    for root in roots:
+        close(root)
+    return largest
+
+
+def on_every_input(node: Node, sources: Sources, facts: Facts) -> tuple[list[Array], Array] | None:
+    """Each source's values, from the low end of its range, and the node's bits for each case.
+
+    It is None if the node can be poison.
+    """
+    axes = [np.arange(facts.range(source).span + 1) for source in sources]
+    steps = [grid.ravel() for grid in np.meshgrid(*axes, indexing="ij")]
+    values = {
+        source: step.astype(np.uint64) + np.uint64(facts.range(source).low % 2**64)
+        for source, step in zip(sources, steps, strict=True)
+    }
+    (result,) = evaluate([node], values)
+    return None if result.poison.any() else (steps, result.bits[:, 0])
+
+
+def replace(roots: Sequence[Node], replacement: Callable[[Node, dict[Node, Node]], Node | None]) -> list[Node]:
+    """Rebuilds `roots`. `replacement` sees each old node, and what earlier ones have become."""
+    new: dict[Node, Node] = {}
+    for node in walk(roots):
+        new[node] = replacement(node, new) or node.with_args([new[arg] for arg in node.args])
+    return [new[root] for root in roots]

@@ -1,0 +1,215 @@
+"""Covers the products of a sum with the windows of a dot-product instruction."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from lanefold.analysis.facts import Facts
+from lanefold.analysis.linear import Atom
+from lanefold.analysis.ranges import Bounds
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.ir.types import Number
+from lanefold.rewrite.sums import resized
+from lanefold.select.step import Cell
+from lanefold.select.target import Dot, Positions
+
+_MOST_PIECES = 2  # A constant that no lane holds is split, as 150 = 127 + 23.
+
+
+class Product(NamedTuple):
+    data: Atom
+    weight: Atom | int
+
+
+Group: TypeAlias = tuple[Product | None, ...]  # What one instruction sums; None weighs nothing.
+
+
+class Cover(NamedTuple):
+    """The sum of `low`, of `high` shifted up by the width of a weight, and of the `rest`.
+
+    `side` is the operand of `dot` that takes the data.
+    """
+
+    dot: Dot
+    side: int
+    high: tuple[Group, ...]
+    low: tuple[Group, ...]
+    rest: tuple[Product, ...]
+
+    @property
+    def shift(self) -> int:
+        return self.dot.factors[1 - self.side].bits
+
+    def products(self) -> Iterator[tuple[int, Product]]:
+        for scale, groups in ((1 << self.shift, self.high), (1, (*self.low, self.rest))):
+            yield from ((scale, product) for group in groups for product in group if product)
+
+
+def _totals(products: Iterator[tuple[int, Product]]) -> dict[Hashable, int]:
+    totals: Counter[Hashable] = Counter()
+    for scale, (data, weight) in products:
+        if isinstance(weight, int):
+            totals[data] += scale * weight
+        else:
+            totals[frozenset([data, weight])] += scale
+    return {key: total for key, total in totals.items() if total}
+
+
+class Coverer:
+    """`positions` are those in the first register, of the `step_positions` in all."""
+
+    def __init__(self, facts: Facts, positions: Positions, step_positions: int) -> None:
+        self.facts, self.positions, self.step_positions = facts, positions, step_positions
+
+    def bounds(self, factor: Atom | int) -> Bounds:
+        if isinstance(factor, int):
+            return factor, factor
+        return self.facts.range(factor.node).bounds(factor.signed)
+
+    def fits(self, factor: Atom | int, number: Number) -> bool:
+        low, high = self.bounds(factor)
+        return number.lowest <= low and high <= number.highest
+
+    def covers(self, products: Sequence[Product], dot: Dot) -> Iterator[Cover]:
+        """The different ways to use `dot`. Each is checked to sum just `products`."""
+        seen = set()
+        for side in range(1 if dot.factors[0] == dot.factors[1] else 2):
+            high, low, rest = self._sorted(products, dot, side)
+            grids = [0]
+            if any(self._is_windowed(product, dot) for product in low):
+                grids[:0] = [grid for grid in (4, 2, 1) if grid <= dot.group]
+            for grid in grids if high or low else ():
+                groups = [self._groups(each, dot, side, grid) for each in (high, low)]
+                if groups[0] is None or groups[1] is None:
+                    continue
+                cover = Cover(dot, side, groups[0], groups[1], tuple(rest))
+                if cover not in seen:
+                    assert _totals(cover.products()) == _totals((1, each) for each in products)
+                    seen.add(cover)
+                    yield cover
+
+    def _sorted(
+        self, products: Sequence[Product], dot: Dot, side: int
+    ) -> tuple[list[Product], list[Product], list[Product]]:
+        """The high and low parts of the products that `dot` should do, and the other products."""
+        data_number, weight_number = dot.factors[side], dot.factors[1 - side]
+        bits = dot.instruction.returns.bits
+        high, low, rest = list[Product](), list[Product](), list[Product]()
+        for product in products:
+            data, weight = product
+            if not isinstance(weight, int):
+                for a, b in ((data, weight), (weight, data)):
+                    if self.fits(a, data_number) and self.fits(b, weight_number):
+                        low.append(Product(a, b))
+                        break
+                else:
+                    rest.append(product)
+                continue
+            is_cheap = abs(weight).bit_count() == 1 and (data.node.type.bits >= bits or dot.group == 1)
+            lowest, highest = weight_number.lowest, weight_number.highest
+            upper = (weight - lowest) >> weight_number.bits
+            if is_cheap or not self.fits(data, data_number):
+                rest.append(product)
+            elif _MOST_PIECES * lowest <= weight <= _MOST_PIECES * highest:
+                low.append(product)
+            elif _MOST_PIECES * lowest <= upper <= _MOST_PIECES * highest and not dot.saturates:
+                high.append(Product(data, upper))
+                low += [Product(data, part)] if (part := weight - (upper << weight_number.bits)) else []
+            else:
+                rest.append(product)
+        return high, low, rest
+
+    def _is_windowed(self, product: Product, dot: Dot) -> bool:
+        """Whether a plain load puts the data, and its neighbours, where `dot` wants them."""
+        cell = product.data.node.attr
+        if not isinstance(cell, Cell) or len(self.positions) < 2:
+            return False
+        stream, (first, second, *_), last = cell.stream, self.positions, self.positions[-1]
+        is_regular = last - first == (second - first) * (len(self.positions) - 1)
+        is_dense = (second - first) * stream.step == dot.group > 1
+        return is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
+
+    def _groups(
+        self, products: Sequence[Product], dot: Dot, side: int, grid: int
+    ) -> tuple[Group, ...] | None:
+        """With a `grid`, loads that are neighbours share a window, which starts on a multiple of
+        it so that other registers of the sum can use it too. Other products pair up in order."""
+        pending = sorted(products, key=lambda product: _memory_order(product.data.node))
+        groups: list[Group] = []
+        while pending:
+            group: list[Product | None] = [None] * dot.group
+            window = self._window(pending[0], dot, grid)
+            for slot in range(dot.group):
+                candidates = (
+                    i
+                    for i, product in enumerate(pending)
+                    if (product.data.node.attr == window[slot] if window else not (grid and self._is_windowed(product, dot)))
+                )
+                index = next(candidates, None)
+                if index is not None:
+                    self._take(pending, index, group, slot, dot, side)
+            if not any(group):
+                return None
+            groups.append(tuple(group))
+        return tuple(groups)
+
+    def _window(self, first: Product, dot: Dot, grid: int) -> list[Cell] | None:
+        if not grid or not self._is_windowed(first, dot):
+            return None
+        cell: Cell = first.data.node.attr
+        stream, position = cell.stream, self.positions[0]
+        low, high = (bound // stream.size for bound in stream.hull(self.step_positions))
+        at = cell.column + position * stream.step
+        start = min(at - (at - low) % grid, high - dot.group * len(self.positions))
+        start = max(start, at - dot.group + 1) - position * stream.step
+        return [cell._replace(column=start + slot) for slot in range(dot.group)]
+
+    def _take(
+        self,
+        pending: list[Product],
+        index: int,
+        group: list[Product | None],
+        slot: int,
+        dot: Dot,
+        side: int,
+    ) -> None:
+        """Moves as much of a pending product into a slot as the lanes can hold."""
+        data, weight = product = pending[index]
+        if isinstance(weight, int):
+            number = dot.factors[1 - side]
+            part = max(number.lowest, min(weight, number.highest))
+            while part and not self._is_safe([*group, Product(data, part)], dot):
+                part -= 1 if part > 0 else -1
+            group[slot] = Product(data, part) if part else None
+            pending[index : index + 1] = [Product(data, weight - part)] * (part != weight)
+        elif self._is_safe([*group, product], dot):
+            group[slot] = pending.pop(index)
+
+    def _is_safe(self, group: Sequence[Product | None], dot: Dot) -> bool:
+        """Whether the sum cannot saturate."""
+        if not dot.saturates:
+            return True
+        products = [product for product in group if product]
+        pairs = [(self.bounds(data), self.bounds(weight)) for data, weight in products]
+        extremes = [[x * y for x in a for y in b] for a, b in pairs]
+        result = dot.instruction.returns
+        if result.lowest <= sum(map(min, extremes)) and sum(map(max, extremes)) <= result.highest:
+            return True
+        # Weights that are values may depend on each other, as in a blend.
+        total = None
+        for data, weight in products:
+            if isinstance(weight, int):
+                return False
+            a, b = (resized(factor, 2 * result.bits) for factor in (data, weight))
+            term = a.graph.apply(ops.MUL, a, b)
+            total = a.graph.apply(ops.ADD, total, term) if total else term
+        return total is not None and self.facts.range(total).fits(result)
+
+
+def _memory_order(node: Node) -> tuple[str, int, int]:
+    if isinstance(cell := node.attr, Cell):
+        return cell.stream.name, cell.row, cell.column
+    return "", 0, node.id

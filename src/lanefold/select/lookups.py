@@ -1,0 +1,94 @@
+"""Selects a table lookup: by permutes where the table fits in registers, else through memory."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lanefold.analysis.linear import Atom
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.ir.ops import Table
+from lanefold.ir.types import Type
+from lanefold.rewrite.sums import WIDTHS, resized
+from lanefold.select.costs import is_in_registers
+from lanefold.select.gather import BYTE
+from lanefold.select.machine import Machine
+from lanefold.select.moves import apply_permute
+from lanefold.select.stages import at_row
+from lanefold.select.target import Permute
+from lanefold.select.values import Values, Vector
+
+
+class TablePart(NamedTuple):
+    """The attribute of a load: byte `plane` of a run-time table's entries, from `start` on.
+    Past the table's end it holds anything."""
+
+    table: Table
+    plane: int
+    start: int
+
+    def __str__(self) -> str:
+        return f"{self.table}.byte{self.plane}+{self.start}"
+
+
+def select_lookup(node: Node, values: Values) -> Vector:
+    machine = values.machine
+    permute = machine.target.lookup
+    if not permute or not is_in_registers(node, machine.target):
+        return _through_memory(node, values)
+    index = values.vector(resized(Atom(node.args[0], False), 8))
+    planes = []
+    for plane in range(node.type.bytes):
+        found = [_permuted(node, plane, each, permute, machine) for each in index.registers]
+        planes += values.planes_of(Vector(found, index.lanes), 1)
+    lanes = index.lanes if node.type.bytes == 1 else values.lanes_for(node.type.bytes)
+    return Vector(values.gathered(planes, lanes, node.type), lanes)
+
+
+def _table_register(lookup: Node, plane: int, start: int, size: int, machine: Machine) -> Node:
+    """`size` entries, repeated to fill a register."""
+    table: Table = lookup.attr
+    repeats = machine.size // size
+    if table.entries is not None:
+        entries = table.entries[plane :: lookup.type.bytes][start : start + size]
+        return machine.const(BYTE, [*entries.ljust(size, b"\0")] * repeats)
+    part = machine.graph.node(ops.LOAD, Type(8, size), (), TablePart(table, plane, start))
+    return machine.graph.shuffle([part], [*range(size)] * repeats) if repeats > 1 else part
+
+
+def _permuted(lookup: Node, plane: int, index: Node, permute: Permute, machine: Machine) -> Node:
+    """Looks up in each part of the table, and lets the index's upper bits choose among them."""
+    (index,), row = machine.lifted([index])
+    graph, size = machine.graph, permute.block or machine.size
+    entries = machine.target.entries(permute)
+    low = index
+    if permute.zero is not None and lookup.attr.length > permute.zero:
+        low = graph.apply(ops.AND, index, machine.const(BYTE, entries - 1))
+    found = []
+    for first in range(0, lookup.attr.length, entries):
+        starts = range(first, first + entries, size)
+        tables = [_table_register(lookup, plane, start, size, machine) for start in starts]
+        found.append(apply_permute(permute, low, *tables))
+    bit = entries.bit_length() - 1
+    while len(found) > 1:
+        # A shift of wider lanes brings the bit to the top of each byte just as well.
+        pairs = machine.cast(index, Type(16))
+        top = graph.apply(ops.SHL, pairs, machine.const(Type(16), 7 - bit)) if bit < 7 else index
+        is_set = graph.apply(ops.SLT, machine.cast(top, BYTE), machine.const(BYTE, 0))
+        both = zip(found[::2], found[1::2], strict=False)
+        chosen = [graph.apply(ops.SELECT, is_set, upper, lower) for lower, upper in both]
+        found, bit = chosen + found[2 * len(chosen) :], bit + 1
+    return at_row(found[0], row)
+
+
+def _through_memory(node: Node, values: Values) -> Vector:
+    machine = values.machine
+    least = next(width for width in WIDTHS if node.attr.length <= 1 << width)
+    index = values.vector(resized(Atom(node.args[0], False), max(least, node.type.bits)))
+    count = len(index.registers) * machine.size // (values.positions * node.type.bytes)
+    registers, lanes = [], []
+    for first in range(0, len(index.registers), count):
+        joined = machine.concatenate(index.registers[first : first + count])
+        registers.append(machine.node(ops.LOOKUP, machine.vector(node.type), [joined], node.attr))
+        lanes.append(sum(index.lanes[first : first + count], ()))
+    return Vector(registers, tuple(lanes))

@@ -1,0 +1,140 @@
+"""Builds the graph of registers, and says what it costs for each row."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Hashable, Iterable, Sequence
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Graph, Node, walk
+from lanefold.ir.instruction import Cost, Instruction
+from lanefold.ir.ops import Op
+from lanefold.ir.types import Type
+from lanefold.select.costs import TargetCosts, lane_bits
+from lanefold.select.stages import at_row
+from lanefold.select.step import DOWN, Stream, Variance, Window
+from lanefold.select.target import Target
+
+_LOAD, _FREE = Cost("load"), Cost("any", 0)
+
+
+def unwrapped(register: Node) -> tuple[Node, int]:
+    """A register without its changes of type and row, and that row."""
+    row = 0
+    while register.op in (ops.ROW, ops.BITCAST):
+        register, row = register.args[0], row + (register.attr or 0)
+    return register, row
+
+
+class Machine:
+    """Every register is made at row 0 and read through `ROW`, so the same work on different rows
+    is one node. The graph is then just what one more row of output costs."""
+
+    def __init__(self, graph: Graph, target: Target, variance: Variance) -> None:
+        self.graph, self.target, self.variance = graph, target, variance
+        self.costs = TargetCosts(target)
+        self.size = target.register
+        self._charged: dict[Node, Cost] = {}
+
+    def vector(self, element: Type) -> Type:
+        return element.with_lanes(self.size // element.bytes)
+
+    def const(self, element: Type, pattern: int | Sequence[int]) -> Node:
+        return self.graph.const(self.vector(element), pattern)
+
+    def splat(self, scalar: Node, lanes: int) -> Node:
+        if scalar.constant is not None:
+            return self.graph.const(scalar.type.with_lanes(lanes), scalar.constant)
+        return self.graph.shuffle([scalar], [0] * lanes)
+
+    def cast(self, register: Node, element: Type) -> Node:
+        """The same bits as other lanes."""
+        type = self.vector(element)
+        if register.type == type:
+            return register
+        plain, row = unwrapped(register)
+        if plain.constant == 0:
+            return self.graph.const(type, 0)
+        return at_row(self.graph.bitcast(plain, type), row)
+
+    def row(self, register: Node, row: int) -> Node:
+        return at_row(register, row) if self.variance[register] & DOWN else register
+
+    def load(self, stream: Stream, row: int, start: int, size: int) -> Node:
+        down, row = divmod(row, stream.row_step) if stream.row_step else (0, row)
+        window = Window(stream, row, start)
+        return at_row(self.graph.node(ops.LOAD, Type(8, size), (), window), down)
+
+    def lifted(self, args: Sequence[Node]) -> tuple[list[Node], int]:
+        """The operands, moved up until the first is at row 0, and how far that is."""
+        rows = [arg.attr if arg.op is ops.ROW else 0 for arg in args if self.variance[arg] & DOWN]
+        top = min(rows, default=0)
+        return [self.row(arg, -top) if top else arg for arg in args], top
+
+    def node(self, op: Op, type: Type, args: Sequence[Node], attr: Hashable = None) -> Node:
+        args, top = self.lifted(args)
+        return at_row(self.graph.node(op, type, args, attr), top)
+
+    def apply(self, op: Op, *args: Node) -> Node:
+        args_at_top, top = self.lifted(args)
+        return at_row(self.graph.apply(op, *args_at_top), top)
+
+    def concatenate(self, parts: Sequence[Node]) -> Node:
+        """A power of two of vectors, end to end."""
+        while len(parts) > 1:
+            type = parts[0].type.with_lanes(2 * parts[0].type.lanes)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [self.node(ops.SHUFFLE, type, pair, tuple(range(type.lanes))) for pair in pairs]
+        return parts[0]
+
+    def part(self, register: Node, first: int, lanes: int) -> Node:
+        """Some lanes of a register, which cost nothing to a conversion or a store."""
+        mask = tuple(range(first, first + lanes))
+        part = self.node(ops.SHUFFLE, register.type.with_lanes(lanes), [register], mask)
+        self._charged[unwrapped(part)[0]] = _FREE
+        return part
+
+    def padded(self, part: Node) -> Node:
+        """A short load in a whole register, whose upper bytes the load clears for nothing."""
+        while part.type.lanes < self.size:
+            part = self.concatenate([part, self.graph.const(part.type, 0)])
+            self._charged[unwrapped(part)[0]] = _FREE
+        return part
+
+    def execute(self, instruction: Instruction, *registers: Node) -> Node:
+        typed = [self.cast(r, n.type()) for r, n in zip(registers, instruction.operands, strict=True)]
+        args, top = self.lifted(typed)
+        return at_row(instruction.node(*args), top)
+
+    def charge(self, result: Node, operands: Container[Node], cost: Cost) -> None:
+        """Says that the nodes from `operands` to `result` are one instruction."""
+        for node in walk([result], operands):
+            self._charged.setdefault(node, cost._replace(slots=0))
+        self._charged[unwrapped(result)[0]] = cost
+
+    def _cost(self, node: Node) -> Cost | None:
+        if node.op in (ops.ROW, ops.BITCAST, ops.FREEZE) or not self.variance[node]:
+            return None
+        if node.op is ops.LOAD:
+            return _LOAD
+        add = self.target.costs[ops.ADD, 8]
+        if cost := self._charged.get(node) or self.costs.listed(node):
+            return cost
+        if node.op in (ops.SHUFFLE, *ops.CASTS) or node.type.lanes == 1:
+            return add
+        return add._replace(slots=8 * self.size // lane_bits(node))  # LLVM goes lane by lane.
+
+    def usage(self, roots: Iterable[Node], paid: Container[Node] = ()) -> Counter[str]:
+        """The issue slots that each resource spends on nodes that are not yet `paid` for."""
+        slots: Counter[str] = Counter()
+        for node in walk(roots, paid):
+            if cost := self._cost(node):
+                slots[cost.resource] += cost.slots
+        return slots
+
+    def cycles(self, slots: Counter[str]) -> float:
+        """Mostly the time of the busiest resource; all the rest breaks near ties."""
+        throughput = self.target.throughput
+        issued = sum(n for resource, n in slots.items() if resource not in ("load", "store"))
+        times = [n / throughput[resource] for resource, n in slots.items()]
+        return max([issued / throughput["any"], *times]) + sum(times) / 2

@@ -1,0 +1,54 @@
+"""The passes that take a step's scalar graph to operations that the target has, in order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from lanefold.analysis.facts import Facts
+from lanefold.ir.definitions import lower
+from lanefold.ir.graph import Node
+from lanefold.rewrite.collapse import collapse
+from lanefold.rewrite.driver import CostModel, Firing, rewrite
+from lanefold.rewrite.matcher import RuleIndex
+from lanefold.rewrite.regroup import regroup
+from lanefold.rewrite.rescale import rescale
+from lanefold.rewrite.tabulate import tabulate
+from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, LOWERING
+from lanefold.select.costs import TargetCosts, portable_cost
+from lanefold.select.stages import StagedSums, group_by_row
+from lanefold.select.step import ACROSS, Variance
+from lanefold.select.target import Target
+
+Pass = Callable[[Sequence[Node]], list[Node]]
+
+
+@functools.cache
+def _indexes(target: Target) -> tuple[RuleIndex, RuleIndex, RuleIndex]:
+    algebraic = RuleIndex(ALGEBRAIC, target.features)
+    fixed_point = algebraic.extended(FIXED_POINT)
+    return algebraic, fixed_point, algebraic.extended([*target.rules, *LOWERING])
+
+
+def optimize(
+    roots: Sequence[Node], target: Target, facts: Facts, log: list[Firing] | None = None
+) -> list[Node]:
+    algebraic, fixed_point, selection = _indexes(target)
+    costs, variance = TargetCosts(target), Variance()
+
+    def rules(index: RuleIndex, cost: CostModel) -> Pass:
+        return lambda graph: rewrite(graph, index, cost, facts, log)
+
+    passes: list[Pass] = [
+        rules(algebraic, portable_cost),
+        lambda graph: collapse(graph, facts),
+        lambda graph: regroup(graph, facts, StagedSums),
+        lambda graph: rescale(graph, facts),
+        rules(fixed_point, portable_cost),
+        group_by_row,
+        rules(selection, costs),
+        lambda graph: tabulate(graph, facts, costs, lambda node: not variance[node] & ACROSS),
+        lambda graph: lower(graph, keep=lambda node: costs.listed(node) is not None),
+        rules(selection, costs),
+    ]
+    return functools.reduce(lambda graph, run: run(graph), passes, list(roots))

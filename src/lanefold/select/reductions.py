@@ -1,0 +1,129 @@
+"""Reduces the positions of a step to one register. Lane order is then of no account."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+from lanefold.analysis.linear import Atom
+from lanefold.analysis.ranges import Bounds, corners
+from lanefold.ir import ops
+from lanefold.ir.fixed_point import absolute_difference
+from lanefold.ir.graph import Node
+from lanefold.ir.ops import Op
+from lanefold.ir.types import Number, Type, float_pattern, u8
+from lanefold.rewrite.sums import resized
+from lanefold.select.dots import Coverer
+from lanefold.select.sums import SumSelector
+from lanefold.select.values import Values
+
+
+def identity(combine: Op, type: Type) -> int:
+    """The bit pattern that `combine` ignores."""
+    sign = 1 << (type.bits - 1)
+    patterns = {ops.UMIN: type.mask, ops.AND: type.mask, ops.SMIN: sign - 1, ops.SMAX: sign}
+    return float_pattern(-0.0, type.bits) if combine is ops.FADD else patterns.get(combine, 0)
+
+
+class _Partials(NamedTuple):
+    """Registers whose lanes add up to the step's sum, each lane within `bounds`."""
+
+    registers: Sequence[Node]
+    bounds: Bounds
+
+
+class Reducer:
+    """Positions where the i1 `keep` is false, if it is given, are left out."""
+
+    def __init__(self, values: Values, sums: SumSelector, keep: Node | None) -> None:
+        self.values, self.sums, self.keep, self.machine = values, sums, keep, values.machine
+        self.coverer = Coverer(values.facts, (), values.positions)
+
+    def core(self, value: Node) -> Atom:
+        """What a value is an extension of."""
+        atom = self.sums.forms.atom(value)
+        while (op := atom.node.op) in (ops.ZEXT, ops.SEXT):
+            if op is ops.SEXT and not atom.signed and atom.node is not value:
+                break
+            atom = self.sums.forms.atom(atom.node.args[0], op is ops.SEXT)
+        return atom
+
+    def reduce(self, value: Node, combine: Op) -> Node:
+        if combine is not ops.ADD:
+            vector = self.values.vector(self._kept(value, identity(combine, value.type)))
+            return reduce(partial(self.machine.apply, combine), vector.registers)
+        options = [[self._folded(each, value.type)] for each in self._partials(value)]
+        return self.values.gatherer.cheapest(options)[0]
+
+    def _kept(self, value: Node, otherwise: int = 0) -> Node:
+        if self.keep is None:
+            return value
+        return value.graph.apply(ops.SELECT, self.keep, value, value.graph.const(value.type, otherwise))
+
+    def _partials(self, value: Node) -> Iterator[_Partials]:
+        values, machine, fits = self.values, self.machine, self.coverer.fits
+        core, bits = self.core(value), value.type.bits
+        low, high = self.coverer.bounds(core)
+        low, high = min(low, 0), max(high, 0)
+        zero = machine.const(u8.type(), 0)
+
+        differences = machine.target.differences
+        if differences and core.node.type.bits == 8 and not core.signed:
+            is_difference = core.node.op is absolute_difference and not core.node.attr[0].signed
+            operands = core.node.args if is_difference and not self.keep else [self._kept(core.node)]
+            lanes = values.lanes_for(1, operands)
+            (a,), (b,), *_ = [values.registers(each, lanes) for each in operands] + [[zero]]
+            yield _Partials([machine.execute(differences, a, b)], (0, 8 * high))
+
+        one = Atom(value.graph.const(u8.type(), 1), False)
+        pairs = [pair for pair in (self.sums.factors(core, bits), [core, one]) if pair]
+        for dot in machine.target.dots:
+            number, result = dot.factors[0], dot.instruction.returns
+            if dot.group == 1 or number.bits * values.positions < 8 * machine.size:
+                continue
+            for a, b in (order for pair in pairs for order in (pair, pair[::-1])):
+                least, most = corners(int.__mul__, self.coverer.bounds(a), self.coverer.bounds(b))
+                least, most = dot.group * min(least, 0), dot.group * max(most, 0)
+                is_exact = result.lowest <= least and most <= result.highest
+                wraps_alike = result.bits >= bits and not dot.saturates
+                if fits(a, number) and fits(b, dot.factors[1]) and (is_exact or wraps_alike):
+                    nodes = [self._kept(resized(a, number.bits)), resized(b, number.bits)]
+                    lanes = values.lanes_for(number.bits // 8, nodes)
+                    columns = [values.registers(node, lanes) for node in nodes]
+                    columns[:0] = [[zero] * len(lanes)] * dot.accumulates
+                    sums = [machine.execute(dot.instruction, *r) for r in zip(*columns, strict=True)]
+                    yield _Partials(sums, (least, most))
+
+        yield _Partials(values.vector(self._kept(core.node)).registers, (low, high))
+
+    def _folded(self, partials: _Partials, element: Type) -> Node:
+        """Adds registers while their lanes have room, and else widens them, until one is left."""
+        machine, (registers, (low, high)) = self.machine, partials
+        while True:
+            own = registers[0].type.element
+            number = Number.integer(own.bits, low < 0)
+            has_room = number.lowest <= 2 * low and 2 * high <= number.highest
+            if len(registers) > 1 and (has_room or own.bits >= element.bits):
+                pairs = zip(registers[::2], registers[1::2], strict=True)
+                registers = [machine.apply(ops.ADD, *pair) for pair in pairs]
+            elif own.bits < element.bits:
+                registers = [self._widened(each, number) for each in registers]
+            else:
+                break
+            low, high = 2 * low, 2 * high
+        (total,) = registers
+        if own.bits > element.bits and (low < 0 or high > element.mask):
+            total = machine.apply(ops.AND, total, machine.const(own, element.mask))
+        return machine.cast(total, element)
+
+    def _widened(self, register: Node, number: Number) -> Node:
+        """The sum of each two neighbouring lanes, at twice the width."""
+        machine, wide = self.machine, Type(2 * number.bits)
+        pairs, half = machine.cast(register, wide), machine.const(wide, number.bits)
+        if number.signed:
+            even = machine.apply(ops.ASHR, machine.apply(ops.SHL, pairs, half), half)
+        else:
+            even = machine.apply(ops.AND, pairs, machine.const(wide, number.highest))
+        odd = machine.apply(ops.ASHR if number.signed else ops.LSHR, pairs, half)
+        return machine.apply(ops.ADD, even, odd)

@@ -1,0 +1,113 @@
+"""What the selector is asked for, and what it answers: one step of a loop along a row.
+
+A step computes a run of neighbouring *positions*. Its input graph is scalar, for one position.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.ops import Op
+
+
+@dataclass(eq=False)
+class Stream:
+    """Rows of contiguous elements of `size` bytes.
+
+    The next position is `step` elements on, and the next row of positions `row_step` rows down.
+    Position 0 may touch the elements from `first` to `last`.
+    """
+
+    name: str
+    size: int
+    step: int
+    row_step: int
+    first: int = 0
+    last: int = 0
+
+    def hull(self, positions: int) -> tuple[int, int]:
+        """The bytes of a row that a step may touch, as a half-open interval."""
+        travel = self.step * (positions - 1)
+        return (self.first + min(travel, 0)) * self.size, (self.last + 1 + max(travel, 0)) * self.size
+
+
+class Cell(NamedTuple):
+    """An element, relative to the current position; the attribute of a scalar load."""
+
+    stream: Stream
+    row: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.stream.name}[{self.row}, {self.column}]"
+
+
+class Window(NamedTuple):
+    """Bytes from `start` on, relative to the step's position 0; the attribute of a vector load."""
+
+    stream: Stream
+    row: int
+    start: int
+
+    def __str__(self) -> str:
+        return f"{self.stream.name}[{self.row}]+{self.start}"
+
+
+class Output(NamedTuple):
+    """A value and where it goes. With `combine` it is combined with what is there; if its stream
+    does not step, that goes for all positions."""
+
+    cell: Cell
+    value: Node
+    combine: Op | None = None
+
+
+class Write(NamedTuple):
+    window: Window
+    register: Node
+
+
+class Partial(NamedTuple):
+    """A register whose lanes are all to be combined into `cell`."""
+
+    cell: Cell
+    register: Node
+    combine: Op
+
+
+class VectorStep(NamedTuple):
+    """The selected code for `positions` positions of one row."""
+
+    positions: int
+    writes: list[Write]
+    partials: list[Partial]
+
+    @property
+    def roots(self) -> list[Node]:
+        return [each.register for each in (*self.writes, *self.partials)]
+
+
+ACROSS, DOWN = 1, 2
+
+
+class Variance:
+    """In which directions each node varies. One that does in neither is hoisted."""
+
+    def __init__(self) -> None:
+        self._known: dict[Node, int] = {}
+
+    def __getitem__(self, root: Node) -> int:
+        known = self._known
+        if root not in known:
+            for node in walk([root], known):
+                directions = 0
+                for arg in node.args:
+                    directions |= known[arg]
+                if node.op is ops.LOAD and isinstance(node.attr, Cell | Window):
+                    stream = node.attr.stream
+                    directions = bool(stream.step) * ACROSS | bool(stream.row_step) * DOWN
+                known[node] = directions
+        return known[root]

@@ -1,0 +1,196 @@
+"""Selects a sum of products: as dot products, as multiplies and adds, or as some of each."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from lanefold.analysis.linear import Atom, Form, LinearForms, is_linear
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.ir.types import Number, Type
+from lanefold.rewrite.sums import WIDTHS, resized, sum_of_terms
+from lanefold.select.dots import Cover, Coverer, Group, Product
+from lanefold.select.gather import ANY_BYTE
+from lanefold.select.values import Lanes, Plane, Values, Vector
+
+Registers = Sequence[Node]
+
+
+class Sum(NamedTuple):
+    """The `products`, and a `uniform` part that is the same at every position."""
+
+    products: list[Product]
+    uniform: Form
+
+
+def is_sum(node: Node) -> bool:
+    is_arithmetic = node.op is ops.MUL or (node.op not in ops.CASTS and is_linear(node))
+    return is_arithmetic and node.type.bits in WIDTHS
+
+
+class SumSelector:
+    def __init__(self, values: Values, forms: LinearForms, uses: Mapping[Node, int]) -> None:
+        self.values, self.forms, self.uses = values, forms, uses
+        self.machine, self.facts = values.machine, values.facts
+
+    def factors(self, atom: Atom, bits: int) -> list[Atom]:
+        """The two narrowest atoms whose product is `atom`, with the one that varies first."""
+        found = []
+        for factor in self.forms.factors(atom, bits):
+            node = factor.node
+            while node.op in (ops.ZEXT, ops.SEXT) and factor.signed >= (node.op is ops.SEXT):
+                factor = self.forms.atom(node.args[0], node.op is ops.SEXT)
+                node = factor.node
+            found.append(factor)
+        return sorted(found, key=lambda factor: not self.values.varies(factor.node))
+
+    def read(self, root: Node) -> Sum:
+        (terms, constant), bits = self.forms[root], root.type.bits
+        total = Sum([], Form({}, constant))
+        for atom, coefficient in terms.items():
+            is_own = atom.node is root or self.uses.get(atom.node, 0) <= 1
+            if not self.values.varies(atom.node):
+                total.uniform.terms[atom] = coefficient
+            elif is_own and coefficient == 1 and (factors := self.factors(atom, bits)):
+                total.products.append(Product(*factors))
+            else:
+                total.products.append(Product(atom, coefficient))
+        return total
+
+    def operands(self, root: Node) -> list[Node]:
+        products = self.read(root).products
+        return [each.node for product in products for each in product if isinstance(each, Atom)]
+
+    def select(self, root: Node) -> Vector:
+        values, total = self.values, self.read(root)
+        lanes = values.lanes_for(root.type.bytes, self.operands(root))
+        options = [self._plain(self._start(total, root, lanes), total.products, root.type, lanes)]
+        coverer = Coverer(self.facts, lanes[0], values.positions)
+        for variant in (total, *self._centred(total, root.type.bits)):
+            for dot in self.machine.target.dots:
+                if dot.instruction.returns.bits == root.type.bits:
+                    for cover in coverer.covers(variant.products, dot):
+                        options.append(self._covered(self._start(variant, root, lanes), cover, lanes))
+        return Vector(values.gatherer.cheapest(options), lanes)
+
+    def _start(self, total: Sum, root: Node, lanes: Lanes) -> Registers | None:
+        uniform = sum_of_terms(total.uniform, root, root.type)
+        return None if uniform.constant == 0 else self.values.registers(uniform, lanes)
+
+    def _centred(self, total: Sum, bits: int) -> Iterator[Sum]:
+        """The sum with its bytes made signed, for an instruction that takes only one unsigned
+        operand. That adds 128 times the weights, which is free where their total is uniform."""
+        pairs = [(a, b) for a, b in total.products if isinstance(b, Atom) and not a.signed | b.signed]
+        if not pairs or any(each.node.type.bits != 8 for pair in pairs for each in pair):
+            return
+        byte = Number("u", 8)
+        linear = {w: self.forms.exact(self.forms[w.node], byte) for pair in pairs for w in pair}
+        forms = {w: form or Form({w: 1}) for w, form in linear.items()}
+        mentions = Counter(atom for pair in pairs for w in pair for atom in forms[w].terms)
+
+        def is_weight(w: Atom) -> bool:
+            return all(mentions[a] > 1 or not self.values.varies(a.node) for a in forms[w].terms)
+
+        products = [each for each in total.products if each not in pairs]
+        parts = [(1, total.uniform)]
+        for pair in pairs:
+            data, weight = sorted(pair, key=is_weight)
+            graph = data.node.graph
+            centred = graph.apply(ops.ADD, data.node, graph.const(data.node.type, 128))
+            products.append(Product(Atom(centred, True), weight))
+            parts.append((128, forms[weight]))
+        uniform = Form.sum(parts).modulo(bits)
+        if not any(self.values.varies(atom.node) for atom in uniform.terms):
+            yield Sum(products, uniform)
+
+    def _each(self, op: ops.Op, first: Registers, second: Registers) -> Registers:
+        return [self.machine.apply(op, a, b) for a, b in zip(first, second, strict=True)]
+
+    def _scaled(self, registers: Registers, scale: int, element: Type) -> Registers:
+        if scale in (1, 2):
+            return registers if scale == 1 else self._each(ops.ADD, registers, registers)
+        op, operand = (ops.SHL, scale.bit_length() - 1) if scale.bit_count() == 1 else (ops.MUL, scale)
+        return self._each(op, registers, [self.machine.const(element, operand)] * len(registers))
+
+    def _plain(
+        self, total: Registers | None, products: Sequence[Product], element: Type, lanes: Lanes
+    ) -> Registers:
+        """Adds `products` to `total`. Terms of equal weight are added before they are scaled."""
+
+        def wide(atom: Atom) -> Registers:
+            return self.values.registers(resized(atom, element.bits), lanes)
+
+        def accumulate(terms: Sequence[tuple[bool, Registers]]) -> tuple[bool, Registers]:
+            (negated, sum), *rest = sorted(terms, key=lambda term: term[0])
+            for negative, registers in rest:
+                sum = self._each(ops.ADD if negative == negated else ops.SUB, sum, registers)
+            return negated, sum
+
+        by_scale: dict[int, list[tuple[bool, Registers]]] = defaultdict(list)
+        for data, weight in products:
+            if isinstance(weight, int):
+                by_scale[abs(weight)].append((weight < 0, wide(data)))
+            else:
+                by_scale[1].append((False, self._each(ops.MUL, wide(data), wide(weight))))
+        terms = by_scale.pop(1, [])
+        for scale, alike in by_scale.items():
+            negative, registers = accumulate(alike)
+            terms.append((negative, self._scaled(registers, scale, element)))
+        if total:
+            terms.append((False, total))
+        elif all(negative for negative, _ in terms):
+            terms.append((False, [self.machine.const(element, 0)] * len(lanes)))
+        return accumulate(terms)[1]
+
+    def _covered(self, start: Registers | None, cover: Cover, lanes: Lanes) -> Registers:
+        element = cover.dot.instruction.returns.type()
+        total: Registers | None = None
+        if cover.high:
+            total = self._scaled(self._dots(None, cover, cover.high, lanes), 1 << cover.shift, element)
+            start = self._each(ops.ADD, total, start) if start else total
+        if cover.low:
+            start = self._dots(start, cover, cover.low, lanes)
+        return self._plain(start, cover.rest, element, lanes)
+
+    def _dots(
+        self, total: Registers | None, cover: Cover, groups: Sequence[Group], lanes: Lanes
+    ) -> Registers:
+        machine, dot, side = self.machine, cover.dot, cover.side
+        element = dot.instruction.returns.type()
+        for group in groups:
+            data = self._operand([each and each.data for each in group], dot.factors[side], element, lanes)
+            weights = self._operand(
+                [each.weight if each else 0 for each in group], dot.factors[1 - side], element, lanes
+            )
+            operands = [weights, data] if side else [data, weights]
+            if dot.accumulates:
+                operands.insert(0, total or [machine.const(element, 0)] * len(lanes))
+            sums = [machine.execute(dot.instruction, *each) for each in zip(*operands, strict=True)]
+            total = self._each(ops.ADD, total, sums) if total and not dot.accumulates else sums
+        assert total
+        return total
+
+    def _operand(
+        self, factors: Sequence[Atom | int | None], number: Number, element: Type, lanes: Lanes
+    ) -> Registers:
+        """Registers with `factors` side by side in each lane. None may be anything."""
+        values, graph = self.values, self.machine.graph
+        slot = element.bits // len(factors)
+        nodes = [
+            graph.const(number.type(), f) if isinstance(f, int) else f and resized(f, number.bits)
+            for f in factors
+        ]
+        if not any(node and values.varies(node) for node in nodes):
+            packed = Form.sum(
+                (1 << slot * i, Form({}, n.attr) if n.op is ops.CONST else Form({Atom(n, False): 1}))
+                for i, n in enumerate(nodes)
+                if n
+            )
+            return values.registers(sum_of_terms(packed, next(filter(None, nodes)), element), lanes)
+        planes: list[Plane] = []
+        for node in nodes:
+            own = values.planes(node, number.bits // 8) if node else []
+            planes += own + [[ANY_BYTE] * values.positions] * (slot // 8 - len(own))
+        return values.gathered(planes, lanes, element)

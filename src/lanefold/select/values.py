@@ -1,0 +1,191 @@
+"""Where each scalar node's values are, for all the positions of a step.
+
+A value k times as wide as the narrowest is k registers and the position of each lane. Loads and
+casts are not computed: they are *views*, which say where their bytes already are, so that any
+chain of them, and the user's lane order too, becomes one gather.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from lanefold.analysis.facts import Facts
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.ir.instruction import Instruction
+from lanefold.ir.types import Type
+from lanefold.select.gather import ZERO_BYTE, Byte, Gatherer, Line
+from lanefold.select.machine import Machine
+from lanefold.select.step import ACROSS
+from lanefold.select.target import Layout, Positions
+
+Lanes = tuple[Positions, ...]  # The positions in each of a value's registers.
+Plane = list[Byte]  # One byte of a value, for each position.
+
+
+class Vector(NamedTuple):
+    registers: Sequence[Node]
+    lanes: Lanes
+
+
+class Strategy(NamedTuple):
+    """One way to vectorize a step. With `packs`, values that fit are narrowed by saturating."""
+
+    layout: Layout
+    packs: bool
+
+
+def byte_shift(node: Node) -> int:
+    """By how many whole bytes a right shift moves, or 0 for any other node."""
+    amount = node.args[1].constant if node.op in (ops.LSHR, ops.ASHR) else None
+    return amount // 8 if amount and amount % 8 == 0 and amount < node.type.bits else 0
+
+
+def is_view(node: Node) -> bool:
+    if node.op in (ops.TRUNC, ops.ZEXT, ops.ROW, ops.FREEZE, ops.BITCAST):
+        return node.type.bits > 1 and node.args[0].type.bits > 1
+    return node.op is ops.LOAD
+
+
+class Values:
+    """`compute` is called for a node that is no view, the first time that it is needed."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        facts: Facts,
+        positions: int,
+        strategy: Strategy,
+        compute: Callable[[Node], Vector],
+    ) -> None:
+        self.machine, self.facts, self.positions = machine, facts, positions
+        self.strategy, self._compute = strategy, compute
+        self.gatherer = Gatherer(machine, positions)
+        self.computed: dict[Node, Vector] = {}
+        self._planes: dict[tuple[Node, int], list[Plane]] = {}
+        self._registers: dict[tuple[Node, Lanes], list[Node]] = {}
+        self._default: dict[int, Lanes] = {}
+        lanes: Lanes = (tuple(range(positions)),)
+        blocks, size = machine.size // machine.target.block, machine.size // positions
+        while size <= 8:
+            self._default[size] = lanes
+            lanes = tuple(half for each in lanes for half in strategy.layout.split(each, blocks))
+            size *= 2
+
+    def varies(self, node: Node) -> bool:
+        return bool(self.machine.variance[node] & ACROSS)
+
+    def lanes_for(self, size: int, operands: Sequence[Node] = ()) -> Lanes:
+        """The lanes of an operand that is already in registers of this kind, or the default."""
+        default = self._default[size]
+        for operand in operands:
+            while operand.op in (ops.ROW, ops.FREEZE):
+                operand = operand.args[0]
+            if self.pack_for(operand):
+                self.vector(operand)
+            if operand in self.computed and len(self.computed[operand].lanes) == len(default):
+                return self.computed[operand].lanes
+        return default
+
+    def vector(self, node: Node) -> Vector:
+        """The node in whichever lanes it is computed in."""
+        if node not in self.computed:
+            if (is_view(node) and not self.pack_for(node)) or not self.varies(node):
+                lanes = self.lanes_for(node.type.bytes, [node])
+                return Vector(self.registers(node, lanes), lanes)
+            self.computed[node] = self._compute(node)
+        return self.computed[node]
+
+    def pack_for(self, node: Node) -> Instruction | None:
+        """A saturating pack that does a truncation, since the value fits."""
+        if node.op is ops.TRUNC and self.strategy.packs and self.varies(node):
+            range = self.facts.range(node.args[0])
+            for pack in self.machine.target.packs:
+                source, result = pack.operands[0], pack.returns
+                if (source.bits, result.bits) == (range.bits, node.type.bits) and range.fits(result):
+                    return pack
+        return None
+
+    def registers(self, node: Node, lanes: Lanes) -> list[Node]:
+        if (node, lanes) not in self._registers:
+            self._registers[node, lanes] = self._arrange(node, lanes)
+        return self._registers[node, lanes]
+
+    def _arrange(self, node: Node, lanes: Lanes) -> list[Node]:
+        machine = self.machine
+        if not self.varies(node):
+            return [machine.splat(node, len(lanes[0]))] * len(lanes)
+        if node.op is ops.ROW:
+            return [machine.row(each, node.attr) for each in self.registers(node.args[0], lanes)]
+        if node.op is ops.FREEZE:
+            return [machine.apply(ops.FREEZE, each) for each in self.registers(node.args[0], lanes)]
+        if not is_view(node) or self.pack_for(node):
+            vector = self.vector(node)
+            if vector.lanes == lanes:
+                return list(vector.registers)
+            if node.type.bits == 1:
+                return self._moved_mask(vector, lanes)
+        return self.gathered(self.planes(node, node.type.bytes), lanes, node.type)
+
+    def gathered(self, planes: Sequence[Plane], lanes: Lanes, element: Type) -> list[Node]:
+        gather = self.gatherer.gather
+        return [gather([plane[p] for p in each for plane in planes], element) for each in lanes]
+
+    def planes(self, node: Node, count: int) -> list[Plane]:
+        """Where the low `count` bytes of a node are."""
+        if (node, count) not in self._planes:
+            self._planes[node, count] = self._locate(node, count)
+        return self._planes[node, count]
+
+    def _locate(self, node: Node, count: int) -> list[Plane]:
+        op, size, positions = node.op, node.type.bytes, range(self.positions)
+        if not self.varies(node):
+            if node.constant == 0:
+                return [[ZERO_BYTE] * self.positions] * count
+            splat = self.machine.splat(node, self.machine.size // size)
+            return [[(splat, byte)] * self.positions for byte in range(count)]
+        if op is ops.LOAD:
+            stream, row, column = node.attr
+            line, starts = Line(stream, row), [(column + p * stream.step) * size for p in positions]
+            return [[(line, start + byte) for start in starts] for byte in range(count)]
+        if op is ops.ROW:
+            return self._moved_down(self.planes(node.args[0], count), node.attr)
+        source = node.args[0]
+        if source.type.bits > 1 and not self.pack_for(node):
+            skipped, own = byte_shift(node), source.type.bytes
+            if op is ops.ZEXT and count > own:
+                return self.planes(source, own) + [[ZERO_BYTE] * self.positions] * (count - own)
+            passes = op in (ops.TRUNC, ops.ZEXT, ops.SEXT, ops.BITCAST) or skipped
+            if passes and skipped + count <= own:
+                return self.planes(source, skipped + count)[skipped:]
+        return self.planes_of(self.vector(node), size)[:count]
+
+    def _moved_down(self, planes: list[Plane], rows: int) -> list[Plane]:
+        moved: dict[Node | Line | None, Node | Line | None] = {None: None}
+        for holder in dict(byte for plane in planes for byte in plane):
+            if isinstance(holder, Line):
+                moved[holder] = Line(holder.stream, holder.row + rows * holder.stream.row_step)
+            elif holder:
+                moved[holder] = self.machine.row(holder, rows)
+        return [[(moved[holder], byte) for holder, byte in plane] for plane in planes]
+
+    def planes_of(self, vector: Vector, size: int) -> list[Plane]:
+        places = sorted(
+            (position, lane * size, number)
+            for number, positions in enumerate(vector.lanes)
+            for lane, position in enumerate(positions)
+        )
+        registers = vector.registers
+        return [[(registers[n], start + byte) for _, start, n in places] for byte in range(size)]
+
+    def _moved_mask(self, mask: Vector, lanes: Lanes) -> list[Node]:
+        """Booleans move as lanes of all ones or all zeros, of which any byte will do."""
+        machine = self.machine
+        old, new = (machine.size // len(each[0]) for each in (mask.lanes, lanes))
+        type = machine.vector(Type(8 * old))
+        spread = [machine.node(ops.SEXT, type, [register]) for register in mask.registers]
+        planes = self.planes_of(Vector(spread, mask.lanes), old)
+        moved = self.gathered([planes[byte % old] for byte in range(new)], lanes, Type(8 * new))
+        zero = machine.const(Type(8 * new), 0)
+        return [machine.apply(ops.SLT, register, zero) for register in moved]

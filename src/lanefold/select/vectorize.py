@@ -1,0 +1,228 @@
+"""Turns a step's scalar graph into registers, in each lane layout, and keeps the cheapest."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lanefold.analysis.facts import Facts
+from lanefold.analysis.linear import Atom, LinearForms
+from lanefold.ir import ops
+from lanefold.ir.fixed_point import saturate
+from lanefold.ir.graph import Node, count_uses, walk
+from lanefold.ir.instruction import Instruction
+from lanefold.ir.types import Type
+from lanefold.rewrite.sums import resized
+from lanefold.select.costs import is_in_registers, lane_bits
+from lanefold.select.gather import ANY_BYTE, BYTE, Byte, Line
+from lanefold.select.lookups import select_lookup
+from lanefold.select.machine import Machine
+from lanefold.select.promises import pack_order
+from lanefold.select.reductions import Reducer
+from lanefold.select.step import ACROSS, Cell, Output, Partial, Stream, Variance, VectorStep, Window, Write
+from lanefold.select.sums import SumSelector, is_sum
+from lanefold.select.target import Target
+from lanefold.select.values import Strategy, Values, Vector, byte_shift, is_view
+
+
+class Selection:
+    """The cheapest `step` for some outputs."""
+
+    def __init__(self, outputs: Sequence[Output], target: Target, facts: Facts) -> None:
+        self.outputs, self.facts = outputs, facts
+        roots = [output.value for output in outputs]
+        self.machine = Machine(roots[0].graph, target, Variance())
+        varying = [node for node in walk(roots) if self.machine.variance[node] & ACROSS]
+        sizes = {node.type.bytes for node in [*varying, *roots] if node.type.bits > 1}
+        sizes |= {1 for n in varying if n.op is ops.LOOKUP and is_in_registers(n, target)}
+        self.narrowest = min(sizes)
+        self.positions = target.register // self.narrowest
+
+        # A permute of two registers narrows and orders at once, which no pack can better.
+        has_packs = target.packs and not (target.lookup and target.lookup.sources == 2)
+        truncates = has_packs and any(node.op is ops.TRUNC for node in varying)
+        layouts = target.layouts if len(sizes) > 1 else target.layouts[:1]
+        strategies = [Strategy(each, packs) for packs in {False, bool(truncates)} for each in layouts]
+        steps = {each: _Vectorizer(self, each, None).step() for each in strategies}
+        self.strategy = min(steps, key=lambda strategy: self.cycles(steps[strategy]))
+        self.step = steps[self.strategy]
+
+    def cycles(self, step: VectorStep) -> float:
+        slots = self.machine.usage(step.roots)
+        slots["store"] += len(step.writes)
+        return self.machine.cycles(slots)
+
+    def masked(self, mask: Stream) -> VectorStep:
+        """The step for a row's end, which leaves out the positions where `mask` holds zero."""
+        graph, type = self.machine.graph, Type(8 * mask.size)
+        loaded = graph.node(ops.LOAD, type, (), Cell(mask, 0, 0))
+        keep = graph.apply(ops.SLT, loaded, graph.const(type, 0))
+        return _Vectorizer(self, self.strategy, keep).step()
+
+
+class _Vectorizer:
+    def __init__(self, selection: Selection, strategy: Strategy, keep: Node | None) -> None:
+        self.machine, facts = selection.machine, selection.facts
+        self.outputs = [self._updated(output, keep) for output in selection.outputs]
+        self.roots = [output.value for output in self.outputs]
+        self.values = Values(self.machine, facts, selection.positions, strategy, self._compute)
+
+        # Regrouping chose which sums to share, and which to compute in narrower lanes.
+        uses = count_uses(self.roots)
+        resized_sums = {node.args[0] for node in uses if node.op in ops.CASTS}
+        forms = LinearForms(facts.range, lambda node: uses[node] > 1 or node in resized_sums)
+        self.sums = SumSelector(self.values, forms, uses)
+        self.reducer = Reducer(self.values, self.sums, keep)
+
+    @staticmethod
+    def _updated(output: Output, keep: Node | None) -> Output:
+        """Combining into a row of elements is a load, an operation and a store."""
+        cell, value, combine = output
+        if combine is None or not cell.stream.step:
+            return output
+        graph = value.graph
+        old = graph.node(ops.LOAD, value.type, (), cell)
+        new = graph.apply(combine, old, value)
+        return Output(cell, graph.apply(ops.SELECT, keep, new, old) if keep else new)
+
+    def step(self) -> VectorStep:
+        values = self.values
+        # Operands first, so that nothing recurses further than a chain of views.
+        for node in walk(self.roots, children=self._operands):
+            if values.varies(node) and not (is_view(node) or node.op is ops.SEXT or byte_shift(node)):
+                values.gatherer.keep(values.vector(node).registers)
+        lines: dict[Line, list[Output]] = defaultdict(list)
+        partials = []
+        for output in self.outputs:
+            cell, value, combine = output
+            if combine:
+                partials.append(Partial(cell, self.reducer.reduce(value, combine), combine))
+            else:
+                lines[Line(cell.stream, cell.row)].append(output)
+        writes = [write for line, outputs in lines.items() for write in self._writes(line, outputs)]
+        return VectorStep(values.positions, writes, partials)
+
+    def _operands(self, node: Node) -> Sequence[Node]:
+        if not self.values.varies(node):
+            return ()
+        return self.sums.operands(node) if is_sum(node) else node.args
+
+    def _compute(self, node: Node) -> Vector:
+        values = self.values
+        if is_sum(node):
+            return self.sums.select(node)
+        if node.op is ops.LOOKUP:
+            return select_lookup(node, values)
+        pack = self.machine.target.pack(node.attr) if node.op is saturate else values.pack_for(node)
+        if pack:
+            return self._packed(pack, values.vector(node.args[0]))
+        if node.op is ops.SEXT and node.args[0].type.bits > 1:
+            return self._sign_extended(node)
+        if len({each.type.bits for each in (node, *node.args)} - {1}) > 1:
+            return self._converted(node)
+        return self._lanewise(node)
+
+    def _lanewise(self, node: Node) -> Vector:
+        values, args = self.values, list(node.args)
+        if all(each.type.bits == 1 for each in (node, *args)):
+            lanes = values.vector(next(filter(values.varies, args))).lanes
+        else:
+            bits = lane_bits(node)
+            if node.op is ops.SELECT:
+                args[0] = _compared_at(args[0], bits)
+            lanes = values.lanes_for(bits // 8, args)
+        type = node.type.with_lanes(len(lanes[0]))
+        operands = zip(*(values.registers(arg, lanes) for arg in args), strict=True)
+        return Vector([self.machine.node(node.op, type, each, node.attr) for each in operands], lanes)
+
+    def _packed(self, pack: Instruction, wide: Vector) -> Vector:
+        registers, lanes = [], []
+        order = pack_order(pack, 8 * self.machine.size)
+        for first in range(0, len(wide.lanes), 2):
+            registers.append(self.machine.execute(pack, *wide.registers[first : first + 2]))
+            positions = wide.lanes[first] + wide.lanes[first + 1]
+            lanes.append(tuple([positions[lane] for lane in order]))
+        return Vector(registers, tuple(lanes))
+
+    def _sign_extended(self, node: Node) -> Vector:
+        """Either by an arithmetic shift down from the top of each lane, or by a conversion."""
+        values, machine, source = self.values, self.machine, node.args[0]
+        while source.op is ops.SEXT and source.args[0].type.bits > 1:
+            source = source.args[0]
+        converted = self._converted(node.graph.node(ops.SEXT, node.type, (source,)))
+        gap = node.type.bytes - source.type.bytes
+        planes = [[ANY_BYTE] * values.positions] * gap + values.planes(source, source.type.bytes)
+        raised = values.gathered(planes, converted.lanes, node.type)
+        shifted = [machine.apply(ops.ASHR, each, machine.const(node.type, 8 * gap)) for each in raised]
+        return Vector(values.gatherer.cheapest([converted.registers, shifted]), converted.lanes)
+
+    def _converted(self, node: Node) -> Vector:
+        """A cast between widths, whose narrow side is the low part of a register."""
+        values, machine, (source,) = self.values, self.machine, node.args
+        lanes = values.lanes_for(lane_bits(node) // 8, [source])
+        count = len(lanes[0])
+        if source.type.bits > node.type.bits:
+            type = node.type.with_lanes(count)
+            parts = [machine.node(node.op, type, [r], node.attr) for r in values.registers(source, lanes)]
+            per = source.type.bits // node.type.bits
+            starts = range(0, len(parts), per)
+            registers = [machine.concatenate(parts[first : first + per]) for first in starts]
+            return Vector(registers, tuple(sum(lanes[first : first + per], ()) for first in starts))
+        planes, registers = values.planes(source, source.type.bytes), []
+        for positions in lanes:
+            wanted = [plane[p] for p in positions for plane in planes]
+            whole = values.gatherer.gather(wanted + [ANY_BYTE] * (machine.size - len(wanted)), source.type)
+            low = machine.part(whole, 0, count)
+            registers.append(machine.node(node.op, node.type.with_lanes(count), [low], node.attr))
+        return Vector(registers, lanes)
+
+    def _writes(self, line: Line, outputs: Sequence[Output]) -> list[Write]:
+        """The outputs of one row fill it without gaps."""
+        values, (stream, row) = self.values, line
+        found: dict[int, Byte] = {}
+        for cell, value, _ in outputs:
+            for byte, plane in enumerate(values.planes(value, stream.size)):
+                first, step = cell.column * stream.size + byte, stream.step * stream.size
+                found.update(zip(range(first, first + step * len(plane), step), plane, strict=True))
+        start = min(found)
+        wanted = [found[start + i] for i in range(len(found))]
+        options = [[*self._whole_writes(wanted)], *self._block_writes(wanted)]
+        machine, paid = self.machine, values.gatherer.paid
+
+        def cycles(option: list[tuple[int, Node]]) -> float:
+            slots = machine.usage([register for _, register in option], paid)
+            slots["store"] += len(option)
+            return machine.cycles(slots)
+
+        best = min(options, key=cycles)
+        return [Write(Window(stream, row, start + at), register) for at, register in best]
+
+    def _whole_writes(self, wanted: list[Byte]) -> Iterator[tuple[int, Node]]:
+        size = self.machine.size
+        for at in range(0, len(wanted), size):
+            yield at, self.values.gatherer.gather(wanted[at : at + size], BYTE)
+
+    def _block_writes(self, wanted: list[Byte]) -> Iterator[list[tuple[int, Node]]]:
+        """Where bytes leave their block only at a cost, each block can be stored by itself."""
+        machine = self.machine
+        size, block = machine.size, machine.target.block
+        count, blocks = len(wanted) // size, size // block
+        if count == 1 or blocks == 1 or machine.target.lookup is None or not machine.target.lookup.block:
+            return
+        writes = []
+        for register in range(count):
+            starts = [(number * count + register) * block for number in range(blocks)]
+            bytes = [byte for start in starts for byte in wanted[start : start + block]]
+            whole = self.values.gatherer.gather(bytes, BYTE)
+            writes += [(start, machine.part(whole, i * block, block)) for i, start in enumerate(starts)]
+        yield sorted(writes, key=lambda write: write[0])
+
+
+def _compared_at(condition: Node, bits: int) -> Node:
+    """A comparison of narrower integers, redone in the lanes that use it, which spares moving it."""
+    if condition.op not in ops.INTEGER_COMPARISONS or not 1 < condition.args[0].type.bits < bits:
+        return condition
+    signed = condition.op in (ops.SLT, ops.SLE)
+    wide = [resized(Atom(arg, signed), bits) for arg in condition.args]
+    op = {ops.ULT: ops.SLT, ops.ULE: ops.SLE}.get(condition.op, condition.op)
+    return condition.graph.apply(op, *wide)
