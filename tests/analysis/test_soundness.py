@@ -1,5 +1,8 @@
 """What each analysis says of a random graph is true on every case that the evaluator tries."""
 
+import itertools
+import random
+
 import numpy as np
 import pytest
 
@@ -8,9 +11,9 @@ from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import LinearForms
 from lanefold.ir import ops
 from lanefold.ir.evaluate import Lanes, evaluate, patterns
-from lanefold.ir.graph import transform
+from lanefold.ir.graph import Graph, transform
 from lanefold.ir.printer import format_graph
-from lanefold.ir.types import to_signed
+from lanefold.ir.types import Type, to_signed
 from lanefold.proof.cases import random_values
 from tests.analysis.random_graphs import ARITHMETIC, EVERY, RandomGraph
 
@@ -122,3 +125,38 @@ def test_a_linear_form_is_congruent_to_its_node(graphs, limit):
             assert ((low <= total) & (total <= high))[defined].all(), explain(node, (low, high))
             telling += len(form.terms) > 1
     assert telling > len(graphs) / 4
+
+
+def test_the_range_of_a_blend_holds_for_every_input():
+    """Sums of products that share a factor are bounded at corners, not term by term."""
+    rng, tightened = random.Random(0), 0
+    cases = np.array(list(itertools.product(range(8), repeat=3)))
+    for _ in range(400):
+        graph = Graph()
+        inputs = {graph.variable(Type(3), name): cases[:, name] for name in range(3)}
+        root = blend(rng, list(inputs))
+        facts, (found,) = Facts(), evaluate([root], inputs)
+        bounds = facts.range(root)
+        offsets = (found.bits.astype(object) - bounds.low) % 2**bounds.bits
+        assert (offsets <= bounds.span).all(), explain(root, bounds)
+        tightened += bounds.span < min(sum(facts.range(a).span for a in root.args), root.type.mask)
+    assert tightened > 40
+
+
+def blend(rng, variables):
+    graph, bits = variables[0].graph, rng.choice([8, 12, 16])
+    signed = {variable: rng.random() < 0.3 for variable in variables}
+
+    def resized(node, width):
+        return graph.resize(node, width, signed.get(node, rng.random() < 0.5))
+
+    def factor(width):
+        own = rng.choice([4, width, width])
+        args = [resized(rng.choice(variables), own), graph.const(Type(own), rng.randint(-8, 8))]
+        return resized(graph.apply(rng.choice([ops.ADD, ops.SUB]), *rng.sample(args, 2)), width)
+
+    def product():
+        width = rng.choice([6, bits, bits])
+        return resized(graph.apply(ops.MUL, factor(width), factor(width)), bits)
+
+    return graph.apply(rng.choice([ops.ADD, ops.SUB]), product(), product())

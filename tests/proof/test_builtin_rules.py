@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from lanefold.targets.catalog import builtin_rules
-
 from lanefold.proof import Verdict, prove
+from lanefold.targets.catalog import builtin_rules
 
 LINES = Path(__file__).with_name("tested_rules.txt").read_text().splitlines()
 TESTED = {line for line in LINES if line and not line.startswith("#")}

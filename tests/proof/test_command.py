@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
-from lanefold.cli.main import app
 from typer.testing import CliRunner
+
+from lanefold.cli.main import app
 
 HEADER = """\
 from lanefold.ir.ops import Flag
@@ -19,6 +20,10 @@ from lanefold.ir.types import FLOATS, u8, u64
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import a, b
 rule = RuleSet()
+"""
+HARD = """\
+for n in range({}):
+    rule((a | b) * (a & b) + (a & ~b) * (~a & b) + n, a * b + n, types=[u64])
 """
 COMMAND = [sys.executable, "-c", "from lanefold.cli.main import app; app()", "prove"]
 
@@ -114,8 +119,7 @@ def test_a_terminal_gets_a_progress_bar(rules):
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs /proc and two cores"
 )
 def test_an_interrupt_leaves_no_workers(rules):
-    hard = "for n in range(32): rule((a | b) * (a & b) + (a & ~b) * (~a & b) + n, a * b + n, types=[u64])"
-    with subprocess.Popen([*COMMAND, rules(hard)], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([*COMMAND, rules(HARD.format(32))], stderr=subprocess.PIPE) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         while len(workers := children.read_text().split()) < 2:
             assert process.poll() is None
@@ -125,3 +129,13 @@ def test_an_interrupt_leaves_no_workers(rules):
         assert process.wait(5) == 130
         assert process.stderr.read() == b""
     assert not any(Path(f"/proc/{worker}").exists() for worker in workers)
+
+
+def test_an_interrupt_stops_the_solver(rules):
+    path = rules(HARD.format(1) + "print('loaded')")
+    with subprocess.Popen([*COMMAND, path], stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline() == b"loaded\n"
+        time.sleep(0.8)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(5) == 130
+        assert process.stderr.read() == b""

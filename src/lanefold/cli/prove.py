@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lanefold.errors import Error
+from lanefold.cli.exits import REFUTED, UNDECIDED, reporting_errors
 
 if TYPE_CHECKING:
     from lanefold.proof import Result
-
-REFUTED, BAD_INPUT, UNDECIDED = 1, 2, 3
 
 
 def _as_json(result: "Result") -> dict[str, object]:
@@ -58,11 +56,8 @@ def prove(
     ] = False,
 ) -> None:
     """Prove rewrite rules, or find inputs on which they are wrong."""
-    try:
+    with reporting_errors():
         results = _prove_with_progress(rules)
-    except Error as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(BAD_INPUT) from None
     counts = Counter(result.verdict.value for result in results)
     if as_json:
         typer.echo(json.dumps([_as_json(result) for result in results], indent=2))

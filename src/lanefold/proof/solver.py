@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from itertools import repeat
 
 from bitwuzla import Bitwuzla, Kind, Option, Options, Result
 
@@ -21,6 +23,20 @@ def clock() -> float:
     return time.thread_time()
 
 
+def _watch(deadline: float, interrupts: list[KeyboardInterrupt]) -> Iterator[bool]:
+    """Tells the solver, whenever it asks, whether to stop.
+
+    Bitwuzla drops what a callback raises. Only a generator can catch every Ctrl-C itself, because
+    it resumes inside its `try`.
+    """
+    try:
+        while True:
+            yield clock() > deadline
+    except KeyboardInterrupt as interrupt:
+        interrupts.append(interrupt)
+        yield from repeat(True)
+
+
 class Query:
     """The inputs that a claim allows. Each question may raise `OutOfTimeError`."""
 
@@ -32,7 +48,10 @@ class Query:
         options = Options()
         options.set(Option.PRODUCE_MODELS, True)
         self._solver = Bitwuzla(smt.manager, options)
-        self._solver.configure_terminator(lambda: clock() > deadline)
+        self._interrupts: list[KeyboardInterrupt] = []
+        watch = _watch(deadline, self._interrupts)
+        next(watch)
+        self._solver.configure_terminator(watch.__next__)
         self._solver.assert_formula(
             smt.all(*smt.laws()),
             *(smt(Kind.NOT, self._is(node, 0)) for node in claim.assumed),
@@ -68,6 +87,8 @@ class Query:
 
     def _satisfiable(self) -> bool:
         result = self._solver.check_sat()
+        if self._interrupts:
+            raise self._interrupts[0]
         if result == Result.UNKNOWN:
             raise OutOfTimeError
         return bool(result == Result.SAT)
