@@ -147,23 +147,42 @@ class Function:
         self.values = outer
 
     @contextmanager
-    def when(self, condition: str) -> Iterator[None]:
-        after = self.fresh("after")
+    def when(
+        self, condition: str, types: Sequence[str] = (), carried: list[str] | None = None
+    ) -> Iterator[None]:
+        """Runs the body if `condition`. It may replace the operands in `carried`, of `types`."""
+        after, before, old = self.fresh("after"), self.block, [*(carried or ())]
         self.branch(condition, after)
         with self.scope():
             yield
+        end = self.block
         self.join(after)
+        if carried:
+            triples = zip(types, old, carried, strict=True)
+            carried[:] = [self.phi(type, (a, before), (b, end)).name for type, a, b in triples]
 
     @contextmanager
-    def loop(self, stop: str, step: str | int = 1) -> Iterator[str]:
-        """Runs the body for an i64 counter from 0 to below `stop`, which must be positive."""
-        before, head = self.block, self.fresh("loop")
+    def loop(
+        self,
+        stop: str,
+        step: str | int = 1,
+        types: Sequence[str] = (),
+        carried: list[str] | None = None,
+    ) -> Iterator[str]:
+        """Runs the body for an i64 counter from 0 to below `stop`, which must be positive.
+
+        The body may replace the operands in `carried`, of `types`, for the next iteration.
+        """
+        before, head, carried = self.block, self.fresh("loop"), carried or []
         self.join(head)
         counter = self.phi("i64", ("0", before))
+        phis = [self.phi(type, (a, before)) for type, a in zip(types, carried, strict=True)]
+        carried[:] = [phi.name for phi in phis]
         with self.scope():
             yield counter.name
         following = self.emit(f"add i64 {counter.name}, {step}")
-        counter.add(following, self.block)
+        for phi, operand in zip([counter, *phis], [following, *carried], strict=True):
+            phi.add(operand, self.block)
         self.branch(self.emit(f"icmp sge i64 {following}, {stop}"), head)
 
     def __str__(self) -> str:

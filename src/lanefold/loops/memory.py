@@ -1,0 +1,118 @@
+"""Emits what touches memory outside the vector step: addresses, tile copies and table reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from lanefold.ir.graph import Node
+from lanefold.ir.ops import Table
+from lanefold.ir.types import Type
+from lanefold.llvm.spelling import spell_type
+from lanefold.llvm.writer import Function
+from lanefold.loops.indexing import Indexing
+from lanefold.loops.program import Access, Buffer, Line
+
+_LOOKUPS_PER_ITERATION = 8
+
+
+class Tile(NamedTuple):
+    """A pointer, and the bytes from one row, pixel and channel to the next; all are operands."""
+
+    pointer: str
+    row: str
+    pixel: str
+    channel: str
+
+
+def load(function: Function, type: Type, pointer: str) -> str:
+    return function.emit(f"load {spell_type(type)}, ptr {pointer}, align 1")
+
+
+def store(function: Function, type: Type, value: str, pointer: str) -> None:
+    function.do(f"store {spell_type(type)} {value}, ptr {pointer}, align 1")
+
+
+def advance(function: Function, pointer: str, count: str | int, stride: str | int) -> str:
+    if count in (0, 1) or stride in (0, 1):
+        return function.offset(pointer, 0 if 0 in (count, stride) else stride if count == 1 else count)
+    return function.offset(pointer, function.emit(f"mul i64 {count}, {stride}"))
+
+
+class Memory:
+    """The buffers of one kernel, as one function sees them."""
+
+    def __init__(self, function: Function, index: Indexing, pointers: Mapping[Buffer, str]) -> None:
+        self.function, self.index, self.pointers = function, index, pointers
+        self._copiers: dict[int, Function] = {}
+
+    def address(self, access: Access) -> str:
+        buffer, function = access.buffer, self.function
+        while buffer.base:
+            buffer = buffer.base
+        is_known = buffer.contents is not None
+        start = function.module.constant(buffer.contents or b"") if is_known else self.pointers[buffer]
+        return function.offset(start, function.value(self.index.offset(access)))
+
+    def copy(self, to: Tile, source: Tile, size: int, rows: str, pixels: str, channels: int) -> None:
+        """Copies elements of `size` bytes."""
+        if size not in self._copiers:
+            self._copiers[size] = self._copier(Type(8 * size))
+        self.function.call(self._copiers[size], [*to, *source, rows, pixels, str(channels)])
+
+    def _copier(self, element: Type) -> Function:
+        tile = ["ptr", "i64", "i64", "i64"]
+        function = self.function.module.function("copy", "void", [*tile, *tile, *tile[1:]])
+        to, source = Tile(*function.parameters[:4]), Tile(*function.parameters[4:8])
+        rows, pixels, channels = function.parameters[8:]
+        with function.loop(rows) as row, function.loop(channels) as channel:
+            starts = [
+                advance(function, advance(function, each.pointer, row, each.row), channel, each.channel)
+                for each in (to, source)
+            ]
+            with function.loop(pixels) as pixel:
+                value = load(function, element, advance(function, starts[1], pixel, source.pixel))
+                store(function, element, value, advance(function, starts[0], pixel, to.pixel))
+        function.do("ret void")
+        return function
+
+    def table(self, table: Table, size: int) -> tuple[str, str | int]:
+        """A pointer to its first entry, and the stride."""
+        if table.entries is not None:
+            return self.function.module.constant(table.entries), size
+        assert isinstance(table.source, Line)
+        start, axis = table.source
+        return self.address(start), self.function.value(start.buffer.strides[axis])
+
+    def table_plane(self, table: Table, plane: int, room: int) -> str:
+        """A pointer to one byte of each entry of a run-time table, with `room` bytes readable."""
+        function = self.function
+        pointer, stride = self.table(table, 1)
+        bytes = function.stack(room)
+        source = Tile(function.offset(pointer, plane), "0", str(stride), "0")
+        self.copy(Tile(bytes, "0", "1", "0"), source, 1, "1", str(table.length), 1)
+        return bytes
+
+    def look_up(self, node: Node, indices: str) -> str:
+        """Reads a table lane by lane, which is as fast as a gather instruction and more general."""
+        function, element, index_type = self.function, node.type.element, node.args[0].type
+        table, stride = self.table(node.attr, element.bytes)
+
+        def entry(index: str) -> str:
+            if index_type.bits < 64:
+                index = function.emit(f"zext i{index_type.bits} {index} to i64")
+            return load(function, element, advance(function, table, index, stride))
+
+        lanes = node.type.lanes
+        if lanes == 1:
+            return entry(indices)
+        wanted, found = (function.stack(lanes * type.bytes) for type in (index_type, element))
+        store(function, index_type, indices, wanted)
+        batch = min(lanes, _LOOKUPS_PER_ITERATION)
+        with function.loop(str(lanes), batch) as first:
+            source = advance(function, wanted, first, index_type.bytes)
+            to = advance(function, found, first, element.bytes)
+            for lane in range(batch):
+                index = load(function, index_type.element, function.offset(source, lane * index_type.bytes))
+                store(function, element, entry(index), function.offset(to, lane * element.bytes))
+        return load(function, node.type, found)

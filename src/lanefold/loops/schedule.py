@@ -1,0 +1,102 @@
+"""Decides how a nest runs: its selected step, and how many rows each step computes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from lanefold.analysis.facts import Facts
+from lanefold.ir import ops
+from lanefold.ir.graph import Graph, Node, walk
+from lanefold.loops.geometry import Geometry
+from lanefold.loops.program import Nest
+from lanefold.rewrite.driver import Firing
+from lanefold.select.passes import optimize
+from lanefold.select.step import DOWN, Cell, Stream, Variance, VectorStep, Window
+from lanefold.select.target import Target
+from lanefold.select.vectorize import Selection
+
+_MOST_ROWS = 8
+_MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
+
+
+class Unroller:
+    """Makes a step's nodes for any row. Rows share a node where they read the same memory."""
+
+    def __init__(self) -> None:
+        self.variance = Variance()
+        self._made: dict[int, dict[Node, Node]] = defaultdict(dict)
+
+    def at(self, root: Node, row: int) -> Node:
+        stack = [(root, row)]
+        while stack:
+            node, at = stack[-1]
+            made, below = self._made[at], at + node.attr if node.op is ops.ROW else at
+            args = self._made[below]
+            if node in made:
+                stack.pop()
+            elif not self.variance[node] & DOWN:
+                made[node] = node
+            elif missing := [(arg, below) for arg in node.args if arg not in args]:
+                stack += missing
+            elif node.op is ops.ROW:
+                made[node] = args[node.args[0]]
+            elif node.op is ops.LOAD:
+                made[node] = node.graph.node(ops.LOAD, node.type, (), moved_down(node.attr, at))
+            else:
+                made[node] = node.with_args([args[arg] for arg in node.args])
+        return self._made[row][root]
+
+
+def moved_down(place: Cell | Window, rows: int) -> Cell | Window:
+    return place._replace(row=place.row + rows * place.stream.row_step)
+
+
+class Schedule:
+    """`step` is None for a nest with no loop to run across, whose `outputs` are scalar.
+
+    A row's last step overlaps the one before. Where stores combine that would count positions
+    twice, so `last_step` leaves out those at which `mask` is zero.
+    """
+
+    def __init__(self, nest: Nest, graph: Graph, target: Target, log: list[Firing]) -> None:
+        self.geometry = geometry = Geometry(nest, graph)
+        self.target, self.unroller, facts = target, Unroller(), Facts()
+        values = optimize([output.value for output in geometry.outputs], target, facts, log)
+        pairs = zip(geometry.outputs, values, strict=True)
+        self.outputs = [output._replace(value=value) for output, value in pairs]
+        self.step: VectorStep | None = None
+        self.last_step: VectorStep | None = None
+        self.mask: Stream | None = None
+        self.rows = 1
+        self._facts = facts
+
+    def select(self) -> None:
+        if self.geometry.across is None:
+            return
+        selection = Selection(self.outputs, self.target, self._facts)
+        self.step = selection.step
+        if self.outputs[0].combine:
+            self.mask = Stream("mask", selection.narrowest, step=1, row_step=0)
+            self.last_step = selection.masked(self.mask)
+        elif self.geometry.down is not None:
+            self.rows = self._rows_per_step(self.step.roots)
+
+    def _rows_per_step(self, roots: Sequence[Node]) -> int:
+        """Several, if a second row costs less than the first."""
+
+        def size(rows: int) -> int:
+            unrolled = [self.unroller.at(root, row) for row in range(rows) for root in roots]
+            return sum(n.op is not ops.BITCAST for n in walk(unrolled) if self.unroller.variance[n] & DOWN)
+
+        first = size(1)
+        further = size(2) - first
+        if further == first:
+            return 1
+        return max(2, min(_MOST_ROWS, 1 + (_MOST_INSTRUCTIONS - first) // max(further, 1)))
+
+    @property
+    def roots(self) -> list[Node]:
+        if self.step is None:
+            return [output.value for output in self.outputs]
+        return self.step.roots + (self.last_step.roots if self.last_step else [])

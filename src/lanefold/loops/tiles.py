@@ -1,0 +1,179 @@
+"""Emits a nest for any strides and any width.
+
+There is one vector loop, and it wants contiguous rows of at least a step. Usually it takes the
+whole nest as one tile. Otherwise the nest is cut into small tiles, and each stream that does not
+suit it goes through a copy on the stack.
+"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.loops.geometry import Placement
+from lanefold.loops.memory import Memory, Tile, advance
+from lanefold.loops.rows import RowEmitter, Rows
+from lanefold.loops.schedule import Schedule
+from lanefold.select.step import Stream
+
+_TILE_ROWS, _TILE_WIDTH = 16, 256
+_STACK_BYTES = 1 << 15  # Tiles shrink until their copies fit, and so stay in the nearest cache.
+
+
+class Room(NamedTuple):
+    """The bytes of a stream's copy: in a row, before position 0 in a row, and in all."""
+
+    row: int
+    lead: int
+    total: int
+
+    @staticmethod
+    def of(stream: Stream, placement: Placement, height: int, width: int) -> Room:
+        low, high = stream.hull(width)
+        row = high - low + placement.channels * stream.size
+        row += -row % 64
+        return Room(row, -low, row * ((height - 1) * stream.row_step + placement.rows))
+
+
+class NestEmitter:
+    def __init__(self, schedule: Schedule, memory: Memory) -> None:
+        self.schedule, self.memory = schedule, memory
+        self.function, self.index, self.geometry = memory.function, memory.index, schedule.geometry
+        self.rows = RowEmitter(schedule, memory)
+        self.stepping = {s: p for s, p in self.geometry.placements.items() if s.step}
+
+    def emit(self) -> None:
+        function, index, geometry = self.function, self.index, self.geometry
+        has_work = index.all(index.apply(ops.SLT, 0, extent) for extent in geometry.extents)
+        with function.when(function.value(has_work)), ExitStack() as loops:
+            for loop in geometry.outer:
+                counter = loops.enter_context(function.loop(function.value(geometry.extents[loop])))
+                function.values[index.counter(loop)] = counter
+            self.rows.hoist()
+            if self.schedule.step:
+                self._tiles(self.schedule.step.positions)
+            else:
+                self.rows.scalars(self._in_place())
+
+    def _in_place(self) -> dict[Stream, Rows]:
+        return {
+            stream: Rows(self.memory.address(placement.origin), self.function.value(placement.row_stride))
+            for stream, placement in self.geometry.placements.items()
+        }
+
+    def _is_contiguous(self, stream: Stream) -> Node:
+        placement, index = self.stepping[stream], self.index
+        pixel = index.apply(ops.EQ, placement.pixel_stride, placement.channels * stream.size)
+        channel = index.apply(ops.EQ, placement.channel_stride, stream.size)
+        return index.all([pixel, channel] if placement.channels > 1 else [pixel])
+
+    def _extents(self, contiguous: Node) -> tuple[Node, Node]:
+        """The height, and the width in iterations. Rows that follow on without a gap are one."""
+        index, geometry = self.index, self.geometry
+        assert geometry.across is not None
+        width = geometry.extents[geometry.across]
+        if geometry.down is None:
+            return index.node(1), width
+        height = geometry.extents[geometry.down]
+        if any(p.rows > 1 or bool(s.step) != bool(s.row_step) for s, p in geometry.placements.items()):
+            return height, width
+        follow_on = (
+            index.apply(
+                ops.EQ,
+                index.product(placement.row_stride, stream.row_step),
+                index.product(width, geometry.unit * stream.step * stream.size),
+            )
+            for stream, placement in self.stepping.items()
+        )
+        is_one = index.all([contiguous, *follow_on])
+        joined = index.product(height, width)
+        return index.apply(ops.SELECT, is_one, 1, height), index.apply(ops.SELECT, is_one, joined, width)
+
+    def _tile_size(self, positions: int) -> tuple[int, int]:
+        height, width = 1 if self.geometry.down is None else _TILE_ROWS, _TILE_WIDTH
+        while sum(self._room(stream, height, width).total for stream in self.stepping) > _STACK_BYTES:
+            if width > positions:
+                width //= 2
+            elif height > 1:
+                height //= 2
+            else:
+                break
+        return height, width
+
+    def _room(self, stream: Stream, height: int, width: int) -> Room:
+        return Room.of(stream, self.stepping[stream], height, width * self.geometry.unit)
+
+    def _tiles(self, positions: int) -> None:
+        function, index, geometry = self.function, self.index, self.geometry
+        contiguous = index.all(map(self._is_contiguous, self.stepping))
+        height, width = self._extents(contiguous)
+
+        def is_wide(width: Node) -> Node:
+            return index.apply(ops.SLE, positions, index.product(width, geometry.unit))
+
+        is_whole = index.all([contiguous, is_wide(width)])
+        tile_size = self._tile_size(positions)
+        sizes = []
+        with ExitStack() as loops:
+            for loop, extent, small in zip((geometry.down, geometry.across), (height, width), tile_size, strict=True):
+                if loop is None:
+                    sizes.append(extent)
+                    continue
+                stride = index.apply(ops.SELECT, is_whole, extent, small)
+                counter = loops.enter_context(function.loop(function.value(extent), function.value(stride)))
+                function.values[index.counter(loop)] = counter
+                sizes.append(index.apply(ops.SMIN, stride, index.apply(ops.SUB, extent, index.counter(loop))))
+            height, width = sizes[0], index.product(sizes[1], geometry.unit)
+
+            streams, copies = self._in_place(), {}
+            for stream in self.stepping:
+                suits = index.all([self._is_contiguous(stream), is_wide(sizes[1])])
+                copy = _Copy(self, stream, streams[stream], self._room(stream, *tile_size), suits, height, width)
+                streams[stream], copies[stream] = copy.rows, copy
+                if not self.stepping[stream].is_stored or self.schedule.last_step:
+                    copy.run(inwards=True)
+            self.rows.emit(streams, function.value(height), function.value(width))
+            for stream, copy in copies.items():
+                if self.stepping[stream].is_stored:
+                    copy.run(inwards=False)
+
+
+class _Copy:
+    """A stream's copy on the stack. `rows` is that copy, unless the stream `suits` as it is."""
+
+    def __init__(
+        self, nest: NestEmitter, stream: Stream, own: Rows, room: Room, suits: Node, height: Node, width: Node
+    ) -> None:
+        function = nest.function
+        self.nest, self.stream, self.own, self.suits = nest, stream, own, suits
+        self.height, self.width = height, width
+        self.copy = Rows(function.offset(function.stack(room.total), room.lead), str(room.row))
+        self.rows = Rows(
+            *(
+                function.emit(f"select i1 {function.value(suits)}, {type} {a}, {type} {b}")
+                for type, a, b in zip(("ptr", "i64"), own, self.copy, strict=True)
+            )
+        )
+
+    def run(self, *, inwards: bool) -> None:
+        stream, index, function = self.stream, self.nest.index, self.nest.function
+        placement = self.nest.stepping[stream]
+        channels = placement.channels
+        with function.when(function.value(index.apply(ops.XOR, self.suits, index.all([])))):
+            rows = index.sum(index.product(index.sum(self.height, -1), stream.row_step), placement.rows)
+            travel = index.product(index.sum(self.width, -1), abs(stream.step))
+            pixels = index.sum(index.apply(ops.UDIV, index.sum(travel, stream.last), channels), 1)
+            # A stream that steps backwards has position 0 at its far end.
+            first = index.sum(stream.last // channels + 1, index.product(pixels, -1)) if stream.step < 0 else index.node(0)
+            strides = [function.value(each) for each in (placement.pixel_stride, placement.channel_stride)]
+            own, copy = (
+                Tile(advance(function, pointer, function.value(first), pixel), row, pixel, channel)
+                for (pointer, row), (pixel, channel) in (
+                    (self.own, strides),
+                    (self.copy, (str(channels * stream.size), str(stream.size))),
+                )
+            )
+            to, source = (copy, own) if inwards else (own, copy)
+            self.nest.memory.copy(to, source, stream.size, function.value(rows), function.value(pixels), channels)
