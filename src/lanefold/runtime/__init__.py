@@ -1,0 +1,1 @@
+"""Compiling traced functions, and calling them from Python and from C."""

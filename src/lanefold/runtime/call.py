@@ -1,0 +1,181 @@
+"""The Python side of a call: which argument is which, which are refused, and `out=`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from lanefold.errors import Error, UnsupportedError
+
+OUT = "out"
+jit_is_suspended = ContextVar("jit_is_suspended", default=False)
+
+
+@contextmanager
+def suspending_jit() -> Iterator[None]:
+    """Jitted helpers run as plain Python, to be traced or to serve as the specification."""
+    token = jit_is_suspended.set(True)
+    try:
+        yield
+    finally:
+        jit_is_suspended.reset(token)
+
+
+class OutError(Error, ValueError):
+    """An `out=` that cannot hold the result."""
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def place_of(function: Callable[..., Any]) -> str:
+    """How a message about the whole function starts."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return (f"{code.co_filename}:{code.co_firstlineno}: " if code else "") + name_of(function)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        raise Error(f"expected a Python function, not {function!r}") from None
+
+
+class Call:
+    """A function and one set of arguments.
+
+    `arguments` has every argument by name, in the signature's order, with the defaults. `slots`
+    numbers those that the caller gave: the positional ones, and then the `keywords`.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> None:
+        self.function, self.positional, self.keywords = function, len(args), tuple(kwargs)
+        given, signature = [*args, *kwargs.values()], signature_of(function)
+        try:
+            bound = signature.bind(
+                *range(len(args)), **{key: slot for slot, key in enumerate(kwargs, len(args))}
+            ).arguments
+        except TypeError as error:
+            raise TypeError(f"{name_of(function)}(): {error}") from None
+
+        self.slots: dict[str, int] = {}
+        self.arguments: dict[str, Any] = {}
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                slots = {f"{name}{i}": slot for i, slot in enumerate(bound.get(name, ()))}
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                slots = bound.get(name, {})
+            elif name in bound:
+                slots = {name: bound[name]}
+            else:
+                self.arguments[name] = self._admit(name, parameter.default)
+                continue
+            self.slots |= slots
+            self.arguments |= {key: self._admit(key, given[slot]) for key, slot in slots.items()}
+        if len(self.slots) != len(given):
+            raise UnsupportedError(f"{place_of(function)}: two arguments have the same name")
+
+    def _admit(self, name: str, value: Any) -> Any:
+        value = plain(value)
+        if reason := _refusal(name, value):
+            raise UnsupportedError(f"{place_of(self.function)}: argument {name!r} {reason}")
+        return value
+
+    def in_numpy(self, arguments: Mapping[str, Any]) -> Any:
+        """Calls the undecorated function in the same way, with these values."""
+        values = [arguments[name] for name in sorted(self.slots, key=self.slots.__getitem__)]
+        keywords = dict(zip(self.keywords, values[self.positional :], strict=True))
+        with suspending_jit():
+            return self.function(*values[: self.positional], **keywords)
+
+
+def plain(value: Any) -> Any:
+    """A memory map computes as any array does, unlike other subclasses."""
+    return np.asarray(value) if type(value) is np.memmap else value
+
+
+def _refusal(name: str, value: Any) -> str | None:
+    if type(value) is np.ndarray:
+        way_out = f"Pass {name}.astype({name}.dtype.newbyteorder('='))."
+        return None if value.dtype.isnative else f"is not in native byte order\n{way_out}"
+    if isinstance(value, np.generic) or not _is_array_like(type(value)):
+        return None
+    if isinstance(value, np.ma.MaskedArray):
+        return f"is a masked array, whose mask would be lost\nPass {name}.filled(...)."
+    kind = type(value).__name__
+    return f"is a {kind}, which may not compute as an ndarray does\nPass np.asarray({name})."
+
+
+def _is_array_like(kind: type) -> bool:
+    return hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+
+
+class _Identity:
+    """Equal for the same object only, which it keeps alive."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and self.value is other.value
+
+
+def fingerprint(value: Any) -> object:
+    """Equal for compiled-in arguments that no function tells apart: 1 is not 1.0, nor 0.0 -0.0."""
+    kind = type(value)
+    if kind in (str, bytes, int, bool) or isinstance(value, np.dtype):
+        return kind, value
+    if kind in (float, complex, range) or isinstance(value, np.number | np.bool_):
+        return kind, repr(value) if kind is range else np.asarray(value).tobytes()
+    if kind in (list, set, frozenset) or isinstance(value, tuple):
+        return kind, *map(fingerprint, value)
+    if kind is dict:
+        return kind, *map(fingerprint, value.items())
+    if kind is slice:
+        return kind, fingerprint((value.start, value.stop, value.step))
+    if kind is MethodType:
+        return kind, _Identity(value.__func__), _Identity(value.__self__)
+    return _Identity(value)
+
+
+def can_change(value: Any) -> bool:
+    """Whether this very object may have another fingerprint later."""
+    if isinstance(value, tuple):
+        return any(map(can_change, value))
+    return type(value) in (list, set, dict)
+
+
+def deliver(function: Callable[..., Any], result: Any, out: Any) -> Any:
+    """Copies what a kernel returned into `out`, and returns what the call should."""
+    if out is None:
+        return result
+    results = result if isinstance(result, tuple) else (result,)
+    outs = out if isinstance(out, tuple) else (out,)
+    if len(outs) != len(results):
+        raise OutError(f"{place_of(function)} returns {len(results)} arrays; out has {len(outs)}")
+    for number, (source, target) in enumerate(zip(results, outs, strict=True)):
+        if reason := _misfit(source, plain(target)):
+            label = f"out[{number}]" if outs is out else OUT
+            raise OutError(f"{place_of(function)}: {label} {reason}")
+    for source, target in zip(results, outs, strict=True):
+        target[...] = source
+    return outs if isinstance(result, tuple) else outs[0]
+
+
+def _misfit(result: Any, out: Any) -> str | None:
+    if type(out) is not np.ndarray:
+        return f"must be a plain ndarray, not a {type(out).__name__}"
+    if out.dtype != result.dtype:
+        return f"has dtype {out.dtype}, but the result has {result.dtype}"
+    if out.shape != result.shape:
+        return f"has shape {out.shape}, but the result has {result.shape}"
+    return None if out.flags.writeable else "is read-only"

@@ -1,0 +1,186 @@
+"""The C function around a kernel. Objects export it, and the JIT calls the same one.
+
+It takes the arguments and then the results: arrays as pointers to `lanefold_array`, scalars by
+value. If the first result has neither data nor strides, it only fills in the results' shapes.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanefold.ir.graph import Node
+from lanefold.llvm.codegen import new_module
+from lanefold.llvm.cpu import Cpu
+from lanefold.llvm.spelling import spell_constant, spell_type
+from lanefold.llvm.writer import Function, Module
+from lanefold.loops.plan import Plan
+from lanefold.loops.program import Buffer, Program, Scalar
+from lanefold.runtime import variables
+
+WORD = 8
+DATA, SHAPE, STRIDES = 0, WORD, 2 * WORD  # The fields of `lanefold_array`.
+DESCRIPTOR_BYTES = 3 * WORD
+STACK_BYTES = 16384  # Temporaries that total more come from malloc.
+_ALIGNMENT = 64
+
+
+class Status(IntEnum):
+    OK = 0
+    BAD_SHAPE = 1
+    BAD_VALUE = 2
+    NO_MEMORY = 3
+
+
+def load(function: Function, type: str, pointer: str, offset: int | str = 0) -> str:
+    return function.emit(f"load {type}, ptr {function.offset(pointer, offset)}")
+
+
+def store(function: Function, typed: str, pointer: str, offset: int = 0) -> None:
+    function.do(f"store {typed}, ptr {function.offset(pointer, offset)}")
+
+
+def load_words(function: Function, pointer: str, count: int) -> list[str]:
+    return [load(function, "i64", pointer, WORD * i) for i in range(count)]
+
+
+def parameter_type(parameter: Buffer | Scalar) -> str:
+    """C has no portable float16, so one is passed as its bits."""
+    if isinstance(parameter, Buffer):
+        return "ptr"
+    return "i16" if parameter.dtype == np.float16 else spell_type(variables.scalar_type(parameter))
+
+
+def span(array: NDArray[Any]) -> tuple[bytes, int]:
+    """A copy of the memory that an array covers, and the offset in it of the first element."""
+    low, high = np.lib.array_utils.byte_bounds(array)
+    return (ctypes.string_at(low, high - low), array.ctypes.data - low) if array.size else (b"", 0)
+
+
+def export(
+    name: str, program: Program, plan: Plan, cpu: Cpu, fixed: Mapping[Buffer | Scalar, Any]
+) -> Module:
+    """A module with the function `name`. The `fixed` parameters are compiled in."""
+    graph, module = program.graph, new_module(cpu)
+    passed = [*(p for p in program.parameters if p not in fixed), *program.results]
+    function = module.function(name, "i32", [*map(parameter_type, passed)], exported=True)
+    operands = dict(zip(passed, function.parameters, strict=True))
+
+    pointers: dict[Buffer, str] = {}
+    for node, bits in variables.patterns_of(graph, fixed).items():
+        function.values[node] = spell_constant(graph.const(node.type, bits))
+    for parameter in program.parameters:
+        if isinstance(parameter, Scalar):
+            if parameter not in fixed:
+                node = variables.scalar_variable(graph, parameter)
+                cast = (
+                    f"{parameter_type(parameter)} {operands[parameter]} to {spell_type(node.type)}"
+                )
+                function.values[node] = function.emit(f"bitcast {cast}")
+        elif parameter in fixed:
+            data, start = span(fixed[parameter])
+            pointers[parameter] = function.offset(module.constant(data), start)
+        else:
+            pointers[parameter] = load(function, "ptr", operands[parameter], DATA)
+            _enter(function, variables.extents(graph, parameter), operands[parameter], SHAPE)
+            _enter(function, variables.strides(graph, parameter), operands[parameter], STRIDES)
+
+    for guard in program.guards:
+        function.branch(function.value(guard), Status.BAD_SHAPE.name)
+    _settle_shapes(function, {result: operands[result] for result in program.results})
+    for result in program.results:
+        pointers[result] = load(function, "ptr", operands[result], DATA)
+        _enter(function, variables.strides(graph, result), operands[result], STRIDES)
+    heap = _allocate(function, program.temporaries, pointers)
+
+    passed_checks = plan.emit(function, pointers)
+
+    if heap:
+        with function.when(function.emit(f"icmp ne ptr {heap}, null")):
+            function.do(f"call void @free(ptr {heap})")
+    function.branch(passed_checks, Status.BAD_VALUE.name)
+    function.do(f"br label %{Status.OK.name}")
+    for status in Status:
+        function.start(status.name)
+        function.do(f"ret i32 {status.value}")
+    return module
+
+
+def _enter(function: Function, nodes: Sequence[Node], descriptor: str, field: int) -> None:
+    words = load_words(function, load(function, "ptr", descriptor, field), len(nodes))
+    function.values.update(zip(nodes, words, strict=True))
+
+
+def _settle_shapes(function: Function, results: Mapping[Buffer, str]) -> None:
+    """Answers a query for the results' shapes, or else checks them."""
+    extents = []
+    for result, descriptor in results.items():
+        shape = load(function, "ptr", descriptor, SHAPE)
+        extents += [(function.value(n), shape, WORD * i) for i, n in enumerate(result.shape)]
+
+    first, given = next(iter(results.values())), function.fresh("given")
+    for field in (DATA, STRIDES):
+        pointer = load(function, "ptr", first, field)
+        function.branch(function.emit(f"icmp eq ptr {pointer}, null"), given)
+    for extent, shape, offset in extents:
+        store(function, f"i64 {extent}", shape, offset)
+    function.do(f"br label %{Status.OK.name}")
+
+    function.start(given)
+    for extent, shape, offset in extents:
+        same = function.emit(f"icmp eq i64 {load(function, 'i64', shape, offset)}, {extent}")
+        function.branch(same, Status.BAD_SHAPE.name)
+
+
+def _allocate(
+    function: Function, temporaries: Sequence[Buffer], pointers: dict[Buffer, str]
+) -> str | None:
+    """Enters the temporaries in `pointers`. Returns the pointer to free, which may be null."""
+    if not temporaries:
+        return None
+
+    # Sizes saturate, so that one too large to represent is too large for malloc.
+    def add(a: str, b: int | str) -> str:
+        return function.external("llvm.uadd.sat.i64", "i64", [("i64", a), ("i64", str(b))])
+
+    def multiply(a: str, b: str) -> str:
+        operands = [("i64", a), ("i64", b), ("i32", "0")]
+        return function.external("llvm.umul.fix.sat.i64", "i64", operands)
+
+    offsets, total = [], "0"
+    for buffer in temporaries:
+        offsets.append(total)
+        size = str(buffer.dtype.itemsize)
+        for extent in buffer.shape:
+            size = multiply(size, function.value(extent))
+        total = function.emit(f"and i64 {add(add(total, size), _ALIGNMENT - 1)}, {-_ALIGNMENT}")
+
+    # Weak, so that the object links where there is no C library.
+    function.module.declare("declare extern_weak ptr @malloc(i64)")
+    function.module.declare("declare extern_weak void @free(ptr)")
+    stack, large = (
+        function.stack(STACK_BYTES),
+        function.emit(f"icmp ugt i64 {total}, {STACK_BYTES}"),
+    )
+    small_block = function.block
+    with function.when(large):
+        for name in ("malloc", "free"):
+            function.branch(function.emit(f"icmp ne ptr @{name}, null"), Status.NO_MEMORY.name)
+        block = function.emit(f"call ptr @malloc(i64 {add(total, _ALIGNMENT - 1)})")
+        function.branch(function.emit(f"icmp ne ptr {block}, null"), Status.NO_MEMORY.name)
+        aligned = function.external(
+            "llvm.ptrmask.p0.i64",
+            "ptr",
+            [("ptr", function.offset(block, _ALIGNMENT - 1)), ("i64", str(-_ALIGNMENT))],
+        )
+        large_block = function.block
+    heap = function.phi("ptr", ("null", small_block), (block, large_block))
+    base = function.phi("ptr", (stack, small_block), (aligned, large_block))
+    for buffer, offset in zip(temporaries, offsets, strict=True):
+        pointers[buffer] = function.offset(base.name, offset)
+    return heap.name

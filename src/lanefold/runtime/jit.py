@@ -1,0 +1,157 @@
+"""`lanefold.jit`: compiles a function for each kind of arguments that it is called with."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import operator
+import sys
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, Self, TypeVar, overload
+
+from lanefold import targets
+from lanefold.errors import Error
+from lanefold.llvm.cpu import host
+from lanefold.runtime.call import OUT, Call, deliver, jit_is_suspended, name_of, plain, signature_of
+from lanefold.runtime.dispatch import Dispatcher
+from lanefold.runtime.entry import Entry
+from lanefold.runtime.selfcheck import self_check
+from lanefold.runtime.specialization import Array, Specialization, compiling
+
+R = TypeVar("R")
+
+MOST_SPECIALIZATIONS = 64  # Of one function; the oldest goes first.
+
+
+class Compiler:
+    """The specializations of one function, and all that happens when no entry accepts a call."""
+
+    def __init__(self, function: Callable[..., Any], target: str, fastmath: bool) -> None:
+        self.function, self.target, self.fastmath = function, target, fastmath
+        self.cpu = targets.cpu(target)
+        if not self.cpu.runs_here:
+            missing = " ".join(sorted(self.cpu.features - host().features))
+            raise Error(
+                f"this machine ({host().name}) cannot run code for {target}: it lacks {missing}\n"
+                "lanefold.compile builds for any target, and its run() works anywhere."
+            )
+        self.takes_out = OUT not in signature_of(function).parameters
+        # Oldest first. Each has an entry for each (positional count, keywords) that has reached it.
+        self.entries: dict[Specialization, dict[tuple[int, tuple[str, ...]], Entry]] = {}
+        self.dispatcher = Dispatcher(self.call, OUT if self.takes_out else None)
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        out = kwargs.pop(OUT, None) if self.takes_out else None
+        if jit_is_suspended.get():
+            result = self.function(*args, **kwargs)
+            if out is None:
+                return result
+            out[...] = result
+            return out
+
+        # Without `out`, which may overlap an input, or with plainer objects, an entry may accept.
+        plain_args = [*map(plain, args)]
+        plain_kwargs = {sys.intern(key): plain(value) for key, value in kwargs.items()}
+        before = *args, *kwargs, *kwargs.values()
+        after = *plain_args, *plain_kwargs, *plain_kwargs.values()
+        if out is not None or any(map(operator.is_not, before, after)):
+            result = self.dispatcher.function(*plain_args, **plain_kwargs)
+            return deliver(self.function, result, out)
+
+        call = Call(self.function, args, kwargs)
+        with compiling:
+            code, results = self._find(call) or self._compile(call)
+            if (form := (call.positional, call.keywords)) not in self.entries[code]:
+                self.entries[code][form] = Entry(code, call)
+                entries = [e for forms in reversed(self.entries.values()) for e in forms.values()]
+                self.dispatcher.install([entry.address for entry in entries], entries)
+        return code.run(call, results)
+
+    def _find(self, call: Call) -> tuple[Specialization, list[Array]] | None:
+        for code in reversed(self.entries):
+            fits = code.has_types(call.arguments) and code.trace.captures.current()
+            if fits and (results := code.allocate(call.arguments)) is not None:
+                return code, results
+        return None
+
+    def _compile(self, call: Call) -> tuple[Specialization, list[Array]]:
+        code = Specialization(call, self.cpu, "kernel", fastmath=self.fastmath, frozen=False)
+        self_check(code, call)
+        results = code.allocate(call.arguments)
+        assert results is not None, "a trace's guards hold for its own arguments"
+        self.entries[code] = {}
+        if len(self.entries) > MOST_SPECIALIZATIONS:
+            del self.entries[next(iter(self.entries))]
+        return code, results
+
+
+class Jitted(functools.partial[R]):
+    """A compiled function. As a `partial`, it reaches machine code with no Python frame between."""
+
+    __slots__ = ("compiler",)
+    compiler: Compiler
+    __wrapped__: Callable[..., R]
+
+    @classmethod
+    def of(cls, compiler: Compiler) -> Self:
+        self = cls(compiler.dispatcher.function)
+        self.compiler = compiler
+        functools.update_wrapper(self, compiler.function)
+        return self
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<lanefold.jit {name_of(self.__wrapped__)} for {self.compiler.target}>"
+
+
+def options_of(
+    function: Callable[..., Any], target: str | None, fastmath: bool | None
+) -> tuple[Callable[..., Any], str, bool]:
+    """The undecorated function, and each option as given, or else as it was decorated."""
+    if isinstance(function, Jitted):
+        target = function.compiler.target if target is None else target
+        fastmath = function.compiler.fastmath if fastmath is None else fastmath
+        function = function.__wrapped__
+    return function, targets.NATIVE if target is None else target, bool(fastmath)
+
+
+@overload
+def jit(
+    function: Callable[..., R],
+    /,
+    *,
+    target: str = ...,
+    threads: int | None = ...,
+    fastmath: bool = ...,
+) -> Jitted[R]: ...
+@overload
+def jit(
+    *, target: str = ..., threads: int | None = ..., fastmath: bool = ...
+) -> Callable[[Callable[..., R]], Jitted[R]]: ...
+def jit(
+    function: Callable[..., R] | None = None,
+    /,
+    *,
+    target: str = targets.NATIVE,
+    threads: int | None = None,
+    fastmath: bool = False,
+) -> Jitted[R] | Callable[[Callable[..., R]], Jitted[R]]:
+    """Compiles a NumPy function, when it is called, to machine code that gives the same bits.
+
+    The result also takes `out=`: an array, or a tuple of them, of the results' shapes and dtypes.
+
+    `target` is a CPU whose code this machine can run. `threads` is the most threads that a call may
+    use; at present every call uses one. `fastmath` allows float results to differ from NumPy's.
+    """
+    is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
+    if threads is not None and not (is_count and threads >= 1):
+        raise Error(f"threads must be a positive integer or None, not {threads!r}")
+    if function is None:
+        return functools.partial(jit, target=target, threads=threads, fastmath=fastmath)
+    if isinstance(function, Jitted):
+        function = function.__wrapped__
+    with compiling:
+        return Jitted[R].of(Compiler(function, target, bool(fastmath)))

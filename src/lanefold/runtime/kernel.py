@@ -1,0 +1,90 @@
+"""`lanefold.compile`: a function as an object file, for any target."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from lanefold import targets
+from lanefold.errors import Error
+from lanefold.llvm import codegen
+from lanefold.runtime import header
+from lanefold.runtime.call import OUT, Call, deliver, name_of, place_of, signature_of
+from lanefold.runtime.jit import options_of
+from lanefold.runtime.selfcheck import self_check
+from lanefold.runtime.specialization import Specialization, compiling
+
+
+class Kernel:
+    """A compiled function. `object` exports it as the C function `name`, which `header` declares.
+
+    `native` says whether this machine can run that code.
+    """
+
+    def __init__(self, call: Call, target: str, fastmath: bool) -> None:
+        self.name = header.identifier(name_of(call.function))
+        self.target = target
+        cpu = targets.cpu(target)
+        self.native = cpu.runs_here
+        self._function, self._given = call.function, set(call.slots)
+        with compiling:
+            self._code = Specialization(call, cpu, self.name, fastmath=fastmath, frozen=True)
+            if self.native:
+                self_check(self._code, call)
+        self.llvm: str = self._code.llvm
+        self.object: bytes = self._code.object
+        self.header: str = header.header(self.name, self._code)
+
+    @functools.cached_property
+    def asm(self) -> str:
+        return codegen.assembly(self.llvm, self._code.cpu)
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the object's code if it is native, and else evaluates the selected instructions.
+
+        It takes the same parameters as were given to `compile`, and `out=`.
+        """
+        code = self._code
+        out = None if OUT in signature_of(self._function).parameters else kwargs.pop(OUT, None)
+        call = Call(self._function, args, kwargs)
+        fits = set(call.slots) == self._given and code.has_types(call.arguments)
+        results = code.allocate(call.arguments) if fits else None
+        if results is None:
+            if fits:
+                call.in_numpy(call.arguments)  # If NumPy rejects the shapes too, it says why.
+            expected = [
+                f"{name}: {header.describe(code.parameters[name])}"
+                if name in code.parameters
+                else f"{name} as it was given"
+                for name in code.types
+                if name in self._given
+            ]
+            raise Error(
+                f"{place_of(self._function)}: these arguments do not fit the compiled kernel\n"
+                f"    it takes {', '.join(expected)}\n"
+                "Sizes and numbers that the function branches or loops on are compiled in too. "
+                "Compile it again for these arguments."
+            )
+        return deliver(self._function, code.run(call, results), out)
+
+    def __repr__(self) -> str:
+        return f"<lanefold.Kernel {self.name} for {self.target}>"
+
+
+def compile(
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    target: str | None = None,
+    fastmath: bool | None = None,
+    **kwargs: Any,
+) -> Kernel:
+    """Compiles a NumPy function for arguments like these.
+
+    The examples give dtypes, ranks and the small extents that are compiled in; other extents, and
+    numbers, stay run-time values. Captured values and unmentioned defaults are compiled in.
+    `target` and `fastmath` default to those of a jitted function, or else to "native" and False.
+    """
+    function, target, fastmath = options_of(function, target, fastmath)
+    return Kernel(Call(function, args, kwargs), target, fastmath)

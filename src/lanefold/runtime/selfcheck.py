@@ -1,0 +1,108 @@
+"""Runs fresh machine code beside NumPy. Our rules are proved, but LLVM's back end is not."""
+
+from __future__ import annotations
+
+import functools
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from lanefold.errors import Error
+from lanefold.ir import ops
+from lanefold.ir.graph import walk
+from lanefold.loops.program import Buffer, Nest, Program
+from lanefold.runtime import probes, variables
+from lanefold.runtime.call import Call, place_of
+from lanefold.runtime.compare import arrays_of, describe, difference
+from lanefold.runtime.export import Status
+from lanefold.runtime.specialization import Arguments, Array, Specialization
+
+# Room for several steps of up to 64 elements by 16 rows, and a tail; then less and less. These are
+# multiples of 6, since guards often ask for halves and thirds.
+_WIDE = (330, 42, 2), (150, 18, 2), (78, 6, 2), (18, 6, 2)
+_NARROW = ((6, 3, 2),)
+_MOST_ITERATIONS = 1 << 17
+# If NumPy rejects the values, perhaps as indices into a table, we try tamer ones.
+_LIMITS = None, 64, 2
+
+
+def self_check(code: Specialization, call: Call) -> None:
+    """Raises if the machine code and the undecorated function differ."""
+    source = random.Random(0)
+    # NumPy leaves casts of floats that are out of range unspecified, so we avoid such floats.
+    loose = code.fastmath or _casts_floats(code.program)
+    for arrays in _empty_probes(code, call):
+        arguments = {**call.arguments, **arrays}
+        results = code.allocate(arguments)
+        if results is None:  # A guard wants other strides.
+            continue
+        for limit in _LIMITS:
+            with np.errstate(all="ignore"):
+                for array in arrays.values():
+                    probes.fill(array, source, 1 if loose and array.dtype.kind == "f" else limit)
+                try:
+                    expected = arrays_of(call.in_numpy(arguments))
+                except (IndexError, ValueError):
+                    continue
+                fault = _fault(code, arguments, results, expected, loose)
+            if fault:
+                shapes = ", ".join(f"{name}: {describe(array)}" for name, array in arrays.items())
+                raise Error(
+                    f"{place_of(call.function)}: code for {code.cpu.name} failed its self-check\n"
+                    f"    on {shapes}, {fault}\n"
+                    "Unless the function's results vary from call to call, this is a bug in "
+                    "lanefold or LLVM. Another target= may avoid it."
+                )
+            break
+
+
+def _casts_floats(program: Program) -> bool:
+    roots = [s.value for step in program.steps if isinstance(step, Nest) for s in step.stores]
+    return any(node.op in (ops.FPTOSI, ops.FPTOUI) for node in walk(roots))
+
+
+def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]]:
+    """Arrays for the main loops, for rows shorter than a vector, and for strided rows."""
+    program = code.program
+    buffers = [p for p in program.parameters if isinstance(p, Buffer) and p.name in call.slots]
+    example = variables.patterns_of(program.graph, code.values(call.arguments))
+
+    def search(rooms: Sequence[Sequence[int]]) -> Mapping[Buffer, list[int]] | None:
+        for room in rooms:
+            found = probes.find_shapes(program, example, buffers, room)
+            if found and probes.iterations(program, found) <= _MOST_ITERATIONS:
+                return {b: [found[n] for n in variables.extents(program.graph, b)] for b in buffers}
+        return None
+
+    wide = {b.name: np.empty(shape, b.dtype) for b, shape in (search(_WIDE) or {}).items()}
+    if not wide or code.allocate({**call.arguments, **wide}) is None:
+        yield {b.name: np.empty_like(call.arguments[b.name]) for b in buffers}
+        return
+    yield wide
+    if narrow := search(_NARROW):
+        yield {b.name: np.empty(shape, b.dtype) for b, shape in narrow.items()}
+        yield {b.name: np.empty([*shape, 2], b.dtype)[..., 0] for b, shape in narrow.items()}
+
+
+def _fault(
+    code: Specialization,
+    arguments: Arguments,
+    results: Sequence[Array],
+    expected: Sequence[Array],
+    loose: bool,
+) -> str | None:
+    for result, right in zip(results, expected, strict=True):
+        if result.shape == right.shape:
+            result[...] = right == 0  # An element that is not written must not be right by luck.
+    if (status := code.execute(arguments, results)) is not Status.OK:
+        return f"it stopped with {status.name}, where NumPy raises nothing"
+    # Which zero NumPy's minimum picks depends on the CPU.
+    differ = functools.partial(difference, results, fastmath=code.fastmath, signed_zeros=False)
+    fault = differ(expected)
+    if fault and loose:
+        # NumPy may have no one answer here, but the instructions that we selected do.
+        meant = [np.empty_like(result) for result in results]
+        code.interpret(arguments, meant)
+        return fault if differ(meant) else None
+    return fault

@@ -1,0 +1,68 @@
+"""Whatever a function reads besides its arguments never goes stale."""
+
+import types
+
+import numpy as np
+import pytest
+
+import lanefold
+
+GAIN = 3
+
+
+def test_a_global(monkeypatch, agrees, image):
+    fast, x = lanefold.jit(lambda x: x * GAIN), image(100)
+    agrees(fast, x)
+    monkeypatch.setitem(globals(), "GAIN", 5)
+    agrees(fast, x)
+    monkeypatch.delitem(globals(), "GAIN")
+    with pytest.raises(NameError):
+        fast(x)
+
+
+def test_a_closure(agrees, image):
+    gain = 3
+    fast = lanefold.jit(lambda x: x * gain)
+    agrees(fast, image(100))
+    gain = 5
+    agrees(fast, image(100))
+
+
+def test_an_attribute(agrees, image):
+    settings = types.SimpleNamespace(gain=3)
+    fast = lanefold.jit(lambda x: x * settings.gain)
+    agrees(fast, image(100))
+    settings.gain = 5
+    agrees(fast, image(100))
+    del settings.gain
+    with pytest.raises(AttributeError):
+        fast(image(100))
+
+
+def test_containers(agrees, image):
+    taps, options = [1, 2], {"bias": 3}
+    fast = lanefold.jit(lambda x: sum(t * x for t in taps) + options["bias"])
+    agrees(fast, image(100))
+    taps[1] = 7
+    agrees(fast, image(100))
+    taps.append(4)
+    agrees(fast, image(100))
+    options["bias"] = 9
+    agrees(fast, image(100))
+
+
+@pytest.mark.parametrize(("length", "step"), [(256, 1), (256, 2), (70000, 1)])
+def test_an_array_that_is_changed_in_place(agrees, image, length, step):
+    table = image(length * step)[::step]
+    fast, x = lanefold.jit(lambda x: table[x]), np.arange(256, dtype=np.uint8)
+    agrees(fast, x)
+    table[255] += 1
+    agrees(fast, x)
+
+
+def test_a_default_array_that_is_changed_in_place(agrees, image):
+    weights = image(3)
+    fast = lanefold.jit(lambda x, weights=weights: x * weights[1])
+    agrees(fast, image(100))
+    weights[1] += 1
+    agrees(fast, image(100))
