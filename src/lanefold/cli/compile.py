@@ -1,0 +1,76 @@
+"""`lanefold compile`: a NumPy function as assembly, LLVM IR, or an object and its header."""
+
+import sys
+from contextlib import redirect_stdout
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import lanefold
+from lanefold.cli import options
+from lanefold.cli.exits import reporting_errors
+from lanefold.cli.output import write_files
+from lanefold.errors import Error
+
+
+class Emit(StrEnum):
+    asm = auto()
+    llvm = auto()
+    obj = auto()
+
+
+_SUFFIXES = {".ll": Emit.llvm, ".o": Emit.obj}
+
+
+@reporting_errors()
+def compile(
+    function: options.Function,
+    arguments: options.Arguments = None,
+    target: options.Target = None,
+    emit: Annotated[
+        Emit | None,
+        typer.Option(help="What to write.", show_default="asm, or as OUT's suffix says"),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="An object's header goes beside it, with the suffix .h.",
+            show_default="standard output, or FUNC.o",
+        ),
+    ] = None,
+    fastmath: options.Fastmath = False,
+) -> None:
+    """Compile a NumPy function to assembly, LLVM IR, or an object file and a C header."""
+    import numpy as np
+
+    from lanefold.cli.example import load
+
+    emit = emit or _SUFFIXES.get(output.suffix if output else "", Emit.asm)
+    to_terminal = output == Path("-")
+    if emit is Emit.obj and output and (to_terminal or output.suffix == ".h" or not output.name):
+        raise Error(f"-o {output}: an object needs a file name, with another for its header")
+
+    example = load(function, arguments or [], np.zeros, target, fastmath)
+    example.in_numpy()
+    with redirect_stdout(sys.stderr):
+        kernel = lanefold.compile(
+            example.function,
+            *example.args,
+            target=example.target,
+            fastmath=example.fastmath,
+            **example.kwargs,
+        )
+    if emit is Emit.obj:
+        output = output or Path(f"{kernel.name}.o")
+        write_files({output: kernel.object, output.with_suffix(".h"): kernel.header.encode()})
+        return
+    text = kernel.asm if emit is Emit.asm else kernel.llvm
+    if output and not to_terminal:
+        write_files({output: text.encode()})
+    else:
+        typer.echo(text, nl=False)

@@ -1,0 +1,26 @@
+"""The options of the commands that take a kernel."""
+
+from typing import Annotated
+
+import typer
+
+Function = Annotated[
+    str,
+    typer.Argument(metavar="FILE.py:FUNC", help="A NumPy function. Its file is run as a module."),
+]
+Arguments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--arg",
+        metavar="ARG",
+        help="One for each argument: an array such as 'u8[1080,1920]', FILE.npy, "
+        "or a Python literal such as 3 or 0.5. Any may start with NAME=.",
+    ),
+]
+Target = Annotated[
+    str | None,
+    typer.Option(metavar="CPU", help="One of `lanefold targets`.", show_default="native"),
+]
+Fastmath = Annotated[
+    bool, typer.Option("--fastmath", help="Allow float results to differ from NumPy's.")
+]
