@@ -1,0 +1,31 @@
+# Each target sets up what it needs in .venv, from Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PLANE := 'u8[1080,1920]'
+
+.PHONY: demo test lint bench
+
+demo: .venv/has-lanefold
+	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
+
+test: .venv/has-dev
+	$(BIN)/pytest -q -n auto $(TESTS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/run.py $(BENCH)
+
+.venv/has-lanefold: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/has-dev .venv/has-bench: .venv/has-%: .venv/has-lanefold
+	$(INSTALL) -e '.[$*]'
+	@touch $@

@@ -1,0 +1,64 @@
+"""The benchmark's options, and the loading of what they name."""
+
+import argparse
+import importlib.util
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cache import CLANG, HERE
+
+LEAST_HEIGHT, LEAST_WIDTH = 32, 128
+
+
+class Case(NamedTuple):
+    name: str
+    function: Callable[..., np.ndarray]
+    args: Sequence[Any]
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    height, width = map(int, text.split("x"))
+    if height < LEAST_HEIGHT or width < LEAST_WIDTH or height % 2 or width % 2:
+        raise argparse.ArgumentTypeError(f"must be even, and at least {LEAST_HEIGHT}x{LEAST_WIDTH}")
+    return height, width
+
+
+def load_cases(path: Path) -> dict[str, Any]:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.CASES
+
+
+def parse(description: str) -> tuple[argparse.Namespace, list[Case]]:
+    """The options, and the kernels that they name, each with arguments of the chosen size."""
+    parser = argparse.ArgumentParser(description=description)
+    add = parser.add_argument
+    add("kernels", type=Path, nargs="?", default=HERE / "kernels.py", metavar="KERNELS.py")
+    add("--only", metavar="a,b", help="run only these kernels")
+    add("--size", type=parse_size, default="128x1280", metavar="HxW")
+    add("--target", choices=["native", "x86-64-v3"], default="native")
+    add("--rounds", type=int, default=64, help="take the minimum of this many")
+    add("--json", type=Path, metavar="OUT", help="also write every number here")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be positive")
+    if not options.kernels.is_file():
+        parser.error(f"no such file: {options.kernels}")
+    if not shutil.which(CLANG):
+        parser.exit(2, f"{CLANG} is not installed. Install it, or name another clang in $CLANG.\n")
+
+    cases = load_cases(options.kernels)
+    names = options.only.split(",") if options.only else list(cases)
+    if unknown := [name for name in names if name not in cases]:
+        parser.error(f"no such kernel: {', '.join(unknown)}")
+    chosen = []
+    for name in names:
+        function, make_inputs = cases[name]
+        chosen.append(Case(name, function, make_inputs(np.random.default_rng(1), *options.size)))
+    return options, chosen
