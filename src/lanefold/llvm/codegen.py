@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import itertools
+import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from llvmlite import binding
@@ -15,8 +15,6 @@ from lanefold.llvm.cpu import Cpu
 from lanefold.llvm.writer import Module
 
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
-
-_library_numbers = itertools.count()
 
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
@@ -69,12 +67,6 @@ def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes
         return bytes(_machine(cpu, quick).emit_object(parsed))
 
 
-@functools.cache
-def _linker() -> Any:
-    # JITLink keeps an object's sections together, as the small code model needs.
-    return binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-
-
 class Loaded:
     """An object's code in this process, with `address` that of one function, until it is freed.
 
@@ -85,11 +77,14 @@ class Loaded:
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol, address in (imports or {}).items():
             builder.import_symbol(symbol, address)
-        self._linker = _linker()  # It must outlive the library, even at exit.
+        # A linker never frees all of a library, so each has its own. JITLink keeps an object's
+        # sections together, as the small code model needs.
+        resources = ExitStack()
+        weakref.finalize(self, resources.close).atexit = False  # Daemon threads may still run it.
+        linker = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+        resources.enter_context(linker)
         try:
-            self._library = builder.export_symbol(name).link(
-                self._linker, f"lanefold{next(_library_numbers)}"
-            )
+            library = resources.enter_context(builder.export_symbol(name).link(linker, "code"))
         except RuntimeError as error:
             raise UnsupportedError(f"the compiled code cannot be loaded: {error}") from None
-        self.address: int = self._library[name]
+        self.address: int = library[name]
