@@ -1,7 +1,7 @@
 """The primitive operations. Each has LLVM's meaning, poison included.
 
 A primitive has an evaluation (`ir.evaluate`), a range transfer (`analysis.ranges`) and an SMT
-encoding (`prove`). Every other operation is an expression in these (`ir.definitions`).
+encoding (`proof`). Every other operation is an expression in these (`ir.definitions`).
 """
 
 from collections.abc import Hashable

@@ -263,6 +263,10 @@ def cast(spec: NumberSpec, x: Term) -> Term:
     return Term("cast({}, {})", convert, spec, x)
 
 
+def cast_like(model: Term, x: Term) -> Term:
+    return Term("cast_like({}, {})", lambda m, value: convert(m.number, value), model, x)
+
+
 def widen(x: Term) -> Term:
     return Term("widen({})", lambda value: convert(twice, value), x)
 

@@ -1,4 +1,4 @@
-"""Sees a nest as rows of positions: which loops run across and down, and which streams it touches."""
+"""Sees a nest as rows of positions: its loops across and down, and the streams that it touches."""
 
 from __future__ import annotations
 
@@ -114,11 +114,22 @@ class Geometry:
         row_axis = pixel_axis = None
         row = pixel = channel = 0
         channels = 1
-        if pixels and len(across) == 1 and abs(_step(index[across[0]], self.across)) <= _LONGEST_STEP:
+        if (
+            pixels
+            and len(across) == 1
+            and abs(_step(index[across[0]], self.across)) <= _LONGEST_STEP
+        ):
             (pixel_axis,) = across
-            pixel, index[pixel_axis] = index[pixel_axis].offset, index[pixel_axis]._replace(offset=0)
+            pixel, index[pixel_axis] = (
+                index[pixel_axis].offset,
+                index[pixel_axis]._replace(offset=0),
+            )
             last, count = index[-1], shape[-1].constant or 0
-            if pixel_axis == len(index) - 2 and last == Subscript(last.offset) and 0 < count <= _MOST_CHANNELS:
+            if (
+                pixel_axis == len(index) - 2
+                and last == Subscript(last.offset)
+                and 0 < count <= _MOST_CHANNELS
+            ):
                 channel, channels, index[-1] = last.offset, count, Subscript()
         is_own_axis = len(down) == 1 and down[0] not in across
         if rows and is_own_axis and 0 < _step(index[down[0]], self.down) <= _LONGEST_STEP:
@@ -178,7 +189,10 @@ class Geometry:
     def _new_stream(self, shape: _Shape, top: int, left: int, is_stored: bool) -> Stream:
         buffer, index = shape.start.buffer, list(shape.start.index)
         strides = []
-        for axis, loop, first in ((shape.row_axis, self.down, top), (shape.pixel_axis, self.across, left)):
+        for axis, loop, first in (
+            (shape.row_axis, self.down, top),
+            (shape.pixel_axis, self.across, left),
+        ):
             if axis is None:
                 steps = (_step(subscript, loop) for subscript in index)
                 strides.append(self.index.sum(*map(self.index.product, buffer.strides, steps)))
@@ -190,7 +204,13 @@ class Geometry:
         stream = Stream(buffer.name + "'" * count, size, pixels * shape.channels, rows)
         channel_stride = buffer.strides[-1] if shape.channels > 1 else self.index.node(size)
         self.placements[stream] = Placement(
-            Access(buffer, tuple(index)), 1, shape.channels, strides[0], strides[1], channel_stride, is_stored
+            Access(buffer, tuple(index)),
+            1,
+            shape.channels,
+            strides[0],
+            strides[1],
+            channel_stride,
+            is_stored,
         )
         return stream
 
@@ -199,7 +219,11 @@ class Geometry:
         stepping = {s: placement for s, placement in self.placements.items() if s.step}
         kinds = {(stream.step, placement.channels) for stream, placement in stepping.items()}
         count = min(kinds, default=(0,))[0]
-        if count < 2 or kinds != {(count, count)} or any(not o.cell.stream.step for o in self.outputs):
+        if (
+            count < 2
+            or kinds != {(count, count)}
+            or any(not o.cell.stream.step for o in self.outputs)
+        ):
             return
 
         def in_first_channel(output: Output) -> Output:
@@ -212,7 +236,8 @@ class Geometry:
                 moved = own._replace(column=own.column - cell.column)
                 return node.graph.node(ops.LOAD, node.type, (), moved)
 
-            return Output(cell._replace(column=0), *transform([output.value], move), output.combine)
+            (value,) = transform([output.value], move)
+            return Output(cell._replace(column=0), value, output.combine)
 
         merged = list(dict.fromkeys(map(in_first_channel, self.outputs)))
         loads = [node.attr for node in walk(output.value for output in merged)]

@@ -43,7 +43,9 @@ class Interpreter:
         while buffer.base:
             buffer = buffer.base
         known = buffer.contents is not None
-        array = np.frombuffer(buffer.contents or b"", buffer.dtype) if known else self.arrays[buffer]
+        array = (
+            np.frombuffer(buffer.contents or b"", buffer.dtype) if known else self.arrays[buffer]
+        )
         first = as_strided(array, (2,), (self.integer(self.index.offset(access)),))[1:]
         unsigned = first.view(f"u{first.itemsize}")
         return as_strided(unsigned, shape, [self.integer(stride) for stride in strides])
@@ -53,7 +55,9 @@ class Interpreter:
         extents = [self.integer(extent) for extent in geometry.extents]
         if min(extents, default=1) <= 0:
             return
-        height, width = (1 if loop is None else extents[loop] for loop in (geometry.down, geometry.across))
+        height, width = (
+            1 if loop is None else extents[loop] for loop in (geometry.down, geometry.across)
+        )
         columns = min(width, _BYTES_AT_ONCE)
         rows = _BYTES_AT_ONCE // columns
         strides = {geometry.down: rows, geometry.across: columns}
@@ -77,8 +81,12 @@ class _Tile:
             low, high = (bound // stream.size for bound in stream.hull(width))
             first, count = low // channels, -(-high // channels) - low // channels
             strides = placement.row_stride, placement.pixel_stride, placement.channel_stride
-            origin = owner.view(placement.origin, (2,), [owner.index.product(strides[1], first)])[1:]
-            original = as_strided(origin, (rows, count, channels), [owner.integer(s) for s in strides])
+            origin = owner.view(placement.origin, (2,), [owner.index.product(strides[1], first)])[
+                1:
+            ]
+            original = as_strided(
+                origin, (rows, count, channels), [owner.integer(s) for s in strides]
+            )
             start, stop = (bound // stream.size for bound in stream.hull(padded))
             copy = np.zeros((rows, stop - start + channels), original.dtype)
             inside = slice(first * channels - start, (first + count) * channels - start)
@@ -103,7 +111,9 @@ class _Tile:
         else:
             self._steps(schedule.step, range(total))
         for stream, (original, inside) in self.originals.items():
-            original[...] = self.copies[stream].view(original.dtype)[:, inside].reshape(original.shape)
+            original[...] = (
+                self.copies[stream].view(original.dtype)[:, inside].reshape(original.shape)
+            )
 
     def _lanes(self, place: Cell | Window, type: Type, steps: range, rows: range) -> Array:
         """A writable view, by row, step and lane."""
@@ -113,7 +123,9 @@ class _Tile:
         offset = (place.row + rows[0] * stream.row_step) * copy.strides[0] + self.leads[stream]
         strides = stream.row_step * copy.strides[0], advance, type.bytes
         shape = len(rows), len(steps), type.lanes
-        return np.ndarray(shape, f"u{type.bytes}", copy, offset + start + steps[0] * advance, strides)
+        return np.ndarray(
+            shape, f"u{type.bytes}", copy, offset + start + steps[0] * advance, strides
+        )
 
     def _table(self, table: Table) -> Array:
         assert isinstance(table.source, Line)
@@ -133,7 +145,9 @@ class _Tile:
                 part = (self._table(place.table) >> 8 * place.plane)[place.start :].astype(np.uint8)
                 inputs[node] = np.pad(part, (0, node.type.lanes))[None, : node.type.lanes]
             elif node.op is ops.LOAD:
-                inputs[node] = self._lanes(place, node.type, steps, rows).reshape(-1, node.type.lanes)
+                inputs[node] = self._lanes(place, node.type, steps, rows).reshape(
+                    -1, node.type.lanes
+                )
         shape = len(rows) * len(steps)
         return [np.broadcast_to(v.bits, (shape, v.bits.shape[1])) for v in evaluate(roots, inputs)]
 
@@ -142,7 +156,9 @@ class _Tile:
             return
         # Rows that combine into the same elements must take turns.
         in_turn = any(not window.stream.row_step for window, _ in step.writes)
-        for rows in [range(r, r + 1) for r in range(self.height)] if in_turn else [range(self.height)]:
+        for rows in (
+            [range(r, r + 1) for r in range(self.height)] if in_turn else [range(self.height)]
+        ):
             values = iter(self._evaluate(step.roots, steps, rows))
             for window, register in step.writes:
                 lanes = self._lanes(window, register.type, steps, rows)

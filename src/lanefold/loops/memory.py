@@ -35,7 +35,9 @@ def store(function: Function, type: Type, value: str, pointer: str) -> None:
 
 def advance(function: Function, pointer: str, count: str | int, stride: str | int) -> str:
     if count in (0, 1) or stride in (0, 1):
-        return function.offset(pointer, 0 if 0 in (count, stride) else stride if count == 1 else count)
+        return function.offset(
+            pointer, 0 if 0 in (count, stride) else stride if count == 1 else count
+        )
     return function.offset(pointer, function.emit(f"mul i64 {count}, {stride}"))
 
 
@@ -51,10 +53,14 @@ class Memory:
         while buffer.base:
             buffer = buffer.base
         is_known = buffer.contents is not None
-        start = function.module.constant(buffer.contents or b"") if is_known else self.pointers[buffer]
+        start = (
+            function.module.constant(buffer.contents or b"") if is_known else self.pointers[buffer]
+        )
         return function.offset(start, function.value(self.index.offset(access)))
 
-    def copy(self, to: Tile, source: Tile, size: int, rows: str, pixels: str, channels: int) -> None:
+    def copy(
+        self, to: Tile, source: Tile, size: int, rows: str, pixels: str, channels: int
+    ) -> None:
         """Copies elements of `size` bytes."""
         if size not in self._copiers:
             self._copiers[size] = self._copier(Type(8 * size))
@@ -67,7 +73,9 @@ class Memory:
         rows, pixels, channels = function.parameters[8:]
         with function.loop(rows) as row, function.loop(channels) as channel:
             starts = [
-                advance(function, advance(function, each.pointer, row, each.row), channel, each.channel)
+                advance(
+                    function, advance(function, each.pointer, row, each.row), channel, each.channel
+                )
                 for each in (to, source)
             ]
             with function.loop(pixels) as pixel:
@@ -113,6 +121,8 @@ class Memory:
             source = advance(function, wanted, first, index_type.bytes)
             to = advance(function, found, first, element.bytes)
             for lane in range(batch):
-                index = load(function, index_type.element, function.offset(source, lane * index_type.bytes))
+                index = load(
+                    function, index_type.element, function.offset(source, lane * index_type.bytes)
+                )
                 store(function, element, entry(index), function.offset(to, lane * element.bytes))
         return load(function, node.type, found)

@@ -61,7 +61,9 @@ class Plan:
                     after_checks.enter_context(function.when(has_passed()))
         return has_passed()
 
-    def evaluate(self, arrays: Mapping[Buffer, NDArray[Any]], variables: Mapping[Node, int]) -> bool:
+    def evaluate(
+        self, arrays: Mapping[Buffer, NDArray[Any]], variables: Mapping[Node, int]
+    ) -> bool:
         """Does what the emitted code does, on the evaluator of the selected instructions."""
         from lanefold.loops.interpreter import Interpreter
 

@@ -39,7 +39,11 @@ class RowEmitter:
     def hoist(self) -> None:
         """Computes what is the same for every position, and hides it from LLVM where LLVM would
         trade our instruction for slower ones on seeing its operand."""
-        function, variance, pin = self.function, self.schedule.unroller.variance, self.schedule.target.pin
+        function, variance, pin = (
+            self.function,
+            self.schedule.unroller.variance,
+            self.schedule.target.pin,
+        )
         pinned: dict[Node, None] = {}
         for node in walk(self.schedule.roots):
             if not variance[node]:
@@ -48,7 +52,9 @@ class RowEmitter:
                 pinned |= {arg: None for arg in node.args if arg.op is ops.CONST and arg.attr != 0}
         # A constant may have other users, such as shifts, that must see it.
         self._pinned = {
-            node: function.emit(f'call {spell_type(node.type)} asm "", "={pin},0"({function.typed(node)})')
+            node: function.emit(
+                f'call {spell_type(node.type)} asm "", "={pin},0"({function.typed(node)})'
+            )
             for node in pinned
             if pin
         }
@@ -62,7 +68,9 @@ class RowEmitter:
                 values[node] = self.memory.look_up(node, values[node.args[0]])
             else:
                 hidden = self._pinned if _is_chosen(node) else {}
-                values[node] = spell(function, node, [hidden.get(a) or values[a] for a in node.args])
+                values[node] = spell(
+                    function, node, [hidden.get(a) or values[a] for a in node.args]
+                )
         return values[root]
 
     def _address(self, place: Access | TablePart | Cell | Window) -> str:
@@ -116,11 +124,15 @@ class RowEmitter:
         for (window, register), value in zip(step.writes, values, strict=True):
             store(self.function, register.type, value, self._address(moved_down(window, row)))
 
-    def _row_block(self, starts: Mapping[Stream, str], rows_left: str, width: str, last: str) -> None:
+    def _row_block(
+        self, starts: Mapping[Stream, str], rows_left: str, width: str, last: str
+    ) -> None:
         function, step = self.function, self.schedule.step
         assert step
         with function.loop(width, step.positions) as x:
-            self._point(starts, function.external("llvm.smin.i64", "i64", [("i64", x), ("i64", last)]))
+            self._point(
+                starts, function.external("llvm.smin.i64", "i64", [("i64", x), ("i64", last)])
+            )
             # Leaving between rows serves any height, and keeps LLVM from mixing the rows up.
             done = function.fresh("done")
             for row in range(self.schedule.rows):
@@ -137,7 +149,10 @@ class RowEmitter:
         graph = schedule.roots[0].graph
         totals = [graph.variable(p.register.type, (self, i)) for i, p in enumerate(partials)]
         types = [spell_type(total.type) for total in totals]
-        current = [function.value(graph.const(p.register.type, identity(p.combine, p.register.type))) for p in partials]
+        current = [
+            function.value(graph.const(p.register.type, identity(p.combine, p.register.type)))
+            for p in partials
+        ]
 
         def run(step: VectorStep, operands: Sequence[str]) -> list[str]:
             function.values |= zip(totals, operands, strict=True)
@@ -147,10 +162,12 @@ class RowEmitter:
             return [self.value(node) for node in combined]
 
         whole = function.emit(f"and i64 {width}, {-positions}")
-        with function.when(function.emit(f"icmp ne i64 {whole}, 0"), types, current):
-            with function.loop(whole, positions, types, current) as x:
-                self._point(starts, x)
-                current[:] = run(step, current)
+        with (
+            function.when(function.emit(f"icmp ne i64 {whole}, 0"), types, current),
+            function.loop(whole, positions, types, current) as x,
+        ):
+            self._point(starts, x)
+            current[:] = run(step, current)
         rest = function.emit(f"sub i64 {width}, {whole}")
         with function.when(function.emit(f"icmp ne i64 {rest}, 0"), types, current):
             # The kept positions are the last of an overlapping step, or the first of a padded one.
@@ -170,7 +187,9 @@ class RowEmitter:
             if combine is ops.FADD:
                 scalar = spell_type(element)
                 function.module.declare(f"declare {scalar} @{name}({scalar}, {type})")
-                value = function.emit(f"call reassoc {scalar} @{name}({scalar} -0.0, {type} {total})")
+                value = function.emit(
+                    f"call reassoc {scalar} @{name}({scalar} -0.0, {type} {total})"
+                )
             else:
                 value = function.external(name, spell_type(element), [(type, total)])
             self._store_scalar(cell, graph.variable(element, self), value, combine)

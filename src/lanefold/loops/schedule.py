@@ -87,7 +87,9 @@ class Schedule:
 
         def size(rows: int) -> int:
             unrolled = [self.unroller.at(root, row) for row in range(rows) for root in roots]
-            return sum(n.op is not ops.BITCAST for n in walk(unrolled) if self.unroller.variance[n] & DOWN)
+            return sum(
+                n.op is not ops.BITCAST for n in walk(unrolled) if self.unroller.variance[n] & DOWN
+            )
 
         first = size(1)
         further = size(2) - first

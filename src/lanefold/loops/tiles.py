@@ -59,7 +59,9 @@ class NestEmitter:
 
     def _in_place(self) -> dict[Stream, Rows]:
         return {
-            stream: Rows(self.memory.address(placement.origin), self.function.value(placement.row_stride))
+            stream: Rows(
+                self.memory.address(placement.origin), self.function.value(placement.row_stride)
+            )
             for stream, placement in self.geometry.placements.items()
         }
 
@@ -77,7 +79,9 @@ class NestEmitter:
         if geometry.down is None:
             return index.node(1), width
         height = geometry.extents[geometry.down]
-        if any(p.rows > 1 or bool(s.step) != bool(s.row_step) for s, p in geometry.placements.items()):
+        if any(
+            p.rows > 1 or bool(s.step) != bool(s.row_step) for s, p in geometry.placements.items()
+        ):
             return height, width
         follow_on = (
             index.apply(
@@ -89,11 +93,15 @@ class NestEmitter:
         )
         is_one = index.all([contiguous, *follow_on])
         joined = index.product(height, width)
-        return index.apply(ops.SELECT, is_one, 1, height), index.apply(ops.SELECT, is_one, joined, width)
+        return index.apply(ops.SELECT, is_one, 1, height), index.apply(
+            ops.SELECT, is_one, joined, width
+        )
 
     def _tile_size(self, positions: int) -> tuple[int, int]:
         height, width = 1 if self.geometry.down is None else _TILE_ROWS, _TILE_WIDTH
-        while sum(self._room(stream, height, width).total for stream in self.stepping) > _STACK_BYTES:
+        while (
+            sum(self._room(stream, height, width).total for stream in self.stepping) > _STACK_BYTES
+        ):
             if width > positions:
                 width //= 2
             elif height > 1:
@@ -117,20 +125,34 @@ class NestEmitter:
         tile_size = self._tile_size(positions)
         sizes = []
         with ExitStack() as loops:
-            for loop, extent, small in zip((geometry.down, geometry.across), (height, width), tile_size, strict=True):
+            for loop, extent, small in zip(
+                (geometry.down, geometry.across), (height, width), tile_size, strict=True
+            ):
                 if loop is None:
                     sizes.append(extent)
                     continue
                 stride = index.apply(ops.SELECT, is_whole, extent, small)
-                counter = loops.enter_context(function.loop(function.value(extent), function.value(stride)))
+                counter = loops.enter_context(
+                    function.loop(function.value(extent), function.value(stride))
+                )
                 function.values[index.counter(loop)] = counter
-                sizes.append(index.apply(ops.SMIN, stride, index.apply(ops.SUB, extent, index.counter(loop))))
+                sizes.append(
+                    index.apply(ops.SMIN, stride, index.apply(ops.SUB, extent, index.counter(loop)))
+                )
             height, width = sizes[0], index.product(sizes[1], geometry.unit)
 
             streams, copies = self._in_place(), {}
             for stream in self.stepping:
                 suits = index.all([self._is_contiguous(stream), is_wide(sizes[1])])
-                copy = _Copy(self, stream, streams[stream], self._room(stream, *tile_size), suits, height, width)
+                copy = _Copy(
+                    self,
+                    stream,
+                    streams[stream],
+                    self._room(stream, *tile_size),
+                    suits,
+                    height,
+                    width,
+                )
                 streams[stream], copies[stream] = copy.rows, copy
                 if not self.stepping[stream].is_stored or self.schedule.last_step:
                     copy.run(inwards=True)
@@ -144,7 +166,14 @@ class _Copy:
     """A stream's copy on the stack. `rows` is that copy, unless the stream `suits` as it is."""
 
     def __init__(
-        self, nest: NestEmitter, stream: Stream, own: Rows, room: Room, suits: Node, height: Node, width: Node
+        self,
+        nest: NestEmitter,
+        stream: Stream,
+        own: Rows,
+        room: Room,
+        suits: Node,
+        height: Node,
+        width: Node,
     ) -> None:
         function = nest.function
         self.nest, self.stream, self.own, self.suits = nest, stream, own, suits
@@ -162,12 +191,20 @@ class _Copy:
         placement = self.nest.stepping[stream]
         channels = placement.channels
         with function.when(function.value(index.apply(ops.XOR, self.suits, index.all([])))):
-            rows = index.sum(index.product(index.sum(self.height, -1), stream.row_step), placement.rows)
+            rows = index.sum(
+                index.product(index.sum(self.height, -1), stream.row_step), placement.rows
+            )
             travel = index.product(index.sum(self.width, -1), abs(stream.step))
             pixels = index.sum(index.apply(ops.UDIV, index.sum(travel, stream.last), channels), 1)
             # A stream that steps backwards has position 0 at its far end.
-            first = index.sum(stream.last // channels + 1, index.product(pixels, -1)) if stream.step < 0 else index.node(0)
-            strides = [function.value(each) for each in (placement.pixel_stride, placement.channel_stride)]
+            first = (
+                index.sum(stream.last // channels + 1, index.product(pixels, -1))
+                if stream.step < 0
+                else index.node(0)
+            )
+            strides = [
+                function.value(each) for each in (placement.pixel_stride, placement.channel_stride)
+            ]
             own, copy = (
                 Tile(advance(function, pointer, function.value(first), pixel), row, pixel, channel)
                 for (pointer, row), (pixel, channel) in (
@@ -176,4 +213,6 @@ class _Copy:
                 )
             )
             to, source = (copy, own) if inwards else (own, copy)
-            self.nest.memory.copy(to, source, stream.size, function.value(rows), function.value(pixels), channels)
+            self.nest.memory.copy(
+                to, source, stream.size, function.value(rows), function.value(pixels), channels
+            )

@@ -44,24 +44,21 @@ def collapse(roots: Sequence[Node], facts: Facts) -> list[Node]:
         sources = chains.get(node)
         if not sources or len(sources) > 2 or node.type.bits not in WIDTHS:
             return None
-        if not any(map(is_wide, walk([node], sources))):
+        chain = list(walk([node], sources))
+        if not any(map(is_wide, chain)):
             return None
-        cases = on_every_input(node, sources, facts)
-        if cases is None:
+        extended = {each.args[0] for each in chain if each.op in (ops.SEXT, ops.ASHR)}
+        signs = [source in extended or facts.range(source).low < 0 for source in sources]
+        bounds = {s: facts.range(s).bounds(sign) for s, sign in zip(sources, signs, strict=True)}
+        if any(high - low != facts.range(s).span or high >> 31 > 0 or low >> 31 < -1 for s, (low, high) in bounds.items()):
             return None
-        wanted = as_signed(cases[1], node.type.bits)
-        fit = _fit(cases[0], wanted, _slopes(node, sources))
-        if fit is None:
+        cases = on_every_input(node, bounds)
+        fit = cases and _fit(cases[0], as_signed(cases[1], node.type.bits), _slopes(node, sources))
+        if not fit:
             return None
         weights, constant, shift = fit
-        terms = {}
-        for source, weight in zip(sources, weights, strict=True):
-            range = facts.range(source)
-            signed = range.low < 0
-            if range.bounds(signed) != (range.low, range.high):
-                return None
-            terms[Atom(new[source], signed)] = weight
-            constant -= weight * range.low
+        atoms = (Atom(new[source], sign) for source, sign in zip(sources, signs, strict=True))
+        terms = dict(zip(atoms, weights, strict=True))
         graph, type = node.graph, i32.type(node.type.lanes)
         total = sum_of_terms(Form(terms, constant), node, type)
         shifted = graph.apply(ops.ASHR, total, graph.const(type, shift))
@@ -102,7 +99,9 @@ def _fit(
     order = np.argsort(wanted - np.array(slopes, float) @ points)
     witnesses = np.concatenate([order[:_WITNESSES], order[-_WITNESSES:]])
     for shift in range(32 - (size - 1).bit_length()):
-        nearby = [range(round(s * 2**shift) - _NEAR, round(s * 2**shift) + _NEAR + 1) for s in slopes]
+        nearby = [
+            range(round(s * 2**shift) - _NEAR, round(s * 2**shift) + _NEAR + 1) for s in slopes
+        ]
         candidates = np.array(list(itertools.product(*nearby)))
         gaps = (wanted[witnesses] << shift) - candidates @ points[:, witnesses]
         for weights in candidates[np.ptp(gaps, axis=1) < 1 << shift]:

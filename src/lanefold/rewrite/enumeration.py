@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from lanefold.analysis.facts import Facts
+from lanefold.analysis.ranges import Bounds
 from lanefold.ir import ops
+from lanefold.ir.types import to_signed
 from lanefold.ir.evaluate import Array, evaluate
 from lanefold.ir.graph import Node, walk
 
@@ -42,29 +44,26 @@ def small_functions(
                 continue
         for arg in node.args:
             close(arg)
-        if not node.type.is_float and node.type.bits > 1 and count((node,)) <= cases:
+        if not node.type.is_float and 1 < node.type.bits <= 64 and count((node,)) <= cases:
             inputs[node] = (node,)
     for root in roots:
         close(root)
     return largest
 
 
-def on_every_input(node: Node, sources: Sources, facts: Facts) -> tuple[list[Array], Array] | None:
-    """Each source's values, from the low end of its range, and the node's bits for each case.
-
-    It is None if the node can be poison.
-    """
-    axes = [np.arange(facts.range(source).span + 1) for source in sources]
+def on_every_input(node: Node, bounds: Mapping[Node, Bounds]) -> tuple[list[Array], Array] | None:
+    """The value of each source, and the node's bits, in every case; or None if any is poison."""
+    axes = [np.arange(high - low + 1) for low, high in bounds.values()]
     steps = [grid.ravel() for grid in np.meshgrid(*axes, indexing="ij")]
-    values = {
-        source: step.astype(np.uint64) + np.uint64(facts.range(source).low % 2**64)
-        for source, step in zip(sources, steps, strict=True)
-    }
-    (result,) = evaluate([node], values)
-    return None if result.poison.any() else (steps, result.bits[:, 0])
+    lows = [np.int64(to_signed(low, 64)) for low, _ in bounds.values()]
+    values = [step + low for step, low in zip(steps, lows, strict=True)]
+    (result,) = evaluate([node], dict(zip(bounds, values, strict=True)))
+    return None if result.poison.any() else (values, result.bits[:, 0])
 
 
-def replace(roots: Sequence[Node], replacement: Callable[[Node, dict[Node, Node]], Node | None]) -> list[Node]:
+def replace(
+    roots: Sequence[Node], replacement: Callable[[Node, dict[Node, Node]], Node | None]
+) -> list[Node]:
     """Rebuilds `roots`. `replacement` sees each old node, and what earlier ones have become."""
     new: dict[Node, Node] = {}
     for node in walk(roots):

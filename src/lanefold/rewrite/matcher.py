@@ -53,7 +53,6 @@ def _ops_matched_by(pattern: Node) -> frozenset[Op]:
 class RuleIndex:
     """Rules by their root's operation and type, in their given order."""
 
-
     def __init__(self, rules: Iterable[Rule], features: frozenset[str] = frozenset()) -> None:
         self._graph, self._facts, self._features = Graph(), Facts(), features
         self._entries: dict[tuple[Op, Type], list[_Entry]] = defaultdict(list)

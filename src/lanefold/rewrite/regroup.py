@@ -76,7 +76,10 @@ def _shift(node: Node, form: Form, sums: SumBuilder) -> Atom | None:
     low, high = sums.forms.bounds(fraction)
     if whole.terms:  # Centre the fraction, so that it fits signed lanes.
         carried = (low + high + step) // (2 * step)
-        whole, fraction = Form(whole.terms, carried), Form(fraction.terms, constant - carried * step)
+        whole, fraction = (
+            Form(whole.terms, carried),
+            Form(fraction.terms, constant - carried * step),
+        )
     number = sums.number(fraction, bits)
     if number.bits >= wide or step >> number.bits:
         return None

@@ -18,7 +18,9 @@ def resized(atom: Atom, bits: int) -> Node:
     node = atom.node
     while node.type.bits > bits:
         is_doubling = node.op in (ops.ZEXT, ops.SEXT) and node.args[0].type.bits >= bits
-        node = node.args[0] if is_doubling else node.graph.resize(node, max(node.type.bits // 2, bits))
+        node = (
+            node.args[0] if is_doubling else node.graph.resize(node, max(node.type.bits // 2, bits))
+        )
     while node.type.bits < bits:
         node = node.graph.resize(node, min(max(2 * node.type.bits, 8), bits), atom.signed)
     return node

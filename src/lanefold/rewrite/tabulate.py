@@ -44,7 +44,7 @@ def tabulate(
         indexing = sum(cost(each) for each in walk([index], (new[source],)))
         if direct <= indexing + cost(lookup(u8, None)):
             return None
-        cases = on_every_input(node, sources, facts)
+        cases = on_every_input(node, {source: (low, high)})
         if cases is None:
             return None
         values = cases[1]

@@ -47,9 +47,7 @@ rule(maximum(a, a), a, types=INTEGERS)
 rule(minimum(minimum(a, j), k), minimum(a, minimum(j, k)), types=INTEGERS)
 rule(maximum(maximum(a, j), k), maximum(a, maximum(j, k)), types=INTEGERS)
 # A clamp applies its lower bound first.
-rule(
-    maximum(minimum(a, k), j), minimum(maximum(a, j), k), when=j <= k, always=True, types=INTEGERS
-)
+rule(maximum(minimum(a, k), j), minimum(maximum(a, j), k), when=j <= k, always=True, types=INTEGERS)
 
 rule(abs(-a), abs(a), types=SIGNED)
 rule(maximum(a, -a), abs(a), types=SIGNED)

@@ -80,7 +80,9 @@ for above in (b < a, b <= a):
     rule(select(above, a - b, b - a), absolute_difference(a, b), types=INTEGERS)
 
 rule(abs(cast(signed, widen(a) - widen(b))), widen(absolute_difference(a, b)))
-rule(abs(cast(signed, widen(a) + K)), widen(absolute_difference(a, narrow(-K))), when=fits(half, -K))
+rule(
+    abs(cast(signed, widen(a) + K)), widen(absolute_difference(a, narrow(-K))), when=fits(half, -K)
+)
 rule(maximum(a, b) - minimum(a, b), absolute_difference(a, b), types=INTEGERS)
 
 # A mean cannot overflow, so it needs no wider lanes.
@@ -118,7 +120,10 @@ rule(saturate(half, fraction), saturating_rounding_mul_high(a, b), types=NARROW_
 rule(
     rounding_shift(product, N),
     widen(rounding_mul_high(a << narrow(size - 1 - N), b)),
-    when=(N > 0) & (N < size) & fits(half, widen(a) << (size - 1 - N)) & (b > -highest(same, b) - 1),
+    when=(N > 0)
+    & (N < size)
+    & fits(half, widen(a) << (size - 1 - N))
+    & (b > -highest(same, b) - 1),
     types=[i16],
 )
 

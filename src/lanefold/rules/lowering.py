@@ -1,6 +1,7 @@
 """Cheaper spellings of operations that a target lacks. Its costs decide which of them fire."""
 
 from lanefold.ir.fixed_point import (
+    absolute_difference,
     floor_divide,
     floor_modulo,
     mean,
@@ -9,11 +10,11 @@ from lanefold.ir.fixed_point import (
     rounding_shift,
     saturate,
     saturating_rounding_mul_high,
-    absolute_difference,
 )
 from lanefold.ir.terms import (
     Term,
     cast,
+    cast_like,
     fits,
     floor,
     half,
@@ -65,26 +66,38 @@ rule(
     types=NARROW_SIGNED,
 )
 
-rule(absolute_difference(a, b), abs(cast(signed, a - b)), when=fits(signed, a) & fits(signed, b) & (a >= 0) & (b >= 0))
-rule(saturate(half, x), saturate(unsigned_half, cast(signed, x)), when=fits(signed, x), types=NARROW_UNSIGNED)
+rule(
+    absolute_difference(a, b),
+    abs(cast(signed, a - b)),
+    when=fits(signed, a) & fits(signed, b) & (a >= 0) & (b >= 0),
+)
+rule(
+    saturate(half, x),
+    saturate(unsigned_half, cast(signed, x)),
+    when=fits(signed, x),
+    types=NARROW_UNSIGNED,
+)
 rule(a * k, a << trailing_zeros(k), when=is_power_of_two(k), types=UNSIGNED)
 
 # Division by a positive number: reflecting a negative dividend about -1/2 makes it unsigned.
 sign = a >> (width(a) - 1)
 rule(floor_divide(a, k), a / k, when=k > 0, types=UNSIGNED)
-rule(floor_divide(a, k), cast(unsigned, a ^ sign) / cast(unsigned, k) ^ sign, when=k > 0, types=SIGNED)
+rule(
+    floor_divide(a, k),
+    cast(unsigned, a ^ sign) / cast(unsigned, k) ^ sign,
+    when=k > 0,
+    types=SIGNED,
+)
 rule(floor_modulo(a, b), select(b == 0, 0, a - floor_divide(a, b) * b), always=True)
 
 
-def through(real: Number, whole: Number, number: Number) -> Term:
-    """`a // b` by float division. The float has so many more bits that it cannot round up to the
-    next integer."""
-    exact = cast(real, cast(whole, a)) / cast(real, cast(whole, select(b == 0, 1, b)))
-    return select(b == 0, 0, cast(number, cast(whole, floor(exact) if number.signed else exact)))
+def through(real: Number) -> Term:
+    """`a // b` by float division. The float has so many more bits than the operands that it
+    cannot round up to the next integer."""
+    dividend, divisor = (cast(real, cast(i32, each)) for each in (a, select(b == 0, 1, b)))
+    return select(b == 0, 0, cast_like(a, cast(i32, floor(dividend / divisor))))
 
 
 # Vector units divide floats, but not integers.
-for number in (u8, i8, u16, i16):
-    rule(floor_divide(a, b), through(f32, i32, number), types=[number])
-rule(floor_divide(a, b), through(f64, i32, i32), when=b >= 0, types=[i32])
-rule(floor_divide(a, b), through(f64, i32, u32), when=fits(i32, a) & fits(i32, b), types=[u32])
+rule(floor_divide(a, b), through(f32), types=[u8, i8, u16, i16])
+rule(floor_divide(a, b), through(f64), when=fits(i32, a) & fits(u32, b) & fits(i32, b), types=[u32, i32])

@@ -44,7 +44,12 @@ sink(select(p, widen(a), widen(b)), widen(select(p, a, b)))
 sink(abs(widen(a)), widen(cast(unsigned, abs(a))), types=NARROW_SIGNED)
 sink(widen(a) >> y, widen(a >> narrow(y)), when=cast(unsigned, y) < cast(unsigned, width(y)) / 2)
 # A mask hides how its other operand was extended.
-sink(widen(a) & K, widen(cast(unsigned, a & narrow(K))), when=fits(half, cast(unsigned, K)), types=NARROW_SIGNED)
+sink(
+    widen(a) & K,
+    widen(cast(unsigned, a & narrow(K))),
+    when=fits(half, cast(unsigned, K)),
+    types=NARROW_SIGNED,
+)
 
 # A product that fits needs no wider lanes, whatever its operands' sign.
 for sign in (unsigned, signed):

@@ -108,7 +108,9 @@ class Coverer:
                 else:
                     rest.append(product)
                 continue
-            is_cheap = abs(weight).bit_count() == 1 and (data.node.type.bits >= bits or dot.group == 1)
+            is_cheap = abs(weight).bit_count() == 1 and (
+                data.node.type.bits >= bits or dot.group == 1
+            )
             lowest, highest = weight_number.lowest, weight_number.highest
             upper = (weight - lowest) >> weight_number.bits
             if is_cheap or not self.fits(data, data_number):
@@ -117,7 +119,11 @@ class Coverer:
                 low.append(product)
             elif _MOST_PIECES * lowest <= upper <= _MOST_PIECES * highest and not dot.saturates:
                 high.append(Product(data, upper))
-                low += [Product(data, part)] if (part := weight - (upper << weight_number.bits)) else []
+                low += (
+                    [Product(data, part)]
+                    if (part := weight - (upper << weight_number.bits))
+                    else []
+                )
             else:
                 rest.append(product)
         return high, low, rest
@@ -130,7 +136,9 @@ class Coverer:
         stream, (first, second, *_), last = cell.stream, self.positions, self.positions[-1]
         is_regular = last - first == (second - first) * (len(self.positions) - 1)
         is_dense = (second - first) * stream.step == dot.group > 1
-        return is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
+        return (
+            is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
+        )
 
     def _groups(
         self, products: Sequence[Product], dot: Dot, side: int, grid: int
@@ -146,7 +154,11 @@ class Coverer:
                 candidates = (
                     i
                     for i, product in enumerate(pending)
-                    if (product.data.node.attr == window[slot] if window else not (grid and self._is_windowed(product, dot)))
+                    if (
+                        product.data.node.attr == window[slot]
+                        if window
+                        else not (grid and self._is_windowed(product, dot))
+                    )
                 )
                 index = next(candidates, None)
                 if index is not None:

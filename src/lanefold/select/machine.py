@@ -102,7 +102,9 @@ class Machine:
         return part
 
     def execute(self, instruction: Instruction, *registers: Node) -> Node:
-        typed = [self.cast(r, n.type()) for r, n in zip(registers, instruction.operands, strict=True)]
+        typed = [
+            self.cast(r, n.type()) for r, n in zip(registers, instruction.operands, strict=True)
+        ]
         args, top = self.lifted(typed)
         return at_row(instruction.node(*args), top)
 

@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 
 
 def _satisfies(made: Iterable[int], wanted: Map) -> bool:
-    return all(want == ANY or want == byte for byte, want in zip(made, wanted, strict=True))
+    return all(want in (ANY, byte) for byte, want in zip(made, wanted, strict=True))
 
 
 def _cheapest(plans: Iterable[Plan | None]) -> Plan | None:
@@ -55,7 +55,9 @@ def apply_permute(permute: Permute, indices: Node, *tables: Node) -> Node:
     operands = list(tables)
     operands.insert(permute.index_operand, indices)
     lanes = indices.type.lanes * indices.type.bytes // permute.unit
-    return instruction.node(*(graph.bitcast(each, Type(8 * permute.unit, lanes)) for each in operands))
+    return instruction.node(
+        *(graph.bitcast(each, Type(8 * permute.unit, lanes)) for each in operands)
+    )
 
 
 def _make_permute(permute: Permute, indices: Sequence[int], *tables: Node) -> Node:
@@ -163,7 +165,9 @@ class Planner:
         if in_place and len(inputs) == 1:
             kept = [ZERO if byte == ZERO else i for i, byte in enumerate(wanted)]
             mask = [0 if byte == ZERO else 255 for byte in kept]
-            yield self._step(kept, inputs, functools.partial(_make_bitwise, ops.AND, mask), self._logic)
+            yield self._step(
+                kept, inputs, functools.partial(_make_bitwise, ops.AND, mask), self._logic
+            )
             return
         yield from self._fixed_moves(wanted, inputs)
         shuffles = dict(target.blends) if in_place else {}
@@ -240,8 +244,11 @@ class Planner:
             rest = self.plan(self._only(wanted, lambda place, byte: byte < last.map[0], ANY))
             yield self._after([rest, last], wanted)
         # First bring all the bytes into one register, in any order.
-        gathered = [self._step(moved, inputs, functools.partial(_make_fixed, move), move.cost)
-                    for move, moved in self._fixed if move.sources == len(inputs)]
+        gathered = [
+            self._step(moved, inputs, functools.partial(_make_fixed, move), move.cost)
+            for move, moved in self._fixed
+            if move.sources == len(inputs)
+        ]
         moved = {byte for byte in wanted if byte >= 0}
         unmoved = {byte % size: byte for byte in moved}
         if len(unmoved) == len(moved):
@@ -271,7 +278,9 @@ class Planner:
             lanes = [lane for need in needs for lane in (need + [ANY] * room)[:room]]
             if fetched := self._one_move(tuple(_in_bytes(lanes, unit)), inputs):
                 arranged = [
-                    byte if byte < 0 else i - i % block + needs[i // block].index(byte // unit) * unit + byte % unit
+                    byte
+                    if byte < 0
+                    else i - i % block + needs[i // block].index(byte // unit) * unit + byte % unit
                     for i, byte in enumerate(local)
                 ]
                 yield self._one_move(tuple(arranged), [fetched])

@@ -28,7 +28,9 @@ def _variables(instruction: Instruction) -> list[Variable]:
     return [Variable(*pair) for pair in zip(names, instruction.operands, strict=True)]
 
 
-def promises(dots: Iterable[Dot], packs: Iterable[Instruction], differences: Instruction) -> list[Rule]:
+def promises(
+    dots: Iterable[Dot], packs: Iterable[Instruction], differences: Instruction
+) -> list[Rule]:
     rule = RuleSet()
 
     def promise(pattern: Term, instruction: Instruction, variables: list[Variable]) -> None:

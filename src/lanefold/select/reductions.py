@@ -59,7 +59,9 @@ class Reducer:
     def _kept(self, value: Node, otherwise: int = 0) -> Node:
         if self.keep is None:
             return value
-        return value.graph.apply(ops.SELECT, self.keep, value, value.graph.const(value.type, otherwise))
+        return value.graph.apply(
+            ops.SELECT, self.keep, value, value.graph.const(value.type, otherwise)
+        )
 
     def _partials(self, value: Node) -> Iterator[_Partials]:
         values, machine, fits = self.values, self.machine, self.coverer.fits
@@ -71,10 +73,12 @@ class Reducer:
         differences = machine.target.differences
         if differences and core.node.type.bits == 8 and not core.signed:
             is_difference = core.node.op is absolute_difference and not core.node.attr[0].signed
-            operands = core.node.args if is_difference and not self.keep else [self._kept(core.node)]
+            operands = (
+                core.node.args if is_difference and not self.keep else [self._kept(core.node)]
+            )
             lanes = values.lanes_for(1, operands)
-            (a,), (b,), *_ = [values.registers(each, lanes) for each in operands] + [[zero]]
-            yield _Partials([machine.execute(differences, a, b)], (0, 8 * high))
+            (first,), (second,), *_ = [values.registers(each, lanes) for each in operands] + [[zero]]
+            yield _Partials([machine.execute(differences, first, second)], (0, 8 * high))
 
         one = Atom(value.graph.const(u8.type(), 1), False)
         pairs = [pair for pair in (self.sums.factors(core, bits), [core, one]) if pair]
@@ -92,7 +96,9 @@ class Reducer:
                     lanes = values.lanes_for(number.bits // 8, nodes)
                     columns = [values.registers(node, lanes) for node in nodes]
                     columns[:0] = [[zero] * len(lanes)] * dot.accumulates
-                    sums = [machine.execute(dot.instruction, *r) for r in zip(*columns, strict=True)]
+                    sums = [
+                        machine.execute(dot.instruction, *r) for r in zip(*columns, strict=True)
+                    ]
                     yield _Partials(sums, (least, most))
 
         yield _Partials(values.vector(self._kept(core.node)).registers, (low, high))

@@ -169,7 +169,9 @@ def group_by_row(roots: Sequence[Node]) -> list[Node]:
             return node is root or (node.op is root.op and uses[node] == 1)
 
         tree = walk([root], children=lambda node: node.args if is_inner(node) else ())
-        leaves[root] = [arg for node in tree if is_inner(node) for arg in node.args if not is_inner(arg)]
+        leaves[root] = [
+            arg for node in tree if is_inner(node) for arg in node.args if not is_inner(arg)
+        ]
         return leaves[root]
 
     new: dict[Node, Node] = {}

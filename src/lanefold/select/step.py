@@ -31,7 +31,9 @@ class Stream:
     def hull(self, positions: int) -> tuple[int, int]:
         """The bytes of a row that a step may touch, as a half-open interval."""
         travel = self.step * (positions - 1)
-        return (self.first + min(travel, 0)) * self.size, (self.last + 1 + max(travel, 0)) * self.size
+        return (self.first + min(travel, 0)) * self.size, (
+            self.last + 1 + max(travel, 0)
+        ) * self.size
 
 
 class Cell(NamedTuple):
@@ -87,7 +89,7 @@ class VectorStep(NamedTuple):
 
     @property
     def roots(self) -> list[Node]:
-        return [each.register for each in (*self.writes, *self.partials)]
+        return [each.register for each in self.writes] + [each.register for each in self.partials]
 
 
 ACROSS, DOWN = 1, 2

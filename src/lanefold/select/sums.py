@@ -72,7 +72,9 @@ class SumSelector:
             for dot in self.machine.target.dots:
                 if dot.instruction.returns.bits == root.type.bits:
                     for cover in coverer.covers(variant.products, dot):
-                        options.append(self._covered(self._start(variant, root, lanes), cover, lanes))
+                        options.append(
+                            self._covered(self._start(variant, root, lanes), cover, lanes)
+                        )
         return Vector(values.gatherer.cheapest(options), lanes)
 
     def _start(self, total: Sum, root: Node, lanes: Lanes) -> Registers | None:
@@ -82,7 +84,9 @@ class SumSelector:
     def _centred(self, total: Sum, bits: int) -> Iterator[Sum]:
         """The sum with its bytes made signed, for an instruction that takes only one unsigned
         operand. That adds 128 times the weights, which is free where their total is uniform."""
-        pairs = [(a, b) for a, b in total.products if isinstance(b, Atom) and not a.signed | b.signed]
+        pairs = [
+            (a, b) for a, b in total.products if isinstance(b, Atom) and not a.signed | b.signed
+        ]
         if not pairs or any(each.node.type.bits != 8 for pair in pairs for each in pair):
             return
         byte = Number("u", 8)
@@ -111,7 +115,9 @@ class SumSelector:
     def _scaled(self, registers: Registers, scale: int, element: Type) -> Registers:
         if scale in (1, 2):
             return registers if scale == 1 else self._each(ops.ADD, registers, registers)
-        op, operand = (ops.SHL, scale.bit_length() - 1) if scale.bit_count() == 1 else (ops.MUL, scale)
+        op, operand = (
+            (ops.SHL, scale.bit_length() - 1) if scale.bit_count() == 1 else (ops.MUL, scale)
+        )
         return self._each(op, registers, [self.machine.const(element, operand)] * len(registers))
 
     def _plain(
@@ -148,7 +154,9 @@ class SumSelector:
         element = cover.dot.instruction.returns.type()
         total: Registers | None = None
         if cover.high:
-            total = self._scaled(self._dots(None, cover, cover.high, lanes), 1 << cover.shift, element)
+            total = self._scaled(
+                self._dots(None, cover, cover.high, lanes), 1 << cover.shift, element
+            )
             start = self._each(ops.ADD, total, start) if start else total
         if cover.low:
             start = self._dots(start, cover, cover.low, lanes)
@@ -160,9 +168,14 @@ class SumSelector:
         machine, dot, side = self.machine, cover.dot, cover.side
         element = dot.instruction.returns.type()
         for group in groups:
-            data = self._operand([each and each.data for each in group], dot.factors[side], element, lanes)
+            data = self._operand(
+                [each and each.data for each in group], dot.factors[side], element, lanes
+            )
             weights = self._operand(
-                [each.weight if each else 0 for each in group], dot.factors[1 - side], element, lanes
+                [each.weight if each else 0 for each in group],
+                dot.factors[1 - side],
+                element,
+                lanes,
             )
             operands = [weights, data] if side else [data, weights]
             if dot.accumulates:
@@ -184,7 +197,10 @@ class SumSelector:
         ]
         if not any(node and values.varies(node) for node in nodes):
             packed = Form.sum(
-                (1 << slot * i, Form({}, n.attr) if n.op is ops.CONST else Form({Atom(n, False): 1}))
+                (
+                    1 << slot * i,
+                    Form({}, n.attr) if n.op is ops.CONST else Form({Atom(n, False): 1}),
+                )
                 for i, n in enumerate(nodes)
                 if n
             )

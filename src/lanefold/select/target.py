@@ -28,7 +28,8 @@ class Layout(Enum):
         run = {self.PHASES: 1, self.BLOCKS: len(positions) // (2 * blocks)}.get(self)
         run = run or len(positions) // 2
         first, second = (
-            tuple(p for lane, p in enumerate(positions) if lane // run % 2 == half) for half in (0, 1)
+            tuple(p for lane, p in enumerate(positions) if lane // run % 2 == half)
+            for half in (0, 1)
         )
         return first, second
 
@@ -76,7 +77,9 @@ class Dot(NamedTuple):
 CostKey: TypeAlias = tuple[Op, Hashable]  # An op and its width, or its signature if it has one.
 
 
-def costs(ops: Iterable[Op], widths: Iterable[Hashable], cost: Cost) -> Iterator[tuple[CostKey, Cost]]:
+def costs(
+    ops: Iterable[Op], widths: Iterable[Hashable], cost: Cost
+) -> Iterator[tuple[CostKey, Cost]]:
     """Rows for `Target.costs`."""
     return (((op, width), cost) for width in widths for op in ops)
 

@@ -103,7 +103,9 @@ class Values:
             range = self.facts.range(node.args[0])
             for pack in self.machine.target.packs:
                 source, result = pack.operands[0], pack.returns
-                if (source.bits, result.bits) == (range.bits, node.type.bits) and range.fits(result):
+                if (source.bits, result.bits) == (range.bits, node.type.bits) and range.fits(
+                    result
+                ):
                     return pack
         return None
 

@@ -19,7 +19,17 @@ from lanefold.select.lookups import select_lookup
 from lanefold.select.machine import Machine
 from lanefold.select.promises import pack_order
 from lanefold.select.reductions import Reducer
-from lanefold.select.step import ACROSS, Cell, Output, Partial, Stream, Variance, VectorStep, Window, Write
+from lanefold.select.step import (
+    ACROSS,
+    Cell,
+    Output,
+    Partial,
+    Stream,
+    Variance,
+    VectorStep,
+    Window,
+    Write,
+)
 from lanefold.select.sums import SumSelector, is_sum
 from lanefold.select.target import Target
 from lanefold.select.values import Strategy, Values, Vector, byte_shift, is_view
@@ -42,7 +52,9 @@ class Selection:
         has_packs = target.packs and not (target.lookup and target.lookup.sources == 2)
         truncates = has_packs and any(node.op is ops.TRUNC for node in varying)
         layouts = target.layouts if len(sizes) > 1 else target.layouts[:1]
-        strategies = [Strategy(each, packs) for packs in {False, bool(truncates)} for each in layouts]
+        strategies = [
+            Strategy(each, packs) for packs in {False, bool(truncates)} for each in layouts
+        ]
         steps = {each: _Vectorizer(self, each, None).step() for each in strategies}
         self.strategy = min(steps, key=lambda strategy: self.cycles(steps[strategy]))
         self.step = steps[self.strategy]
@@ -89,7 +101,9 @@ class _Vectorizer:
         values = self.values
         # Operands first, so that nothing recurses further than a chain of views.
         for node in walk(self.roots, children=self._operands):
-            if values.varies(node) and not (is_view(node) or node.op is ops.SEXT or byte_shift(node)):
+            if values.varies(node) and not (
+                is_view(node) or node.op is ops.SEXT or byte_shift(node)
+            ):
                 values.gatherer.keep(values.vector(node).registers)
         lines: dict[Line, list[Output]] = defaultdict(list)
         partials = []
@@ -133,7 +147,9 @@ class _Vectorizer:
             lanes = values.lanes_for(bits // 8, args)
         type = node.type.with_lanes(len(lanes[0]))
         operands = zip(*(values.registers(arg, lanes) for arg in args), strict=True)
-        return Vector([self.machine.node(node.op, type, each, node.attr) for each in operands], lanes)
+        return Vector(
+            [self.machine.node(node.op, type, each, node.attr) for each in operands], lanes
+        )
 
     def _packed(self, pack: Instruction, wide: Vector) -> Vector:
         registers, lanes = [], []
@@ -153,7 +169,9 @@ class _Vectorizer:
         gap = node.type.bytes - source.type.bytes
         planes = [[ANY_BYTE] * values.positions] * gap + values.planes(source, source.type.bytes)
         raised = values.gathered(planes, converted.lanes, node.type)
-        shifted = [machine.apply(ops.ASHR, each, machine.const(node.type, 8 * gap)) for each in raised]
+        shifted = [
+            machine.apply(ops.ASHR, each, machine.const(node.type, 8 * gap)) for each in raised
+        ]
         return Vector(values.gatherer.cheapest([converted.registers, shifted]), converted.lanes)
 
     def _converted(self, node: Node) -> Vector:
@@ -163,7 +181,9 @@ class _Vectorizer:
         count = len(lanes[0])
         if source.type.bits > node.type.bits:
             type = node.type.with_lanes(count)
-            parts = [machine.node(node.op, type, [r], node.attr) for r in values.registers(source, lanes)]
+            parts = [
+                machine.node(node.op, type, [r], node.attr) for r in values.registers(source, lanes)
+            ]
             per = source.type.bits // node.type.bits
             starts = range(0, len(parts), per)
             registers = [machine.concatenate(parts[first : first + per]) for first in starts]
@@ -171,7 +191,9 @@ class _Vectorizer:
         planes, registers = values.planes(source, source.type.bytes), []
         for positions in lanes:
             wanted = [plane[p] for p in positions for plane in planes]
-            whole = values.gatherer.gather(wanted + [ANY_BYTE] * (machine.size - len(wanted)), source.type)
+            whole = values.gatherer.gather(
+                wanted + [ANY_BYTE] * (machine.size - len(wanted)), source.type
+            )
             low = machine.part(whole, 0, count)
             registers.append(machine.node(node.op, node.type.with_lanes(count), [low], node.attr))
         return Vector(registers, lanes)
@@ -207,19 +229,26 @@ class _Vectorizer:
         machine = self.machine
         size, block = machine.size, machine.target.block
         count, blocks = len(wanted) // size, size // block
-        if count == 1 or blocks == 1 or machine.target.lookup is None or not machine.target.lookup.block:
+        if (
+            count == 1
+            or blocks == 1
+            or machine.target.lookup is None
+            or not machine.target.lookup.block
+        ):
             return
         writes = []
         for register in range(count):
             starts = [(number * count + register) * block for number in range(blocks)]
             bytes = [byte for start in starts for byte in wanted[start : start + block]]
             whole = self.values.gatherer.gather(bytes, BYTE)
-            writes += [(start, machine.part(whole, i * block, block)) for i, start in enumerate(starts)]
+            writes += [
+                (start, machine.part(whole, i * block, block)) for i, start in enumerate(starts)
+            ]
         yield sorted(writes, key=lambda write: write[0])
 
 
 def _compared_at(condition: Node, bits: int) -> Node:
-    """A comparison of narrower integers, redone in the lanes that use it, which spares moving it."""
+    """A comparison of narrower integers, redone in its user's lanes, which spares moving it."""
     if condition.op not in ops.INTEGER_COMPARISONS or not 1 < condition.args[0].type.bits < bits:
         return condition
     signed = condition.op in (ops.SLT, ops.SLE)
