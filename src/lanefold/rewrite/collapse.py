@@ -50,7 +50,10 @@ def collapse(roots: Sequence[Node], facts: Facts) -> list[Node]:
         extended = {each.args[0] for each in chain if each.op in (ops.SEXT, ops.ASHR)}
         signs = [source in extended or facts.range(source).low < 0 for source in sources]
         bounds = {s: facts.range(s).bounds(sign) for s, sign in zip(sources, signs, strict=True)}
-        if any(high - low != facts.range(s).span or high >> 31 > 0 or low >> 31 < -1 for s, (low, high) in bounds.items()):
+        if any(
+            high - low != facts.range(s).span or high >> 31 > 0 or low >> 31 < -1
+            for s, (low, high) in bounds.items()
+        ):
             return None
         cases = on_every_input(node, bounds)
         fit = cases and _fit(cases[0], as_signed(cases[1], node.type.bits), _slopes(node, sources))

@@ -10,9 +10,9 @@ import numpy as np
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.ranges import Bounds
 from lanefold.ir import ops
-from lanefold.ir.types import to_signed
 from lanefold.ir.evaluate import Array, evaluate
 from lanefold.ir.graph import Node, walk
+from lanefold.ir.types import to_signed
 
 Sources = tuple[Node, ...]
 

@@ -21,6 +21,9 @@ rule((a - b) + b, a)
 rule(a + -b, a - b)
 rule(a - k, a + -k, always=True)
 rule((a + j) + k, a + (j + k))
+# A constant factor goes last, where linear forms see it.
+rule((a * j) * k, a * (j * k), always=True)
+rule((a * k) * b, (a * b) * k, always=True)
 
 rule(a | 0, a, always=True, types=BITS)
 rule(a ^ 0, a, always=True, types=BITS)

@@ -27,10 +27,20 @@ from lanefold.ir.terms import (
     unsigned,
     width,
 )
-from lanefold.ir.types import SIGNED, UNSIGNED, Number, f32, f64, i8, i16, i32, u8, u16, u32
+from lanefold.ir.types import SIGNED, UNSIGNED, Number, f32, f64, i16, i32, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.lifting import unsigned_half
-from lanefold.rules.variables import NARROW_SIGNED, NARROW_UNSIGNED, a, b, is_power_of_two, k, n, x
+from lanefold.rules.variables import (
+    NARROW,
+    NARROW_SIGNED,
+    NARROW_UNSIGNED,
+    a,
+    b,
+    is_power_of_two,
+    k,
+    n,
+    x,
+)
 
 rule = RuleSet()
 
@@ -41,16 +51,15 @@ rule(mean(a, b), rounding_mean(a, b) - ((a ^ b) & 1))
 
 shifts = (n > 0) & (n < width(n))
 step = 1 << (n - 1)
+# Multiplying by a power of two rounds in the same way, in one operation.
+rule(
+    rounding_shift(a, n),
+    rounding_mul_high(cast(i16, a), cast(i16, 1 << (15 - n))),
+    when=shifts & fits(i16, a),
+    types=[i16, u16],
+)
 rule(rounding_shift(a, n), (a + step) >> n, when=shifts & (a <= highest(same, a) - step))
 rule(rounding_shift(a, n), rounding_mean(a >> (n - 1), 0), when=shifts)
-# Multiplying by a power of two rounds in the same way.
-for number in (i16, u16):
-    rule(
-        rounding_shift(a, n),
-        rounding_mul_high(cast(i16, a), cast(i16, 1 << (15 - n))),
-        when=shifts & fits(i16, a),
-        types=[number],
-    )
 
 # Only -1 times -1 overflows, and only then is the wrapped result -1.
 wrapped = rounding_mul_high(a, b)
@@ -99,5 +108,11 @@ def through(real: Number) -> Term:
 
 
 # Vector units divide floats, but not integers.
-rule(floor_divide(a, b), through(f32), types=[u8, i8, u16, i16])
-rule(floor_divide(a, b), through(f64), when=fits(i32, a) & fits(u32, b) & fits(i32, b), types=[u32, i32])
+small = Number("i", 22)
+rule(floor_divide(a, b), through(f32), when=fits(small, a) & fits(small, b), types=NARROW)
+rule(
+    floor_divide(a, b),
+    through(f64),
+    when=fits(i32, a) & fits(u32, b) & fits(i32, b),
+    types=[u32, i32],
+)

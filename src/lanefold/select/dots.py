@@ -59,10 +59,10 @@ def _totals(products: Iterator[tuple[int, Product]]) -> dict[Hashable, int]:
 
 
 class Coverer:
-    """`positions` are those in the first register, of the `step_positions` in all."""
+    """For a step of so many `positions`."""
 
-    def __init__(self, facts: Facts, positions: Positions, step_positions: int) -> None:
-        self.facts, self.positions, self.step_positions = facts, positions, step_positions
+    def __init__(self, facts: Facts, positions: int) -> None:
+        self.facts, self.positions = facts, positions
 
     def bounds(self, factor: Atom | int) -> Bounds:
         if isinstance(factor, int):
@@ -73,23 +73,30 @@ class Coverer:
         low, high = self.bounds(factor)
         return number.lowest <= low and high <= number.highest
 
-    def covers(self, products: Sequence[Product], dot: Dot) -> Iterator[Cover]:
-        """The different ways to use `dot`. Each is checked to sum just `products`."""
-        seen = set()
+    def covers(
+        self, products: Sequence[Product], dot: Dot, lanes: Sequence[Positions]
+    ) -> Iterator[list[Cover]]:
+        """The different ways to use `dot`, for each register. Each is checked to be the sum."""
+        seen, wanted = list[list[Cover]](), _totals((1, each) for each in products)
         for side in range(1 if dot.factors[0] == dot.factors[1] else 2):
             high, low, rest = self._sorted(products, dot, side)
-            grids = [0]
-            if any(self._is_windowed(product, dot) for product in low):
-                grids[:0] = [grid for grid in (4, 2, 1) if grid <= dot.group]
-            for grid in grids if high or low else ():
-                groups = [self._groups(each, dot, side, grid) for each in (high, low)]
-                if groups[0] is None or groups[1] is None:
-                    continue
-                cover = Cover(dot, side, groups[0], groups[1], tuple(rest))
-                if cover not in seen:
-                    assert _totals(cover.products()) == _totals((1, each) for each in products)
-                    seen.add(cover)
-                    yield cover
+            is_windowed = any(_is_windowed(product, dot, lanes[0]) for product in low)
+            grids = [grid for grid in (4, 2, 1) if is_windowed and grid <= dot.group]
+            for grid in [*grids, 0] if high or low else ():
+                covers: list[Cover] = []
+                for positions in lanes if grid else lanes[:1]:
+                    upper, lower = (
+                        self._groups(p, dot, side, grid, positions) for p in (high, low)
+                    )
+                    if upper is None or lower is None:
+                        break
+                    covers.append(Cover(dot, side, upper, lower, tuple(rest)))
+                    assert _totals(covers[-1].products()) == wanted
+                else:
+                    covers *= len(lanes) // len(covers)
+                    if covers not in seen:
+                        seen.append(covers)
+                        yield covers
 
     def _sorted(
         self, products: Sequence[Product], dot: Dot, side: int
@@ -128,55 +135,46 @@ class Coverer:
                 rest.append(product)
         return high, low, rest
 
-    def _is_windowed(self, product: Product, dot: Dot) -> bool:
-        """Whether a plain load puts the data, and its neighbours, where `dot` wants them."""
-        cell = product.data.node.attr
-        if not isinstance(cell, Cell) or len(self.positions) < 2:
-            return False
-        stream, (first, second, *_), last = cell.stream, self.positions, self.positions[-1]
-        is_regular = last - first == (second - first) * (len(self.positions) - 1)
-        is_dense = (second - first) * stream.step == dot.group > 1
-        return (
-            is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
-        )
-
     def _groups(
-        self, products: Sequence[Product], dot: Dot, side: int, grid: int
+        self, products: Sequence[Product], dot: Dot, side: int, grid: int, positions: Positions
     ) -> tuple[Group, ...] | None:
         """With a `grid`, loads that are neighbours share a window, which starts on a multiple of
         it so that other registers of the sum can use it too. Other products pair up in order."""
+
+        def has_window(product: Product) -> bool:
+            return grid > 0 and _is_windowed(product, dot, positions)
+
         pending = sorted(products, key=lambda product: _memory_order(product.data.node))
         groups: list[Group] = []
         while pending:
             group: list[Product | None] = [None] * dot.group
-            window = self._window(pending[0], dot, grid)
+            first = pending[0]
+            window = (
+                self._window(first.data.node.attr, dot, grid, positions)
+                if has_window(first)
+                else None
+            )
             for slot in range(dot.group):
-                candidates = (
-                    i
-                    for i, product in enumerate(pending)
+                for index, product in enumerate(pending):
                     if (
                         product.data.node.attr == window[slot]
                         if window
-                        else not (grid and self._is_windowed(product, dot))
-                    )
-                )
-                index = next(candidates, None)
-                if index is not None:
-                    self._take(pending, index, group, slot, dot, side)
+                        else not has_window(product)
+                    ):
+                        self._take(pending, index, group, slot, dot, side)
+                        break
             if not any(group):
                 return None
             groups.append(tuple(group))
         return tuple(groups)
 
-    def _window(self, first: Product, dot: Dot, grid: int) -> list[Cell] | None:
-        if not grid or not self._is_windowed(first, dot):
-            return None
-        cell: Cell = first.data.node.attr
-        stream, position = cell.stream, self.positions[0]
-        low, high = (bound // stream.size for bound in stream.hull(self.step_positions))
-        at = cell.column + position * stream.step
-        start = min(at - (at - low) % grid, high - dot.group * len(self.positions))
-        start = max(start, at - dot.group + 1) - position * stream.step
+    def _window(self, cell: Cell, dot: Dot, grid: int, positions: Positions) -> list[Cell]:
+        """The neighbours of a cell that one load within the stream's hull brings with it."""
+        stream, travel = cell.stream, positions[0] * cell.stream.step
+        low, high = (bound // stream.size for bound in stream.hull(self.positions))
+        at = cell.column + travel
+        start = min(at - (at - low) % grid, high - dot.group * len(positions))
+        start = max(start, at - dot.group + 1) - travel
         return [cell._replace(column=start + slot) for slot in range(dot.group)]
 
     def _take(
@@ -219,6 +217,17 @@ class Coverer:
             term = a.graph.apply(ops.MUL, a, b)
             total = a.graph.apply(ops.ADD, total, term) if total else term
         return total is not None and self.facts.range(total).fits(result)
+
+
+def _is_windowed(product: Product, dot: Dot, positions: Positions) -> bool:
+    """Whether a plain load puts the data, and its neighbours, where `dot` wants them."""
+    cell = product.data.node.attr
+    if not isinstance(cell, Cell) or dot.group == 1:
+        return False
+    stream, distance = cell.stream, positions[1] - positions[0]
+    is_regular = positions[-1] - positions[0] == distance * (len(positions) - 1)
+    is_dense = distance * stream.step == dot.group
+    return is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
 
 
 def _memory_order(node: Node) -> tuple[str, int, int]:

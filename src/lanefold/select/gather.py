@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
 from lanefold.select.machine import Machine, unwrapped
-from lanefold.select.moves import ANY, ZERO, Plan, planner
+from lanefold.select.moves import ANY, ZERO
+from lanefold.select.routes import Route, router
 from lanefold.select.stages import at_row
 from lanefold.select.step import Stream
 
@@ -34,12 +36,14 @@ class Gatherer:
 
     def __init__(self, machine: Machine, positions: int) -> None:
         self.machine, self.positions, self.size = machine, positions, machine.size
-        self.planner = planner(machine.target)
+        self.router = router(machine.target)
         self.paid: set[Node] = set()
+        self.spent: Counter[str] = Counter()
         self._loaded: dict[Stream, list[int]] = {}
 
     def keep(self, registers: Sequence[Node]) -> None:
         """Records that the step computes these."""
+        self.spent += self.machine.usage(registers, self.paid)
         self.paid.update(list(walk(registers, self.paid)))
 
     def cheapest(self, options: Sequence[Sequence[Node]]) -> Sequence[Node]:
@@ -69,18 +73,18 @@ class Gatherer:
         holders = [holder for holder in dict(wanted) if isinstance(holder, Node)]
         starts: dict[object, int] = {h: number * self.size for number, h in enumerate(holders)}
         starts[None] = 0
-        plan = self.planner.plan(tuple([starts[holder] + byte for holder, byte in wanted]))
-        return self._realize(plan, holders)
+        route = self.router.route(tuple([starts[holder] + byte for holder, byte in wanted]))
+        return self._follow(route, holders)
 
-    def _realize(self, plan: Plan, holders: Sequence[Node]) -> Node:
+    def _follow(self, route: Route, holders: Sequence[Node]) -> Node:
         machine = self.machine
-        if plan.make is None or plan.cost is None:
-            first = plan.map[0]
+        if route.move is None:
+            first = route.map[0]
             return machine.const(BYTE, 0) if first == ZERO else holders[first // self.size]
-        inputs = [machine.cast(self._realize(each, holders), BYTE) for each in plan.inputs]
+        inputs = [machine.cast(self._follow(each, holders), BYTE) for each in route.inputs]
         args, top = machine.lifted(inputs)
-        result = plan.make(*args)
-        machine.charge(result, {*args, *(unwrapped(arg)[0] for arg in args)}, plan.cost)
+        result = route.move.make(*args)
+        machine.charge(result, {*args, *(unwrapped(arg)[0] for arg in args)}, route.move.cost)
         return at_row(result, top)
 
     def _starts(self, wanted: Sequence[Byte], line: Line, size: int) -> list[int] | None:

@@ -14,7 +14,6 @@ from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Number, Type, float_pattern, u8
 from lanefold.rewrite.sums import resized
-from lanefold.select.dots import Coverer
 from lanefold.select.sums import SumSelector
 from lanefold.select.values import Values
 
@@ -38,7 +37,7 @@ class Reducer:
 
     def __init__(self, values: Values, sums: SumSelector, keep: Node | None) -> None:
         self.values, self.sums, self.keep, self.machine = values, sums, keep, values.machine
-        self.coverer = Coverer(values.facts, (), values.positions)
+        self.coverer = sums.coverer
 
     def core(self, value: Node) -> Atom:
         """What a value is an extension of."""
@@ -77,7 +76,9 @@ class Reducer:
                 core.node.args if is_difference and not self.keep else [self._kept(core.node)]
             )
             lanes = values.lanes_for(1, operands)
-            (first,), (second,), *_ = [values.registers(each, lanes) for each in operands] + [[zero]]
+            (first,), (second,), *_ = [values.registers(each, lanes) for each in operands] + [
+                [zero]
+            ]
             yield _Partials([machine.execute(differences, first, second)], (0, 8 * high))
 
         one = Atom(value.graph.const(u8.type(), 1), False)

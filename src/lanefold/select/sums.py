@@ -13,6 +13,7 @@ from lanefold.ir.types import Number, Type
 from lanefold.rewrite.sums import WIDTHS, resized, sum_of_terms
 from lanefold.select.dots import Cover, Coverer, Group, Product
 from lanefold.select.gather import ANY_BYTE
+from lanefold.select.target import Positions
 from lanefold.select.values import Lanes, Plane, Values, Vector
 
 Registers = Sequence[Node]
@@ -34,6 +35,7 @@ class SumSelector:
     def __init__(self, values: Values, forms: LinearForms, uses: Mapping[Node, int]) -> None:
         self.values, self.forms, self.uses = values, forms, uses
         self.machine, self.facts = values.machine, values.facts
+        self.coverer = Coverer(values.facts, values.positions)
 
     def factors(self, atom: Atom, bits: int) -> list[Atom]:
         """The two narrowest atoms whose product is `atom`, with the one that varies first."""
@@ -67,14 +69,12 @@ class SumSelector:
         values, total = self.values, self.read(root)
         lanes = values.lanes_for(root.type.bytes, self.operands(root))
         options = [self._plain(self._start(total, root, lanes), total.products, root.type, lanes)]
-        coverer = Coverer(self.facts, lanes[0], values.positions)
+        dots = [d for d in self.machine.target.dots if d.instruction.returns.bits == root.type.bits]
         for variant in (total, *self._centred(total, root.type.bits)):
-            for dot in self.machine.target.dots:
-                if dot.instruction.returns.bits == root.type.bits:
-                    for cover in coverer.covers(variant.products, dot):
-                        options.append(
-                            self._covered(self._start(variant, root, lanes), cover, lanes)
-                        )
+            start = self._start(variant, root, lanes)
+            for dot in dots:
+                for covers in self.coverer.covers(variant.products, dot, lanes):
+                    options.append(self._covered(start, covers, lanes))
         return Vector(values.gatherer.cheapest(options), lanes)
 
     def _start(self, total: Sum, root: Node, lanes: Lanes) -> Registers | None:
@@ -150,45 +150,45 @@ class SumSelector:
             terms.append((False, [self.machine.const(element, 0)] * len(lanes)))
         return accumulate(terms)[1]
 
-    def _covered(self, start: Registers | None, cover: Cover, lanes: Lanes) -> Registers:
-        element = cover.dot.instruction.returns.type()
-        total: Registers | None = None
-        if cover.high:
-            total = self._scaled(
-                self._dots(None, cover, cover.high, lanes), 1 << cover.shift, element
-            )
-            start = self._each(ops.ADD, total, start) if start else total
-        if cover.low:
-            start = self._dots(start, cover, cover.low, lanes)
-        return self._plain(start, cover.rest, element, lanes)
+    def _covered(self, start: Registers | None, covers: Sequence[Cover], lanes: Lanes) -> Registers:
+        machine, element, totals = self.machine, covers[0].dot.instruction.returns.type(), []
+        for number, (cover, positions) in enumerate(zip(covers, lanes, strict=True)):
+            total = start[number] if start else None
+            if upper := self._dots(None, cover, cover.high, positions):
+                upper = machine.apply(ops.SHL, upper, machine.const(element, cover.shift))
+                total = machine.apply(ops.ADD, upper, total) if total else upper
+            total = self._dots(total, cover, cover.low, positions)
+            assert total
+            totals.append(total)
+        return self._plain(totals, covers[0].rest, element, lanes)
 
     def _dots(
-        self, total: Registers | None, cover: Cover, groups: Sequence[Group], lanes: Lanes
-    ) -> Registers:
+        self, total: Node | None, cover: Cover, groups: Sequence[Group], positions: Positions
+    ) -> Node | None:
         machine, dot, side = self.machine, cover.dot, cover.side
         element = dot.instruction.returns.type()
         for group in groups:
-            data = self._operand(
-                [each and each.data for each in group], dot.factors[side], element, lanes
-            )
-            weights = self._operand(
-                [each.weight if each else 0 for each in group],
-                dot.factors[1 - side],
-                element,
-                lanes,
-            )
-            operands = [weights, data] if side else [data, weights]
+            data = [each and each.data for each in group]
+            weights = [each.weight if each else 0 for each in group]
+            sides = zip((weights, data) if side else (data, weights), dot.factors, strict=True)
+            operands = [self._operand(factors, n, element, positions) for factors, n in sides]
             if dot.accumulates:
-                operands.insert(0, total or [machine.const(element, 0)] * len(lanes))
-            sums = [machine.execute(dot.instruction, *each) for each in zip(*operands, strict=True)]
-            total = self._each(ops.ADD, total, sums) if total and not dot.accumulates else sums
-        assert total
+                total = machine.execute(
+                    dot.instruction, total or machine.const(element, 0), *operands
+                )
+            else:
+                products = machine.execute(dot.instruction, *operands)
+                total = machine.apply(ops.ADD, total, products) if total else products
         return total
 
     def _operand(
-        self, factors: Sequence[Atom | int | None], number: Number, element: Type, lanes: Lanes
-    ) -> Registers:
-        """Registers with `factors` side by side in each lane. None may be anything."""
+        self,
+        factors: Sequence[Atom | int | None],
+        number: Number,
+        element: Type,
+        positions: Positions,
+    ) -> Node:
+        """A register with `factors` side by side in each lane. None may be anything."""
         values, graph = self.values, self.machine.graph
         slot = element.bits // len(factors)
         nodes = [
@@ -204,9 +204,10 @@ class SumSelector:
                 for i, n in enumerate(nodes)
                 if n
             )
-            return values.registers(sum_of_terms(packed, next(filter(None, nodes)), element), lanes)
+            scalar = sum_of_terms(packed, next(filter(None, nodes)), element)
+            return self.machine.splat(scalar, len(positions))
         planes: list[Plane] = []
         for node in nodes:
             own = values.planes(node, number.bits // 8) if node else []
             planes += own + [[ANY_BYTE] * values.positions] * (slot // 8 - len(own))
-        return values.gathered(planes, lanes, element)
+        return values.gathered(planes, (positions,), element)[0]

@@ -123,6 +123,11 @@ class Target:
         bytewise = [permute for permute in self.permutes if permute.unit == 1]
         return max(bytewise, key=self.entries, default=None)
 
+    @property
+    def has_universal_permute(self) -> bool:
+        """Whether one instruction takes any bytes of two registers."""
+        return self.lookup is not None and self.entries(self.lookup) == 2 * self.register
+
     def entries(self, permute: Permute) -> int:
         return permute.sources * (permute.block or self.register)
 

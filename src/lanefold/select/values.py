@@ -30,9 +30,11 @@ class Vector(NamedTuple):
 
 
 class Strategy(NamedTuple):
-    """One way to vectorize a step. With `packs`, values that fit are narrowed by saturating."""
+    """One way to vectorize a step: lanes of up to `natural` bytes are in order, and wider ones in
+    `layout`. With `packs`, values that fit are narrowed by saturating."""
 
     layout: Layout
+    natural: int
     packs: bool
 
 
@@ -70,7 +72,8 @@ class Values:
         blocks, size = machine.size // machine.target.block, machine.size // positions
         while size <= 8:
             self._default[size] = lanes
-            lanes = tuple(half for each in lanes for half in strategy.layout.split(each, blocks))
+            layout = Layout.NATURAL if size < strategy.natural else strategy.layout
+            lanes = tuple(half for each in lanes for half in layout.split(each, blocks))
             size *= 2
 
     def varies(self, node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +32,7 @@ from lanefold.select.step import (
     Write,
 )
 from lanefold.select.sums import SumSelector, is_sum
-from lanefold.select.target import Target
+from lanefold.select.target import Layout, Target
 from lanefold.select.values import Strategy, Values, Vector, byte_shift, is_view
 
 
@@ -49,15 +50,26 @@ class Selection:
         self.positions = target.register // self.narrowest
 
         # A permute of two registers narrows and orders at once, which no pack can better.
-        has_packs = target.packs and not (target.lookup and target.lookup.sources == 2)
+        has_packs = target.packs and not target.has_universal_permute
         truncates = has_packs and any(node.op is ops.TRUNC for node in varying)
         layouts = target.layouts if len(sizes) > 1 else target.layouts[:1]
+        # Memory is in natural order, so that may serve up to the width of the widest stream.
+        in_memory = max(n.type.bytes for n in [*varying, *roots] if n.op is ops.LOAD or n in roots)
+        anchors = dict.fromkeys(
+            [in_memory if in_memory < max(sizes) else self.narrowest, self.narrowest]
+        )
         strategies = [
-            Strategy(each, packs) for packs in {False, bool(truncates)} for each in layouts
+            Strategy(layout, anchor, packs)
+            for anchor in anchors
+            for layout in layouts
+            for packs in {False, bool(truncates)}
+            if layout is not Layout.NATURAL or anchor == self.narrowest
         ]
-        steps = {each: _Vectorizer(self, each, None).step() for each in strategies}
-        self.strategy = min(steps, key=lambda strategy: self.cycles(steps[strategy]))
-        self.step = steps[self.strategy]
+        least = math.inf
+        for strategy in strategies:
+            step = _Vectorizer(self, strategy, None).step(give_up_at=least)
+            if step and (cycles := self.cycles(step)) < least:
+                least, self.strategy, self.step = cycles, strategy, step
 
     def cycles(self, step: VectorStep) -> float:
         slots = self.machine.usage(step.roots)
@@ -69,7 +81,9 @@ class Selection:
         graph, type = self.machine.graph, Type(8 * mask.size)
         loaded = graph.node(ops.LOAD, type, (), Cell(mask, 0, 0))
         keep = graph.apply(ops.SLT, loaded, graph.const(type, 0))
-        return _Vectorizer(self, self.strategy, keep).step()
+        step = _Vectorizer(self, self.strategy, keep).step()
+        assert step
+        return step
 
 
 class _Vectorizer:
@@ -97,7 +111,7 @@ class _Vectorizer:
         new = graph.apply(combine, old, value)
         return Output(cell, graph.apply(ops.SELECT, keep, new, old) if keep else new)
 
-    def step(self) -> VectorStep:
+    def step(self, give_up_at: float = math.inf) -> VectorStep | None:
         values = self.values
         # Operands first, so that nothing recurses further than a chain of views.
         for node in walk(self.roots, children=self._operands):
@@ -105,6 +119,8 @@ class _Vectorizer:
                 is_view(node) or node.op is ops.SEXT or byte_shift(node)
             ):
                 values.gatherer.keep(values.vector(node).registers)
+                if self.machine.cycles(values.gatherer.spent) >= give_up_at:
+                    return None
         lines: dict[Line, list[Output]] = defaultdict(list)
         partials = []
         for output in self.outputs:
