@@ -1,10 +1,12 @@
 import ctypes
 
+import numpy as np
 import pytest
 
 import lanefold
 from lanefold import targets
 from lanefold.llvm import codegen
+from lanefold.runtime.compare import difference
 
 
 def test_llvm_knows_every_cpu_and_feature(capfd):
@@ -41,3 +43,19 @@ def test_loading_resolves_imports_and_reports_missing_ones():
     assert prototype(loaded.address)() == 42
     with pytest.raises(lanefold.Error, match="cannot be loaded"):
         codegen.Loaded(code, "relay")
+
+
+def test_float16_without_f16c():
+    if not targets.cpu("x86-64").runs_here:
+        pytest.skip("needs an x86 machine")
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    widen = lanefold.jit(lambda x: x.astype(np.float32), target="x86-64")
+    narrow = lanefold.jit(lambda x: x.astype(np.float16), target="x86-64")
+    with np.errstate(all="ignore"):
+        exact = halves.astype(np.float32)
+        assert difference(widen(halves), exact) is None
+        # Every tie, its neighbours, and every exponent.
+        ties = ((exact[:-1] + exact[1:]) / 2).view(np.uint32)
+        spread = np.arange(0, 1 << 32, 1 << 12, dtype=np.uint32)
+        floats = np.concatenate([ties - 1, ties, ties + 1, spread, spread - 1]).view(np.float32)
+        assert difference(narrow(floats), floats.astype(np.float16)) is None

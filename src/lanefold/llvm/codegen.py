@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import binding
 
 from lanefold.errors import UnsupportedError
+from lanefold.llvm import half
 from lanefold.llvm.cpu import Cpu
 from lanefold.llvm.writer import Module
 
@@ -35,7 +36,10 @@ def new_module(cpu: Cpu) -> Module:
         "prefer-vector-width": "512",
         "probe-stack": "inline-asm",  # A large frame must not step over the guard page.
     }
-    return Module(cpu.triple, " ".join(f'"{key}"="{value}"' for key, value in attributes.items()))
+    module = Module(cpu.triple, " ".join(f'"{key}"="{value}"' for key, value in attributes.items()))
+    if cpu.architecture == "x86_64" and "f16c" not in cpu.features:
+        module.declare(half.CONVERSIONS)
+    return module
 
 
 @functools.cache
