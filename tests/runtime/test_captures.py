@@ -66,3 +66,12 @@ def test_a_default_array_that_is_changed_in_place(agrees, image):
     agrees(fast, image(100))
     weights[1] += 1
     agrees(fast, image(100))
+
+
+def test_a_memory_map(tmp_path, image, slow_calls, same):
+    table = np.memmap(tmp_path / "table", np.uint8, "w+", shape=65536)
+    fast, x = lanefold.jit(lambda x: table[x]), image(100, dtype=np.uint16)
+    for _ in range(2):
+        table[...] = image(65536)
+        same(fast(x), table[x])
+    assert len(slow_calls) == 1

@@ -86,7 +86,6 @@ def test_a_wrong_call_is_a_type_error(image):
     [
         (3, -4),
         (0.5, -1e300),
-        (True, False),
         (np.bool_(True), np.bool_(False)),
         (np.uint8(200), np.uint8(1)),
         (np.int16(-300), np.int16(2)),
@@ -107,7 +106,7 @@ def test_numbers_are_run_time_values(agrees, image, values):
 
 def test_numbers_of_different_types_are_told_apart(agrees, image):
     fast = lanefold.jit(add)
-    for value in (1, 1.0, True, np.int64(1), enum.IntEnum("Level", "LOW").LOW, 1):
+    for value in (1, 1.0, True, False, np.int64(1), enum.IntEnum("Level", "LOW").LOW, 1):
         agrees(fast, image(100), value)
 
 

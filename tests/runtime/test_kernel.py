@@ -39,7 +39,7 @@ def symbols(folder, kernel):
 
 @needs_c
 def test_a_c_program_calls_the_object(tmp_path, image):
-    kernel = lanefold.compile(shade, image(50, 60, 3), image(300), 2)
+    kernel = lanefold.compile(shade, image(50, 60, 3) % 200, image(200), 2)
     assert "uint8[?, ?, 3]" in kernel.header
     output = run_c(
         tmp_path,
@@ -48,22 +48,21 @@ def test_a_c_program_calls_the_object(tmp_path, image):
         #include <assert.h>
         #include <stdio.h>
         #define DIMS(...) (ptrdiff_t[]){__VA_ARGS__}
-        static uint8_t rgb[21][131][3], table[256], shaded[21][130];
+        static uint8_t rgb[21][131][3], table[200], shaded[21][130];
         static int32_t sums[21];
         int main(void) {
-            for (size_t i = 0; i < sizeof rgb; i++) ((uint8_t *)rgb)[i] = (uint8_t)(i * 7);
-            for (int i = 0; i < 256; i++) table[i] = (uint8_t)(255 - i);
+            for (size_t i = 0; i < sizeof rgb; i++) ((uint8_t *)rgb)[i] = (uint8_t)(i * 7 % 200);
+            for (int i = 0; i < 200; i++) table[i] = (uint8_t)(255 - i);
             lanefold_array a = {rgb, DIMS(21, 131, 3), DIMS(393, 3, 1)};
-            lanefold_array t = {table, DIMS(256), DIMS(1)};
+            lanefold_array t = {table, DIMS(200), DIMS(1)};
             ptrdiff_t first[2], second[1];
             assert(shade_shapes(&a, &t, 3, first, second) == LANEFOLD_OK);
             assert(first[0] == 21 && first[1] == 130 && second[0] == 21);
             lanefold_array x = {shaded, first, DIMS(130, 1)}, y = {sums, second, DIMS(4)};
             assert(shade(&a, &t, 3, &x, &y) == LANEFOLD_OK);
 
-            t.shape = DIMS(100);
+            rgb[20][130][0] = 200;
             assert(shade(&a, &t, 5, &x, &y) == LANEFOLD_BAD_VALUE);
-            t.shape = DIMS(256);
             second[0] = 20;
             assert(shade(&a, &t, 5, &x, &y) == LANEFOLD_BAD_SHAPE);
             a.shape = DIMS(21, 131, 2);
@@ -73,8 +72,8 @@ def test_a_c_program_calls_the_object(tmp_path, image):
         }
         """,
     )
-    rgb = (np.arange(21 * 131 * 3) * 7).astype(np.uint8).reshape(21, 131, 3)
-    expected = shade(rgb, np.arange(256, dtype=np.uint8)[::-1], 3)
+    rgb = (np.arange(21 * 131 * 3) * 7 % 200).astype(np.uint8).reshape(21, 131, 3)
+    expected = shade(rgb, np.arange(256, dtype=np.uint8)[::-1][:200], 3)
     assert output == b"".join(part.tobytes() for part in expected)
 
 
@@ -138,16 +137,16 @@ def test_captures_and_defaults_are_compiled_in(monkeypatch, image, same, native)
 def test_run(monkeypatch, image, same, native):
     if not native:
         monkeypatch.setattr(Cpu, "runs_here", False)
-    kernel = lanefold.compile(shade, image(50, 60, 3), image(300), gain=2)
-    rgb, table = image(19, 70, 3), image(256)
+    kernel = lanefold.compile(shade, image(50, 60, 3) % 200, image(200), gain=2)
+    rgb, table = image(19, 70, 3) % 200, image(200)
     expected = shade(rgb, table, 9)
     same(kernel.run(rgb, table, 9), expected)
     outs = tuple(map(np.zeros_like, expected))
     kernel.run(rgb, table, gain=9, out=outs)
     same(outs, expected)
     with pytest.raises(IndexError):
-        kernel.run(rgb, table[:100], 9)
-    for misfit in [(image(19, 70, 4), table, 9), (rgb, table, 0.5), (rgb, table, 9, 1)]:
+        kernel.run(rgb + 50, table, 9)
+    for misfit in [(image(19, 70, 4) % 200, table, 9), (rgb, table, 0.5), (rgb, table, 9, 1)]:
         with pytest.raises(lanefold.Error, match=r"(?s)do not fit.*rgb: uint8\[\?, \?, 3\]"):
             kernel.run(*misfit)
 

@@ -91,6 +91,10 @@ def test_sizes_that_are_compiled_in_are_kept(probed, image):
     [
         (to_bytes, ["f4"], False),
         (lambda x: (1 / x - 1e9).astype(np.uint32), ["f8"], False),
+        (lambda x: (x * 1e3 - 500).astype(np.uint64), ["f4"], False),
+        (lambda x: (1e9 / x).astype(np.uint64), ["f8"], False),
+        (lambda a, b: (b * a - a + b).view(np.int32), ["f4", "f4"], False),
+        (lambda a, b: a + b, ["f2", "f2"], False),
         (lambda a, b: np.sqrt(a / b - a), ["f4", "f4"], False),
         (lambda a, b: np.minimum(a, b), ["f4", "f4"], False),
         (lambda a, b: a // b, ["i1", "i1"], False),

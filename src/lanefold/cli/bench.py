@@ -27,7 +27,7 @@ def bench(
     target: options.Target = None,
     fastmath: options.Fastmath = False,
 ) -> None:
-    """Check that a compiled NumPy function gives NumPy's bits, and time both."""
+    """Check a function's compiled bits, and time it beside NumPy."""
     import numpy as np
 
     from lanefold import targets

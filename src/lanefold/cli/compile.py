@@ -45,7 +45,7 @@ def compile(
     ] = None,
     fastmath: options.Fastmath = False,
 ) -> None:
-    """Compile a NumPy function to assembly, LLVM IR, or an object file and a C header."""
+    """Compile a function to assembly, LLVM IR or an object file."""
     import numpy as np
 
     from lanefold.cli.example import load

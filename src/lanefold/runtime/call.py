@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from types import MethodType
 from typing import Any
@@ -42,10 +42,10 @@ def place_of(function: Callable[..., Any]) -> str:
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):
-        raise Error(f"expected a Python function, not {function!r}") from None
+    if not isinstance(function, np.ufunc):
+        with suppress(TypeError, ValueError):
+            return inspect.signature(function)
+    raise Error(f"expected a Python function, not {function!r}")
 
 
 class Call:

@@ -129,7 +129,7 @@ class _Writer:
                 number = self.read_scalar(objects[name], parameter, code.types[name])
                 self.operands.append((export.parameter_type(parameter), number))
             else:
-                self.check_array(objects[name], parameter)
+                self.check_array(objects[name], parameter, type(examples[name]))
                 self.arrays.append(array := self.read_array(objects[name], parameter))
                 self.operands.append(self.descriptor(array))
 
@@ -153,9 +153,9 @@ class _Writer:
             return number
         return load(f, export.parameter_type(scalar), operand, cpython.CONTENTS)
 
-    def check_array(self, operand: str, buffer: Buffer) -> None:
+    def check_array(self, operand: str, buffer: Buffer, kind: type = np.ndarray) -> None:
         f = self.function
-        self.require_field("ptr", operand, cpython.TYPE, self.constant(np.ndarray))
+        self.require_field("ptr", operand, cpython.TYPE, self.constant(kind))
         self.require_field("i32", operand, cpython.ARRAY_RANK, len(buffer.shape))
         dtype = load(f, "ptr", operand, cpython.ARRAY_DTYPE)
         self.require(f"ne i8 {load(f, 'i8', dtype, cpython.DTYPE_BYTE_ORDER)}, {cpython.SWAPPED}")

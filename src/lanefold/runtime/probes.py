@@ -45,6 +45,7 @@ def find_shapes(
             if not allowed.size:
                 return None
             wanted = allowed[0] + room[min(free_axes, len(room) - 1)]
+            allowed = allowed[allowed > 0] if allowed.any() else allowed
             chosen[extent] = int(allowed[np.abs(allowed - wanted).argmin()])
             free_axes += buffer.shape[extent.attr.axis].constant is None
     return chosen
@@ -81,7 +82,7 @@ def fill(array: NDArray[Any], source: random.Random, limit: int | None) -> None:
     elif dtype.kind == "f":
         info = np.finfo(dtype)
         sizes = [0, info.smallest_subnormal, 0.5, 1, 1.5, 2.5, 255, 256, info.max, np.inf]
-        values = noise(np.int32) * 2.0 ** -(16 + noise(np.uint8) % 20)
+        values = noise(np.int32) * 0.5 ** (17 + noise(np.uint8) % 20)
         edges = [*sizes, *(-float(size) for size in sizes), np.nan]
     elif limit:
         values, edges = noise(np.uint8) % limit, [0, limit - 1]
@@ -92,7 +93,10 @@ def fill(array: NDArray[Any], source: random.Random, limit: int | None) -> None:
         edges += [-1] * (low < 0)
 
     picks = noise(np.uint8)
-    # A stencil reaches the ends of its range only where a whole window is at an edge.
-    picks = np.where(np.arange(count) < count // 8, 1, picks)
-    mixed = np.where(picks < 96, np.array(edges, dtype)[picks % len(edges)], values.astype(dtype))
+    # A stencil reaches the top of its range only where its whole window does, so the first
+    # elements all take the second edge, which for integers is the highest.
+    picks = np.where(np.arange(count) < count // 5, 1, picks)
+    with np.errstate(under="ignore"):
+        values = values.astype(dtype)
+    mixed = np.where(picks < 96, np.array(edges, dtype)[picks % len(edges)], values)
     array[...] = np.resize(mixed, array.shape)

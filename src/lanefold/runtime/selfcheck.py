@@ -2,50 +2,50 @@
 
 from __future__ import annotations
 
-import functools
 import random
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from lanefold.errors import Error
-from lanefold.ir import ops
-from lanefold.ir.graph import walk
-from lanefold.loops.program import Buffer, Nest, Program
-from lanefold.runtime import probes, variables
+from lanefold.loops.plan import Plan
+from lanefold.loops.program import Buffer
+from lanefold.runtime import probes, unspecified, variables
 from lanefold.runtime.call import Call, place_of
 from lanefold.runtime.compare import arrays_of, describe, difference
 from lanefold.runtime.export import Status
 from lanefold.runtime.specialization import Arguments, Array, Specialization
+from lanefold.targets.catalog import target_for
 
 # Room for several steps of up to 64 elements by 16 rows, and a tail; then less and less. These are
 # multiples of 6, since guards often ask for halves and thirds.
 _WIDE = (330, 42, 2), (150, 18, 2), (78, 6, 2), (18, 6, 2)
 _NARROW = ((6, 3, 2),)
 _MOST_ITERATIONS = 1 << 17
-# If NumPy rejects the values, perhaps as indices into a table, we try tamer ones.
-_LIMITS = None, 64, 2
+_LIMITS = None, 64, 2  # Ever tamer values.
+
+
+class _UnusableError(Exception):
+    """These values have no right result: an index, or a float that is cast, is out of range."""
 
 
 def self_check(code: Specialization, call: Call) -> None:
     """Raises if the machine code and the undecorated function differ."""
     source = random.Random(0)
-    # NumPy leaves casts of floats that are out of range unspecified, so we avoid such floats.
-    loose = code.fastmath or _casts_floats(code.program)
+    tame_floats = code.fastmath or unspecified.shows_nan_bits(code.program)
     for arrays in _empty_probes(code, call):
         arguments = {**call.arguments, **arrays}
         results = code.allocate(arguments)
         if results is None:  # A guard wants other strides.
             continue
         for limit in _LIMITS:
-            with np.errstate(all="ignore"):
-                for array in arrays.values():
-                    probes.fill(array, source, 1 if loose and array.dtype.kind == "f" else limit)
-                try:
-                    expected = arrays_of(call.in_numpy(arguments))
-                except (IndexError, ValueError):
-                    continue
-                fault = _fault(code, arguments, results, expected, loose)
+            for array in arrays.values():
+                probes.fill(array, source, 1 if tame_floats and array.dtype.kind == "f" else limit)
+            try:
+                with np.errstate(all="ignore"):
+                    fault = _fault(code, call, arguments, results)
+            except _UnusableError:
+                continue
             if fault:
                 shapes = ", ".join(f"{name}: {describe(array)}" for name, array in arrays.items())
                 raise Error(
@@ -55,11 +55,6 @@ def self_check(code: Specialization, call: Call) -> None:
                     "lanefold or LLVM. Another target= may avoid it."
                 )
             break
-
-
-def _casts_floats(program: Program) -> bool:
-    roots = [s.value for step in program.steps if isinstance(step, Nest) for s in step.stores]
-    return any(node.op in (ops.FPTOSI, ops.FPTOUI) for node in walk(roots))
 
 
 def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]]:
@@ -86,23 +81,29 @@ def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]
 
 
 def _fault(
-    code: Specialization,
-    arguments: Arguments,
-    results: Sequence[Array],
-    expected: Sequence[Array],
-    loose: bool,
+    code: Specialization, call: Call, arguments: Arguments, results: Sequence[Array]
 ) -> str | None:
+    try:
+        expected = arrays_of(call.in_numpy(arguments))
+    except (IndexError, ValueError):
+        raise _UnusableError from None
     for result, right in zip(results, expected, strict=True):
         if result.shape == right.shape:
             result[...] = right == 0  # An element that is not written must not be right by luck.
-    if (status := code.execute(arguments, results)) is not Status.OK:
-        return f"it stopped with {status.name}, where NumPy raises nothing"
-    # Which zero NumPy's minimum picks depends on the CPU.
-    differ = functools.partial(difference, results, fastmath=code.fastmath, signed_zeros=False)
+    status = code.execute(arguments, results)
+
+    def differ(right: Sequence[Array]) -> str | None:
+        if status is not Status.OK:
+            return f"it stopped with {status.name}, where NumPy raises nothing"
+        # Which zero NumPy's minimum picks depends on the CPU.
+        return difference(results, right, fastmath=code.fastmath, signed_zeros=False)
+
     fault = differ(expected)
-    if fault and loose:
-        # NumPy may have no one answer here, but the instructions that we selected do.
-        meant = [np.empty_like(result) for result in results]
-        code.interpret(arguments, meant)
-        return fault if differ(meant) else None
-    return fault
+    if not fault or not (code.fastmath or unspecified.casts_floats(code.program)):
+        return fault
+    # NumPy may have no one answer here. The selected instructions do, unless a cast overflows.
+    plan = Plan(unspecified.with_casts_checked(code.program), target_for(code.cpu))
+    meant = [np.empty_like(result) for result in results]
+    if code.interpret(arguments, meant, plan) is not Status.OK:
+        raise _UnusableError
+    return fault if differ(meant) else None

@@ -88,14 +88,16 @@ class Specialization:
         operands = [_to_c(key, value) for key, value in values.items() if key not in self.fixed]
         return Status(ctypes.CFUNCTYPE(ctypes.c_int)(self.loaded.address)(*operands))
 
-    def interpret(self, arguments: Arguments, results: Sequence[Array]) -> Status:
-        """Runs the selected instructions on the evaluator."""
+    def interpret(
+        self, arguments: Arguments, results: Sequence[Array], plan: Plan | None = None
+    ) -> Status:
+        """Evaluates the selected instructions, or another plan for the same buffers."""
         program = self.program
         values = self.values(arguments) | dict(zip(program.results, results, strict=True))
         patterns = variables.patterns_of(program.graph, values)
         arrays = {key: value for key, value in values.items() if isinstance(key, Buffer)}
         arrays |= zip(program.temporaries, _empty(program.temporaries, patterns), strict=True)
-        return Status.OK if self.plan.evaluate(arrays, patterns) else Status.BAD_VALUE
+        return Status.OK if (plan or self.plan).evaluate(arrays, patterns) else Status.BAD_VALUE
 
     def run(self, call: Call, results: Sequence[Array]) -> Any:
         """Fills the results from `allocate`, and returns them as the function does."""
