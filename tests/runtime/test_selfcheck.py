@@ -81,6 +81,11 @@ def test_probes_are_small_but_reach_main_loops_and_tails(probed, image, function
     assert not strided.flags.c_contiguous
 
 
+def test_the_callers_values_serve_where_no_others_do(probed, image):
+    lanefold.compile(lambda x, table: table[x - 5000], np.arange(5000, 5030), image(30))
+    assert len(probed) == 3
+
+
 def test_sizes_that_are_compiled_in_are_kept(probed, image):
     lanefold.compile(lambda x: sum(x[i] for i in range(x.shape[0])), image(20, 1000))
     assert {run[0].shape[0] for run in probed} == {20}

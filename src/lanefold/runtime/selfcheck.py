@@ -22,7 +22,6 @@ from lanefold.targets.catalog import target_for
 _WIDE = (330, 42, 2), (150, 18, 2), (78, 6, 2), (18, 6, 2)
 _NARROW = ((6, 3, 2),)
 _MOST_ITERATIONS = 1 << 17
-_LIMITS = None, 64, 2  # Ever tamer values.
 
 
 class _UnusableError(Exception):
@@ -31,16 +30,13 @@ class _UnusableError(Exception):
 
 def self_check(code: Specialization, call: Call) -> None:
     """Raises if the machine code and the undecorated function differ."""
-    source = random.Random(0)
     tame_floats = code.fastmath or unspecified.shows_nan_bits(code.program)
     for arrays in _empty_probes(code, call):
         arguments = {**call.arguments, **arrays}
         results = code.allocate(arguments)
         if results is None:  # A guard wants other strides.
             continue
-        for limit in _LIMITS:
-            for array in arrays.values():
-                probes.fill(array, source, 1 if tame_floats and array.dtype.kind == "f" else limit)
+        for _ in _fillings(arrays, call.arguments, tame_floats):
             try:
                 with np.errstate(all="ignore"):
                     fault = _fault(code, call, arguments, results)
@@ -78,6 +74,18 @@ def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]
     if narrow := search(_NARROW):
         yield {b.name: np.empty(shape, b.dtype) for b, shape in narrow.items()}
         yield {b.name: np.empty([*shape, 2], b.dtype)[..., 0] for b, shape in narrow.items()}
+
+
+def _fillings(arrays: Mapping[str, Array], given: Arguments, tame_floats: bool) -> Iterator[None]:
+    """Fills the arrays with edge values, then with small ones, and last with the caller's."""
+    source = random.Random(0)
+    for limit in (None, 64):
+        for array in arrays.values():
+            probes.fill(array, source, 1 if tame_floats and array.dtype.kind == "f" else limit)
+        yield
+    for name, array in arrays.items():
+        array[...] = np.resize(given[name].flat[: array.size], array.shape)
+    yield
 
 
 def _fault(

@@ -14,7 +14,7 @@ def names() -> list[str]:
 
 
 def cpu(name: str) -> Cpu:
-    """The CPU of this name. LLVM ends the process on one that it does not know, so we look first."""
+    """The CPU of this name. LLVM may end the process on one that it does not know."""
     if name == NATIVE:
         return host()
     if name in x86.FEATURES:
