@@ -89,7 +89,7 @@ def test_whole_multiples_move_outside_a_shift():
         p, q = (256 * rng.randint(-3, 3) + rng.randint(-100, 100) for _ in range(2))
         total = cast(i32, a) * (p + 1024) + cast(i32, b) * q + rng.randint(-70_000, 70_000)
         root, inputs = on_all_inputs(total >> 8, u8, i8)
-        (new,) = regroup([root], Facts())
+        (new,) = rescale([root], Facts())
         assert widest(new) == 16
         assert_refines([new], [root], inputs)
 

@@ -11,14 +11,24 @@ from lanefold.analysis.ranges import Range
 from lanefold.ir import ops
 from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.graph import Node, walk
+from lanefold.ir.ops import Op
 
-_SHORT_SUM = 8
+_SHORT_SUM, _SMALL_TREE = 8, 64
 
 
 def _inputs(node: Node) -> Sequence[Node]:
     if isinstance(node.op, Operation) and node.op not in ranges.DEFINED_BOUNDS:
         return (expand(node),)
     return node.args
+
+
+def _bounded_by(root: Node, extreme: Op) -> set[Node]:
+    """Some values of which `root` is the unsigned maximum, or minimum."""
+    found = [root]
+    for node in found:
+        if node.op in (extreme, ops.ZEXT) and len(found) < _SMALL_TREE:
+            found += node.args
+    return set(found)
 
 
 class Facts:
@@ -48,6 +58,8 @@ class Facts:
         if isinstance(op, Operation):
             return args[0]
         result = ranges.transfer(node, args)
+        if op is ops.SUB and _bounded_by(node.args[0], ops.UMAX) & _bounded_by(node.args[1], ops.UMIN):
+            result = ranges.tighter(result, Range.of(0, args[0].unsigned[1], bits))
         if op is ops.MUL and args[0].span and args[1].span:
             self._sums_of_products.add(node)
             if node.args[0] is node.args[1]:

@@ -38,6 +38,12 @@ class Module:
             self.declare(f"{name} = private unnamed_addr constant {array}, align 64")
         return self._constants[data]
 
+    def aligned_loop(self) -> str:
+        """Metadata that starts a loop on a cache line. A short loop that spans two may halve."""
+        name = f"!{len(self._declarations)}"
+        self.declare(f'{name} = distinct !{{{name}, !{{!"llvm.loop.align", i32 64}}}}')
+        return name
+
     def function(
         self, name: str, result: str, parameters: Sequence[str], *, exported: bool = False
     ) -> Function:
@@ -168,6 +174,8 @@ class Function:
         step: str | int = 1,
         types: Sequence[str] = (),
         carried: list[str] | None = None,
+        *,
+        hot: bool = False,
     ) -> Iterator[str]:
         """Runs the body for an i64 counter from 0 to below `stop`, which must be positive.
 
@@ -183,7 +191,10 @@ class Function:
         following = self.emit(f"add i64 {counter.name}, {step}")
         for phi, operand in zip([counter, *phis], [following, *carried], strict=True):
             phi.add(operand, self.block)
-        self.branch(self.emit(f"icmp sge i64 {following}, {stop}"), head)
+        after, again = self.fresh("after"), self.emit(f"icmp slt i64 {following}, {stop}")
+        hint = f", !llvm.loop {self.module.aligned_loop()}" if hot else ""
+        self.do(f"br i1 {again}, label %{head}, label %{after}{hint}")
+        self.start(after)
 
     def __str__(self) -> str:
         parameters = ", ".join(map(" ".join, zip(self.types, self.parameters, strict=True)))

@@ -78,7 +78,7 @@ class Memory:
                 )
                 for each in (to, source)
             ]
-            with function.loop(pixels) as pixel:
+            with function.loop(pixels, hot=True) as pixel:
                 value = load(function, element, advance(function, starts[1], pixel, source.pixel))
                 store(function, element, value, advance(function, starts[0], pixel, to.pixel))
         function.do("ret void")
@@ -117,7 +117,7 @@ class Memory:
         wanted, found = (function.stack(lanes * type.bytes) for type in (index_type, element))
         store(function, index_type, indices, wanted)
         batch = min(lanes, _LOOKUPS_PER_ITERATION)
-        with function.loop(str(lanes), batch) as first:
+        with function.loop(str(lanes), batch, hot=True) as first:
             source = advance(function, wanted, first, index_type.bytes)
             to = advance(function, found, first, element.bytes)
             for lane in range(batch):

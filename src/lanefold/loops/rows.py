@@ -129,7 +129,7 @@ class RowEmitter:
     ) -> None:
         function, step = self.function, self.schedule.step
         assert step
-        with function.loop(width, step.positions) as x:
+        with function.loop(width, step.positions, hot=True) as x:
             self._point(
                 starts, function.external("llvm.smin.i64", "i64", [("i64", x), ("i64", last)])
             )
@@ -164,7 +164,7 @@ class RowEmitter:
         whole = function.emit(f"and i64 {width}, {-positions}")
         with (
             function.when(function.emit(f"icmp ne i64 {whole}, 0"), types, current),
-            function.loop(whole, positions, types, current) as x,
+            function.loop(whole, positions, types, current, hot=True) as x,
         ):
             self._point(starts, x)
             current[:] = run(step, current)

@@ -16,7 +16,7 @@ from lanefold.select.step import DOWN, Cell, Stream, Variance, VectorStep, Windo
 from lanefold.select.target import Target
 from lanefold.select.vectorize import Selection
 
-_MOST_ROWS = 8
+_WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
 
 
@@ -92,10 +92,11 @@ class Schedule:
             )
 
         first = size(1)
-        further = size(2) - first
-        if further == first:
+        further = max(size(2) - first, 1)
+        if further >= first:
             return 1
-        return max(2, min(_MOST_ROWS, 1 + (_MOST_INSTRUCTIONS - first) // max(further, 1)))
+        wanted = 8 if first - further <= _WARM_UP * 8 * further else 16
+        return max(2, min(wanted, 1 + (_MOST_INSTRUCTIONS - first) // further))
 
     @property
     def roots(self) -> list[Node]:

@@ -6,21 +6,24 @@ or by the closed form of that check.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from lanefold.analysis.bits import up_to
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, Form, LinearForms
 from lanefold.analysis.ranges import Bounds
 from lanefold.ir import ops
 from lanefold.ir.fixed_point import floor_divide, floor_modulo, mul_high, rounding_mul_high
 from lanefold.ir.graph import Node, transform
-from lanefold.ir.terms import Value
-from lanefold.ir.types import Number, i16, to_signed, u16
+from lanefold.ir.terms import Value, Variable, build, cast
+from lanefold.ir.types import Number, f32, i16, i32, to_signed, u16, u32
 from lanefold.rewrite.sums import WIDTHS, SumBuilder, resized, sum_of_terms
 
+_FEW = 5
 _QUOTIENTS = (ops.UDIV, floor_divide)
 _REMAINDERS = (ops.UREM, floor_modulo)
 
@@ -72,6 +75,22 @@ def reciprocal(divisor: int, largest: int) -> tuple[int, int]:
     return -(-(1 << shift) // divisor), shift
 
 
+def float_reciprocal(divisor: int, largest: int) -> float | None:
+    """A float32 r with `trunc(x * r) == x // divisor` for each x from 0 to `largest`.
+
+    Both sides only rise, so it is enough to look at each side of each step.
+    """
+    if largest >> 24 or largest // divisor >> 16:
+        return None
+    multiples = np.arange(divisor, largest + 1, divisor)
+    x = np.concatenate([multiples - 1, multiples, [largest]])
+    nearest = np.float32(1 / divisor)
+    for fraction in (nearest, np.nextafter(nearest, np.float32(1))):
+        if np.array_equal(np.trunc(x.astype(np.float32) * fraction), x // divisor):
+            return float(fraction)
+    return None
+
+
 def rescale(roots: Sequence[Node], facts: Facts) -> list[Node]:
     return transform(roots, _Rescaler(facts).rewrite)
 
@@ -79,8 +98,9 @@ def rescale(roots: Sequence[Node], facts: Facts) -> list[Node]:
 class _Rescaler:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
-        self.forms = LinearForms(facts.range, shared=lambda node: True)
-        self.sums = SumBuilder(self.forms)
+        self.of_one_atom = LinearForms(facts.range, limit=2)
+        self.of_few_atoms = LinearForms(facts.range, limit=_FEW)
+        self.sums = SumBuilder(self.of_one_atom)
 
     def rewrite(self, node: Node) -> Node:
         op, bits = node.op, node.type.bits
@@ -92,24 +112,47 @@ class _Rescaler:
         if constant is None or (is_shift and constant >= bits):
             return node
         divisor = 1 << constant if is_shift else to_signed(constant, bits + (not signed))
-        if divisor < 2:
+        # A shift is as cheap as a multiply, unless it needs wide lanes.
+        needed = self.facts.range(dividend).narrowest().bits
+        if divisor < 2 or (is_shift and needed <= 16):
             return node
 
-        whole = self.forms.atom(dividend, signed)
-        form = self.forms.exact(self.forms[dividend], Number.integer(bits, signed))
+        number, whole = Number.integer(bits, signed), self.of_one_atom.atom(dividend, signed)
+        form = self.of_one_atom.exact(self.of_one_atom[dividend], number)
         if form is None or len(form.terms) != 1:
             form = Form({whole: 1})
+        quotient = self._in_16_bits(form, divisor)
         if is_shift:
-            # A shift is as cheap as a multiply, unless it needs wide lanes.
-            is_wide = self.facts.range(dividend).narrowest().bits > 16
-            quotient = self._in_16_bits(form, divisor) if is_wide else None
+            for each in (form, self.of_few_atoms.exact(self.of_few_atoms[dividend], number)):
+                quotient = quotient or (each and self._split(each, divisor, needed, node))
         else:
-            quotient = self._in_16_bits(form, divisor) or self._quotient(whole, divisor)
+            quotient = quotient or self._in_32_bits(whole, divisor)
         if quotient is None:
             return node
         if op in _REMAINDERS:
             quotient = Form.sum([(1, Form({whole: 1})), (-divisor, quotient)])
         return resized(self.sums.build(quotient, node, bits, self.facts.range(node)), bits)
+
+    def _split(self, form: Form, divisor: int, needed: int, like: Node) -> Form | None:
+        """`(256*a + b) >> 8` is `a + (b >> 8)`, which may need fewer than `needed` bits."""
+        # Low bits that only the constant has cannot carry.
+        common = math.gcd(divisor, *form.terms.values())
+        step, constant = divisor // common, form.constant // common
+        form = Form({atom: c // common for atom, c in form.terms.items()}, constant)
+        whole = Form({})
+        if self.sums.number(form, 64).bits >= needed:
+            multiples = {a: w for a, c in form.terms.items() if (w := (c + step // 2) // step)}
+            low, high = self.sums.forms.bounds(Form.sum([(1, form), (-step, Form(multiples))]))
+            whole = Form(multiples, (low + high + step) // (2 * step))  # Centres the rest.
+        rest = Form.sum([(1, form), (-step, whole)])
+        number, (low, high) = self.sums.number(rest, 64), self.sums.forms.bounds(rest)
+        is_exact = number.lowest <= low and high <= number.highest
+        if number.bits >= needed or step >> number.bits or not is_exact:
+            return None
+        narrow = sum_of_terms(rest, like, number.type(like.type.lanes))
+        shifted = Atom(_shifted(narrow, step.bit_length() - 1, number.signed), number.signed)
+        total = Form.sum([(1, whole), (1, Form({shifted: 1}))])
+        return total if self.sums.number(total, 64).bits < needed else None
 
     def _in_16_bits(self, form: Form, divisor: int) -> Form | None:
         ((atom, scale),) = form.terms.items()
@@ -131,9 +174,9 @@ class _Rescaler:
         product = op.make(Value(x, number), best.multiplier).node
         return Form({Atom(_shifted(product, best.shift), number.signed): 1}, best.offset)
 
-    def _quotient(self, dividend: Atom, divisor: int) -> Form | None:
-        """For a dividend too wide for one 16-bit multiply."""
-        node = dividend.node
+    def _in_32_bits(self, dividend: Atom, divisor: int) -> Form | None:
+        """For a dividend too wide for one 16-bit multiply. LLVM does well with what remains."""
+        node, graph = dividend.node, dividend.node.graph
         low, high = self.facts.range(node).bounds(dividend.signed)
         twos = (divisor & -divisor).bit_length() - 1
         if twos and divisor >> twos > 1:
@@ -141,13 +184,20 @@ class _Rescaler:
             if narrow := self._in_16_bits(Form({halved: 1}), divisor >> twos):
                 return narrow
         offset = min(low // divisor, 0)
-        largest = high - offset * divisor
+        largest, type = high - offset * divisor, u32.type(node.type.lanes)
+        x = sum_of_terms(Form({dividend: 1}, -offset * divisor), node, type)
         multiplier, shift = reciprocal(divisor, largest)
-        if (largest * multiplier) >> 32 or shift >= 32:
+        if not (largest * multiplier) >> 32 and shift < 32:
+            quotient = _shifted(graph.apply(ops.MUL, x, graph.const(type, multiplier)), shift)
+        elif fraction := float_reciprocal(divisor, largest):
+            real = Variable("x")
+            term = cast(i32, cast(f32, real) * fraction)
+            quotient = build(term, {real: Value(x, i32)}).node
+            # Analysis cannot see through floats, so this tells it the range.
+            quotient = graph.apply(ops.AND, quotient, graph.const(type, up_to(largest // divisor)))
+        else:
             return None
-        scaled = Form({dividend: multiplier}, -offset * divisor * multiplier)
-        product = resized(self.sums.build(scaled, node, 64), 32)
-        return Form({Atom(_shifted(product, shift), False): 1}, offset)
+        return Form({Atom(quotient, False): 1}, offset)
 
 
 def _shifted(node: Node, amount: int, signed: bool = False) -> Node:

@@ -64,7 +64,8 @@ class TargetCosts:
             size = lane_bits(node) / (16 if op is saturate else 8)
             return size * lanes * self.target.weight(cost) / self._unit
         if not isinstance(op, Operation):
-            return lane_bits(node) / 8 * lanes * _SLOW
+            is_scalar = op in (*ops.DIVISIONS, ops.FREM) and node.args[1].op is not ops.CONST
+            return lanes * (4 * self.target.register if is_scalar else lane_bits(node))
         key = op, node.attr, lanes
         if key not in self._expansions:
             # Widening inside a definition has nowhere to sink to.

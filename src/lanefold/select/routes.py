@@ -46,6 +46,8 @@ class Router:
     def __init__(self, target: Target) -> None:
         self.target, self.size, self.moves = target, target.register, Moves(target)
         self.zeros = Route((ZERO,) * self.size)
+        # The narrowest lanes that can leave their block.
+        self.unit = min((p.unit for p in target.permutes if not p.block), default=target.block)
         self.route = functools.lru_cache(maxsize=4096)(self._route)
 
     def _route(self, wanted: Map) -> Route:
@@ -124,6 +126,8 @@ class Router:
         boundary = sources[(len(sources) + 1) // 2].map[0]
         yield from self._joined(wanted, lambda place, byte: byte < boundary)
 
+        yield self._arrange_and_send(wanted, self.route)
+
         # Or first bring all the bytes into one register, in any order.
         needed = {byte for byte in wanted if byte >= 0}
         firsts = [
@@ -153,14 +157,13 @@ class Router:
 
     def _two_steps(self, source: Route, wanted: Map) -> Iterator[Route | None]:
         """A move of wide lanes between blocks and a move of bytes within them, in either order."""
-        unit = min((p.unit for p in self.target.permutes if not p.block), default=self.target.block)
         places = {byte: place for place, byte in enumerate(source.map)}
-        local = [byte if byte < 0 else places[byte] for byte in wanted]
-        yield self._fetch_and_arrange(source, local, unit)
-        yield self._arrange_and_send(source, local, unit)
+        local = tuple([byte if byte < 0 else places[byte] for byte in wanted])
+        yield self._fetch_and_arrange(source, local)
+        yield self._arrange_and_send(local, lambda arranged: self._moved([source], arranged))
 
-    def _fetch_and_arrange(self, source: Route, local: list[int], unit: int) -> Route | None:
-        block, lanes, arranged = self.target.block, list[int](), list[int]()
+    def _fetch_and_arrange(self, source: Route, local: Map) -> Route | None:
+        block, unit, lanes, arranged = self.target.block, self.unit, list[int](), list[int]()
         for start in range(0, self.size, block):
             bytes = local[start : start + block]
             needs = sorted({byte // unit for byte in bytes if byte >= 0})
@@ -173,15 +176,15 @@ class Router:
         fetched = self._moved([source], in_bytes(lanes, unit))
         return fetched and self._moved([fetched], arranged)
 
-    def _arrange_and_send(self, source: Route, local: list[int], unit: int) -> Route | None:
-        block, homes = self.target.block, list[int]()
-        made: list[list[int]] = [[] for _ in range(self.size // block)]
-        for start in range(0, self.size, unit):
-            lane = local[start : start + unit]
-            origin, *others = {byte // block for byte in lane if byte >= 0} or {start // block}
+    def _arrange_and_send(self, wanted: Map, arrange: Callable[[Map], Route | None]) -> Route | None:
+        size, block, unit, homes = self.size, self.target.block, self.unit, list[int]()
+        made: list[list[int]] = [[] for _ in range(size // block)]
+        for start in range(0, size, unit):
+            lane = wanted[start : start + unit]
+            origin, *others = {b % size // block for b in lane if b >= 0} or {start // block}
             if others or len(made[origin]) == block:
                 return None
             homes.append((origin * block + len(made[origin])) // unit)
             made[origin] += lane
-        arranged = self._moved([source], [byte for each in made for byte in each])
-        return arranged and self._moved([arranged], in_bytes(homes, unit))
+        arranged = homes != sorted(homes) and arrange(tuple(itertools.chain(*made)))
+        return self._moved([arranged], in_bytes(homes, unit)) if arranged else None

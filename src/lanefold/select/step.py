@@ -18,20 +18,19 @@ class Stream:
     """Rows of contiguous elements of `size` bytes.
 
     The next position is `step` elements on, and the next row of positions `row_step` rows down.
-    Position 0 may touch the elements from `first` to `last`.
+    Position 0 may touch the elements from 0 to `last`.
     """
 
     name: str
     size: int
     step: int
     row_step: int
-    first: int = 0
     last: int = 0
 
     def hull(self, positions: int) -> tuple[int, int]:
         """The bytes of a row that a step may touch, as a half-open interval."""
         travel = self.step * (positions - 1)
-        return (self.first + min(travel, 0)) * self.size, (
+        return min(travel, 0) * self.size, (
             self.last + 1 + max(travel, 0)
         ) * self.size
 
