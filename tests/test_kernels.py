@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import lanefold
-from benchmarks.kernels import CASES
+from benchmarks import kernels, more_kernels
 from lanefold import targets
 from lanefold.llvm.cpu import Cpu
 
+CASES = kernels.CASES | more_kernels.CASES
 SIZES = [(38, 202), (64, 256), (18, 66), (50, 30), (2, 130), (20, 2)]
 
 

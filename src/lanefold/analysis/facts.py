@@ -58,7 +58,9 @@ class Facts:
         if isinstance(op, Operation):
             return args[0]
         result = ranges.transfer(node, args)
-        if op is ops.SUB and _bounded_by(node.args[0], ops.UMAX) & _bounded_by(node.args[1], ops.UMIN):
+        if op is ops.SUB and _bounded_by(node.args[0], ops.UMAX) & _bounded_by(
+            node.args[1], ops.UMIN
+        ):
             result = ranges.tighter(result, Range.of(0, args[0].unsigned[1], bits))
         if op is ops.MUL and args[0].span and args[1].span:
             self._sums_of_products.add(node)

@@ -69,7 +69,9 @@ def _shuffle(function: Function, node: Node, operands: Sequence[str]) -> str:
     source = node.args[0].type
     if source.lanes == 1:
         vector = f"<1 x {spell_type(source)}>"
-        operands = [function.emit(f"bitcast {spell_type(source)} {o} to {vector}") for o in operands]
+        operands = [
+            function.emit(f"bitcast {spell_type(source)} {o} to {vector}") for o in operands
+        ]
     else:
         vector = spell_type(source)
     first, second = [*operands, "poison"][:2]
@@ -102,7 +104,9 @@ def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
     if encoding and encoding.intrinsic:
         return function.external(encoding.intrinsic, spell_type(type), arguments)
     if op in _SIGNED_INTRINSICS:
-        name = f"llvm.{'s' if node.attr[0].signed else 'u'}{_SIGNED_INTRINSICS[op]}.{overload(type)}"
+        name = (
+            f"llvm.{'s' if node.attr[0].signed else 'u'}{_SIGNED_INTRINSICS[op]}.{overload(type)}"
+        )
         return function.external(name, spell_type(type), arguments)
     parameters = [node.graph.variable(arg.type, (op, i)) for i, arg in enumerate(node.args)]
     body = op.body(node.attr, parameters).node

@@ -118,7 +118,7 @@ class Line(NamedTuple):
 
 
 class Store(NamedTuple):
-    """`access = value`, or with an associative and commutative op, `access = combine(access, value)`.
+    """`access = value`, or `access = combine(access, value)`.
 
     `combine` is one of ADD, UMIN, UMAX, SMIN, SMAX, AND, OR, XOR and FADD. An earlier nest has
     then given the element its first value, and the access need not depend on every loop.

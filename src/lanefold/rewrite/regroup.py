@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from lanefold.analysis.bits import operand_demands, up_to
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, Form, LinearForms, is_linear
-from lanefold.ir import ops
 from lanefold.ir.graph import Node, count_uses, walk
-from lanefold.ir.types import Number
 from lanefold.rewrite.sums import WIDTHS, SumBuilder, resized
 
 

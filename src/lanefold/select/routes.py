@@ -15,6 +15,8 @@ from lanefold.ir.graph import Node
 from lanefold.select.moves import ANY, ZERO, Map, Move, Moves, in_bytes, satisfies
 from lanefold.select.target import Target
 
+_MOST_SOURCES_TO_SEARCH = 4  # The search is exponential, so more take the first route found.
+
 Subset = Callable[[int, int], bool]  # Of a map, by each byte's place and origin.
 
 
@@ -53,6 +55,10 @@ class Router:
     def _route(self, wanted: Map) -> Route:
         size = self.size
         numbers = sorted({byte // size for byte in wanted if byte >= 0})
+        if numbers != [*range(len(numbers))]:  # Other sources may have had the same route.
+            places = {number: place * size for place, number in enumerate(numbers)}
+            dense = [b if b < 0 else places[b // size] + b % size for b in wanted]
+            return self._renumbered(self.route(tuple(dense)), numbers)
         sources = [Route(tuple(range(n * size, (n + 1) * size))) for n in numbers]
         best = (
             self._after(sources, wanted)
@@ -67,11 +73,17 @@ class Router:
             search = self._merges if len(sources) > 1 else self._across_blocks
             for route in filter(None, search(sources, wanted)):
                 best = route if best is None or route.weight < best.weight else best
-                if best.length <= shortest:
+                if best.length <= shortest or len(sources) > _MOST_SOURCES_TO_SEARCH:
                     break
         assert best is not None
         assert satisfies(best.map, wanted)
         return best
+
+    def _renumbered(self, route: Route, numbers: Sequence[int]) -> Route:
+        size = self.size
+        made = tuple([b if b < 0 else numbers[b // size] * size + b % size for b in route.map])
+        inputs = tuple(self._renumbered(each, numbers) for each in route.inputs)
+        return route._replace(map=made, inputs=inputs)
 
     def _apply(self, move: Move, sources: Sequence[Route]) -> Route:
         inputs = tuple(self.zeros if each == ZERO else sources[each] for each in move.operands)
@@ -123,10 +135,9 @@ class Router:
             last = sources[-1]
             two = self.route(_only(wanted, lambda place, byte: byte < last.map[0], ANY))
             yield self._after([two, last], wanted)
+        yield self._arrange_and_send(wanted, self.route)
         boundary = sources[(len(sources) + 1) // 2].map[0]
         yield from self._joined(wanted, lambda place, byte: byte < boundary)
-
-        yield self._arrange_and_send(wanted, self.route)
 
         # Or first bring all the bytes into one register, in any order.
         needed = {byte for byte in wanted if byte >= 0}
@@ -176,7 +187,9 @@ class Router:
         fetched = self._moved([source], in_bytes(lanes, unit))
         return fetched and self._moved([fetched], arranged)
 
-    def _arrange_and_send(self, wanted: Map, arrange: Callable[[Map], Route | None]) -> Route | None:
+    def _arrange_and_send(
+        self, wanted: Map, arrange: Callable[[Map], Route | None]
+    ) -> Route | None:
         size, block, unit, homes = self.size, self.target.block, self.unit, list[int]()
         made: list[list[int]] = [[] for _ in range(size // block)]
         for start in range(0, size, unit):

@@ -30,9 +30,7 @@ class Stream:
     def hull(self, positions: int) -> tuple[int, int]:
         """The bytes of a row that a step may touch, as a half-open interval."""
         travel = self.step * (positions - 1)
-        return min(travel, 0) * self.size, (
-            self.last + 1 + max(travel, 0)
-        ) * self.size
+        return min(travel, 0) * self.size, (self.last + 1 + max(travel, 0)) * self.size
 
 
 class Cell(NamedTuple):

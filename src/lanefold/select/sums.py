@@ -168,8 +168,8 @@ class SumSelector:
         machine, dot, side = self.machine, cover.dot, cover.side
         element = dot.instruction.returns.type()
         for group in groups:
-            data = [each and each.data for each in group]
-            weights = [each.weight if each else 0 for each in group]
+            data: list[Atom | int | None] = [each and each.data for each in group]
+            weights: list[Atom | int | None] = [each.weight if each else 0 for each in group]
             sides = zip((weights, data) if side else (data, weights), dot.factors, strict=True)
             operands = [self._operand(factors, n, element, positions) for factors, n in sides]
             if dot.accumulates:

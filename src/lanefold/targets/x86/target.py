@@ -59,7 +59,10 @@ MOVES = [
         for upper in (False, True)
     ),
     *(Fixed(moves.extend(*pair), 1, SHUFFLE) for pair in itertools.combinations(UNSIGNED, 2)),
-    *(Fixed(moves.halves(u64, first, second), 2, SHUFFLE) for first, second in ((0, 0), (1, 1), (1, 0))),
+    *(
+        Fixed(moves.halves(u64, first, second), 2, SHUFFLE)
+        for first, second in ((0, 0), (1, 1), (1, 0))
+    ),
 ]
 PERMUTES = [
     Permute(x86.vpshufb, block=BLOCK_BITS // 8, zero=0x80),

@@ -1,0 +1,115 @@
+"""What the selector chooses, as it stands in the final assembly."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import lanefold
+
+RNG = np.random.default_rng(0)
+
+
+def u8(*shape):
+    return RNG.integers(0, 256, shape or (20, 200), np.uint8)
+
+
+def i16(*shape):
+    return RNG.integers(-(2**15), 2**15, shape or (20, 200), np.int16)
+
+
+def wide(x):
+    return x.astype(np.int64)
+
+
+def selected(function, *args, target="znver5"):
+    """How often each vector instruction appears. The kernel must be exact too."""
+    kernel = lanefold.compile(function, *args, target=target)
+    np.testing.assert_array_equal(kernel.run(*args), function(*args), strict=True)
+    return Counter(re.findall(r"^\t(v\w+)\t", kernel.asm, re.MULTILINE))
+
+
+def to_u8(x):
+    return np.clip(x, 0, 255).astype(np.uint8)
+
+
+def to_i16(x):
+    return np.clip(x, -32768, 32767).astype(np.int16)
+
+
+IDIOMS = [
+    ("vpaddusb", lambda a, b: to_u8(wide(a) + b), u8),
+    ("vpsubusb", lambda a, b: to_u8(wide(a) - b), u8),
+    ("vpsubusb", lambda a, b: to_u8(wide(a) - 17), u8),
+    ("vpsubusb", lambda a, b: np.where(a > b, wide(a) - b, 0).astype(np.uint8), u8),
+    ("vpaddsw", lambda a, b: to_i16(wide(a) + b), i16),
+    ("vpavgb", lambda a, b: ((wide(a) + b + 1) // 2).astype(np.uint8), u8),
+    ("vpmulhw", lambda a, b: (wide(a) * b >> 18).astype(np.int16), i16),
+    ("vpmulhrsw", lambda a, b: to_i16((wide(a) * b + 16384) >> 15), i16),
+    ("vpmulhuw", lambda a, b: (wide(a) * b // 255).astype(np.uint8), u8),
+    ("vpmaddubsw", lambda a, b: ((wide(a) * 5 + wide(b) * 11) >> 4).astype(np.uint8), u8),
+    ("vpackuswb", lambda a, b: to_u8(a), i16),
+    ("vpsadbw", lambda a, b: abs(wide(a) - b).sum(axis=1), u8),
+    ("vdivps", lambda a, b: a // (b | 1), u8),
+]
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "znver5"])
+@pytest.mark.parametrize(("instruction", "function", "make"), IDIOMS)
+def test_an_idiom_in_int64_becomes_its_instruction(instruction, function, make, target):
+    found = selected(function, make(), make(), target=target)
+    assert found[instruction]
+    assert not found["vpmullq"] + found["vpmuludq"] + found["vpmuldq"]
+
+
+def test_run_time_weights_become_dot_products_where_the_cpu_has_them():
+    def correlate(row, taps):
+        return sum(taps[k].astype(np.int32) * row[:, k : k - 4] for k in range(4))
+
+    args = u8(), np.array([3, -100, 127, -128], np.int8)
+    assert selected(correlate, *args)["vpdpbusd"] == 4
+    assert selected(correlate, *args, target="x86-64-v3")["vpmaddwd"]
+
+
+def test_a_table_of_bytes_stays_in_registers():
+    found = selected(lambda img, table: table[img], u8(), u8(256))
+    assert found["vpermi2b"] + found["vpermt2b"] == 2
+
+
+def test_a_filter_is_separated_however_it_was_written():
+    taps = (1, 5, 10, 10, 5, 1)
+
+    def window(p, i, j):
+        return p[i : p.shape[0] - 5 + i, j : p.shape[1] - 5 + j]
+
+    def flat(img):
+        terms = (
+            s * t * window(wide(img), i, j) for i, s in enumerate(taps) for j, t in enumerate(taps)
+        )
+        return (sum(terms) >> 10).astype(np.uint8)
+
+    def down_first(img):
+        p = wide(img)
+        v = sum(t * p[i : p.shape[0] - 5 + i] for i, t in enumerate(taps))
+        return (sum(t * v[:, j : v.shape[1] - 5 + j] for j, t in enumerate(taps)) >> 10).astype(
+            np.uint8
+        )
+
+    one, other = selected(flat, u8()), selected(down_first, u8())
+    assert one == other
+    assert not one["vpmulld"] + one["vpmullw"]  # Binomial taps down are additions.
+
+
+def test_channels_that_are_treated_alike_are_not_pulled_apart():
+    found = selected(lambda img: np.maximum(img[:, 1:], img[:, :-1]), u8(20, 200, 3))
+    assert not [name for name in found if "perm" in name or "shuf" in name]
+
+
+def test_a_cpu_with_no_table_gets_portable_vectors():
+    def blur(img):
+        return ((wide(img[:, 1:]) * 3 + img[:, :-1]) >> 2).astype(np.uint8)
+
+    kernel = lanefold.compile(blur, u8(), target="x86-64")
+    assert "<8 x i16>" in kernel.llvm
+    assert "llvm.x86" not in kernel.llvm
