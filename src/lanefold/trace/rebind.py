@@ -1,0 +1,316 @@
+"""Copies of the user's functions in which all that they capture is wrapped, and remembered.
+
+NumPy's protocols do not reach `np.empty(shape)`, `TABLE[x]` or `np.float32(x)`, and we never patch
+NumPy itself. So a copy looks up its globals in a namespace that hands out stand-ins.
+"""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from numbers import Number
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    EllipsisType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    NoneType,
+)
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanefold.trace.arrays import Array, Traced, call, leaves
+from lanefold.trace.context import TRACED, refuse
+from lanefold.trace.indexing import Selection
+from lanefold.trace.numbers import Symbol, as_real
+from lanefold.trace.operands import reveal
+from lanefold.trace.result import Captures, items_of
+
+_IMMUTABLE = (
+    *(Number, str, bytes, NoneType, EllipsisType, slice, range, frozenset),
+    *(np.generic, np.dtype, np.iinfo, np.finfo),
+)
+# What these return may differ from call to call.
+_IMPURE = {
+    *("random", "_random", "secrets", "time", "datetime", "os", "posix", "io", "_io", "pathlib"),
+    *("numpy.random", "numpy.lib._npyio_impl", "numpy.fromfile", "numpy.memmap", "numpy.load"),
+    *("numpy.loadtxt", "numpy.genfromtxt", "numpy.ndarray.__new__"),
+    *("builtins.input", "builtins.globals", "builtins.eval", "builtins.exec"),
+}
+_PASS_IT = "Pass what it gives as an argument."
+
+
+def _home(value: Any) -> str:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return getattr(value, "__module__", None) or type(value).__module__
+
+
+def _is_filled(cell: CellType) -> bool:
+    return cell != CellType()  # Cells compare their contents only if both have some.
+
+
+class StandIn(Traced):
+    """A module, class or instance, or a callable of NumPy's. Reading an attribute captures it."""
+
+    def __init__(self, target: Any, binder: Binder, name: str = "") -> None:
+        vars(self).update(_target=target, _binder=binder, _name=name)
+
+    @property
+    def is_known(self) -> bool:
+        return True
+
+    def reveal(self) -> Any:
+        return self._target
+
+    def __getattr__(self, name: str) -> Any:
+        return self._binder.attribute(self, self._target, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        refuse(f"assigning to .{name} cannot be compiled", "Return the value instead.")
+
+    def _special(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        method = getattr(type(self._target), name)
+        if isinstance(method, FunctionType):
+            return self._binder.wrap(method)(self, *args, **kwargs)
+        refuse(f"an object of type {type(self._target).__name__} cannot be compiled", _PASS_IT)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._special("__call__", *args, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(self._target, type):
+            return self._binder.wrap(self._target[reveal(key)])  # type: ignore[index]
+        return self._special("__getitem__", key)
+
+    def __bool__(self) -> bool:
+        if hasattr(type(self._target), "__bool__"):
+            return bool(self._special("__bool__"))
+        return not hasattr(type(self._target), "__len__") or bool(self._special("__len__"))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._target == reveal(other))
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
+    def __or__(self, other: Any) -> Any:
+        return self._target | reveal(other)
+
+    __ror__ = __or__
+
+    def __repr__(self) -> str:
+        return repr(self._target)
+
+
+class _OfNumPy(StandIn):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        target = self._target
+        if isinstance(target, np.ufunc) and any(isinstance(x, Selection) for x in args):
+            return target(*args, **kwargs)
+        return call(self._name, target, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(self._name, lambda key: self._target[key], (key,), {})
+
+    def __getattr__(self, name: str) -> Any:
+        target = self._target
+        if name == "dtype" and isinstance(target, type):  # So that NumPy accepts it as one.
+            return np.dtype(target)
+        value = getattr(target, name)
+        return _OfNumPy(value, self._binder, f"{self._name}.{name}") if callable(value) else value
+
+
+class _Builtin(_OfNumPy):
+    """`int`, `float` or `type`, which must see through stand-ins and stay usable as classes."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs:
+            (value,) = args
+            if self._target is type:
+                return self._binder.wrap(_type(value))
+            if isinstance(value, Symbol):
+                converted = math.trunc(value) if self._target is int else as_real(value)
+                return float(value) if converted is None else converted
+        return self._target(*args, **kwargs)
+
+
+def _type(value: Any) -> type:
+    return value.real_type() if isinstance(value, Traced) else type(value)
+
+
+def _length(value: Any) -> Any:
+    if isinstance(value, StandIn):
+        return value._special("__len__")
+    return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
+
+
+def _extreme(builtin: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """`min` or `max`. Among traced scalars of one dtype, it needs no branch."""
+    values = list(args[0] if len(args) == 1 else args)
+    dtypes = {x.dtype if isinstance(x, Array | np.generic) and not x.ndim else None for x in values}
+    if kwargs or None in dtypes or len(dtypes) != 1 or not any(True for _ in leaves(values)):
+        return builtin(values, **kwargs)
+    best = values[0]
+    for value in values[1:]:
+        best = np.where(value > best if builtin is max else value < best, value, best)[()]
+    return best
+
+
+_BUILTINS: dict[Any, Callable[..., Any]] = {
+    len: _length,
+    min: partial(_extreme, min),
+    max: partial(_extreme, max),
+    isinstance: lambda value, kinds: issubclass(_type(value), reveal(kinds)),
+    issubclass: lambda kind, kinds: issubclass(reveal(kind), reveal(kinds)),
+}
+
+
+class _Namespace(dict[str, Any]):
+    """The globals of copies. It stays all but empty, so that each read reaches `__missing__`."""
+
+    def __init__(self, real: dict[str, Any], binder: Binder) -> None:
+        imports = {"__import__": lambda *args: binder.wrap(__import__(*args))}
+        super().__init__({key: real[key] for key in ("__name__", "__package__") if key in real})
+        self.update({TRACED: True, "__builtins__": vars(builtins) | imports})
+        self.real, self.binder, self.initial = real, binder, set(self)
+
+    def __missing__(self, name: str) -> Any:
+        if name in self.real:
+            return self.binder.entry(self.real, name)
+        return self.binder.wrap(vars(builtins)[name])
+
+
+class Binder:
+    """`capture` wraps an array, given the name by which the function reached it."""
+
+    def __init__(self, capture: Callable[[NDArray[Any], str], Array]) -> None:
+        self.captures, self._capture = Captures(), capture
+        self._wrapped: dict[int, tuple[Any, Any]] = {}
+        self._read: set[tuple[int, str]] = set()
+        self._namespaces: dict[int, _Namespace] = {}
+        self._cells: dict[int, tuple[CellType, Any]] = {}
+
+    def _first_read(self, owner: Any, name: str) -> bool:
+        first = (id(owner), name) not in self._read
+        self._read.add((id(owner), name))
+        return first
+
+    def entry(self, mapping: dict[str, Any], name: str) -> Any:
+        if self._first_read(mapping, name):
+            self.captures.entries.append((mapping, name, mapping[name]))
+        return self.wrap(mapping[name], name)
+
+    def attribute(self, stand_in: Any, owner: Any, name: str) -> Any:
+        if isinstance(owner, ModuleType):
+            value = getattr(owner, name)
+            is_fixed = owner.__name__.partition(".")[0] in ("numpy", "math")
+            return self.wrap(value, name) if is_fixed else self.entry(vars(owner), name)
+        found = inspect.getattr_static(owner, name, None)
+        if isinstance(found, property) and not isinstance(owner, type):
+            return self.wrap(found.fget)(stand_in)
+        value = getattr(owner, name)
+        if isinstance(value, MethodType) and value is not found:  # Made anew at each read.
+            kind = owner if isinstance(owner, type) else type(owner)
+            holder = next(base for base in kind.__mro__ if name in vars(base))
+            if not isinstance(found, classmethod) and self._first_read(holder, name):
+                self.captures.attributes.append((holder, name, found))
+        elif self._first_read(owner, name):
+            self.captures.attributes.append((owner, name, value))
+        return self.wrap(value, name)
+
+    def wrap(self, value: Any, name: str = "captured") -> Any:
+        if isinstance(value, (*_IMMUTABLE, Traced, Enum)):
+            return value
+        if id(value) not in self._wrapped:
+            self._wrapped[id(value)] = value, self._stand_in(value, name)
+        return self._wrapped[id(value)][1]
+
+    def _stand_in(self, value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            return self._capture(value, name)
+        if isinstance(value, tuple | list | set | dict):
+            return self._container(value, name)
+        home = _home(value)
+        package, own = home.partition(".")[0], getattr(value, "__name__", name)
+        if _IMPURE & {package, ".".join(home.split(".")[:2]), home, f"{home}.{own}"}:
+            if isinstance(value, ModuleType):
+                return StandIn(value, self)
+            refuse(f"{own} may give something else at each call", _PASS_IT)
+        if isinstance(value, MethodType):
+            return partial(self.wrap(value.__func__), self.wrap(value.__self__))
+        if isinstance(value, partial) and not hasattr(value, "__wrapped__"):
+            arguments = self.wrap(value.args), self.wrap(value.keywords)
+            return partial(self.wrap(value.func), *arguments[0], **arguments[1])
+        if isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, np.ufunc):
+            return getattr(self.wrap(value.__self__), own)
+        if isinstance(value, BuiltinFunctionType) and not isinstance(
+            value.__self__, ModuleType | type | NoneType
+        ):
+            return getattr(self.wrap(value.__self__, name), own)
+        if isinstance(value, ModuleType):
+            return StandIn(value, self)
+        if package == "numpy":
+            return _OfNumPy(value, self, own)
+        if value in (int, float, type) if isinstance(value, type) else False:
+            return _Builtin(value, self, own)
+        if isinstance(value, FunctionType) and (
+            package not in sys.stdlib_module_names or value.__closure__
+        ):
+            return self._function(value)
+        if hasattr(value, "__wrapped__") and not isinstance(value, FunctionType):
+            return self.wrap(value.__wrapped__)  # A cached or jitted function.
+        if package in sys.stdlib_module_names and (callable(value) or package == "typing"):
+            return _BUILTINS.get(value, value) if package == "builtins" else value
+        if isinstance(value, type) and issubclass(value, tuple | BaseException | Enum):
+            return value
+        return StandIn(value, self)
+
+    def _container(self, value: Any, name: str) -> Any:
+        if not isinstance(value, tuple):
+            self.captures.containers.append((value, items_of(value)))
+        if isinstance(value, dict):
+            copy = value.copy()
+            copy.update({key: self.wrap(item, name) for key, item in value.items()})
+            return copy
+        return getattr(value, "_make", type(value))([self.wrap(item, name) for item in value])
+
+    def _function(self, function: FunctionType) -> FunctionType:
+        scope, cells = function.__globals__, function.__closure__ or ()
+        if id(scope) not in self._namespaces:
+            self._namespaces[id(scope)] = _Namespace(scope, self)
+        fresh = {id(cell) for cell in cells} - self._cells.keys()
+        self._cells.update({key: (CellType(), None) for key in fresh})
+        closure = tuple([self._cells[id(cell)][0] for cell in cells])
+        copy = FunctionType(function.__code__, self._namespaces[id(scope)], closure=closure)
+        self._wrapped[id(function)] = function, copy  # It may be in its own closure.
+        for cell, own, name in zip(cells, closure, function.__code__.co_freevars, strict=True):
+            if id(cell) in fresh and _is_filled(cell):
+                self.captures.cells.append((cell, cell.cell_contents))
+                own.cell_contents = self.wrap(cell.cell_contents, name)
+                self._cells[id(cell)] = own, own.cell_contents
+        copy.__defaults__ = self.wrap(function.__defaults__)
+        copy.__kwdefaults__ = self.wrap(function.__kwdefaults__)
+        vars(copy).update({name: self.entry(vars(function), name) for name in vars(function)})
+        return copy
+
+    def check_no_state(self) -> None:
+        """A compiled call could not repeat an assignment to a global or nonlocal variable."""
+        assigned = any(set(scope) - scope.initial for scope in self._namespaces.values())
+        if assigned or any(
+            _is_filled(cell) and cell.cell_contents is not value
+            for cell, value in self._cells.values()
+        ):
+            refuse(
+                "assigning to a global or nonlocal variable cannot be compiled",
+                "Pass the value as an argument, and return the new one.",
+            )

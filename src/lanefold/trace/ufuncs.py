@@ -1,0 +1,261 @@
+"""Elementwise functions: NumPy picks the dtypes, and `elements` has the arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.ir.types import Number, f16, float_value
+from lanefold.trace import elements
+from lanefold.trace.arrays import Array, implements, leaves
+from lanefold.trace.context import current, graph, sizes
+from lanefold.trace.elements import COMPARISONS, instantiate, ufunc_element
+from lanefold.trace.fields import DType, Field, Map, Uniform, broadcast, cast
+from lanefold.trace.numbers import Integer, Symbol
+from lanefold.trace.operands import (
+    BOOL,
+    as_array,
+    dtype_of,
+    fits,
+    is_weak,
+    number,
+    promoted,
+    reveal,
+    weak_type,
+)
+from lanefold.trace.sizes import product
+from lanefold.trace.windows import common_shape
+
+
+def elementwise(function: Callable[..., Node], dtype: DType, *operands: Field) -> Field:
+    return Map(function, common_shape([each.shape for each in operands]), dtype, *operands)
+
+
+def choose(condition: Field, yes: Field, no: Field) -> Field:
+    return elementwise(partial(graph().apply, ops.SELECT), yes.dtype, condition, yes, no)
+
+
+@cache
+def _extremum(
+    number: Number, largest: bool, first_wins_ties: bool, *may_be_nan: bool
+) -> Callable[..., Node]:
+    formula = elements.float_extremum(largest, first_wins_ties, may_be_nan)
+    if number == f16:
+        formula = elements.through_single(formula, returns_half=True)
+    return instantiate(formula, number, number)
+
+
+def _may_be_nan(node: Node) -> bool:
+    return node.constant is None or math.isnan(float_value(node.constant, node.type.bits))
+
+
+def binary(name: str, a: Field, b: Field, *, first_wins_ties: bool = False) -> Field:
+    """A ufunc whose operands and result have one dtype."""
+    own = Number.of(a.dtype)
+    if function := ufunc_element(name, own, own, own):
+        return elementwise(function, a.dtype, a, b)
+    choice = partial(_extremum, own, name == "maximum", first_wins_ties or own == f16)
+    return elementwise(lambda *nodes: choice(*map(_may_be_nan, nodes))(*nodes), a.dtype, a, b)
+
+
+def _operands(*values: Any) -> list[Any]:
+    """Arrays, and the Python numbers that will take an array's dtype."""
+    keep_weak = not all(map(is_weak, values))
+    return [value if keep_weak and is_weak(value) else as_array(value) for value in values]
+
+
+def _field(value: Any, dtype: DType, convert: Callable[[Any, DType], Any] = np.asarray) -> Field:
+    return number(value, dtype, convert) if is_weak(value) else cast(value.read(), dtype)
+
+
+def _builds_a_table(*values: Any) -> bool:
+    """Whether Python numbers are all that keeps NumPy from computing an array for us."""
+    traced = list(leaves(values))
+    known = [each for each in traced if not isinstance(each, Symbol)]
+    return all(each.is_known for each in known) and any(getattr(x, "ndim", 0) for x in known)
+
+
+def deliver(field: Field, out: Any, where: Any = True) -> Array:
+    if out is None:
+        return Array.result(field)
+    if where is not True:
+        field = choose(as_array(where, BOOL).read(), cast(field, out.dtype), out.read())
+    if len(field.shape) > out.ndim:
+        raise ValueError("non-broadcastable output operand")
+    out.write(field)
+    return as_array(out)
+
+
+def _target(out: Any) -> Array | None:
+    (out,) = out if isinstance(out, tuple) else (out,)
+    if out is None or getattr(out, "scalar", False):  # `total += x` rebinds a scalar.
+        return None
+    if not isinstance(out, Array):
+        raise TypeError("out= must be an array that the function made")
+    return out
+
+
+def _power(base: Field, exponent: Any) -> Field | None:
+    dtype, own = base.dtype, Number.of(base.dtype)
+    if isinstance(exponent, Array) and (exponent.ndim or exponent.reveal() is None):
+        if dtype.kind == "f":
+            return None
+        exponents = cast(exponent.read(), dtype)
+        if exponent.dtype.kind == "i":
+            current().checks.append(((exponent < 0).read(), "an integer has a negative exponent"))
+        if isinstance(base, Uniform) and base.node.constant == 2:
+            return binary("left_shift", number(1, dtype), exponents)
+        formula = partial(elements.variable_power, bits=8 * exponent.itemsize)
+        return elementwise(instantiate(formula, own, own), dtype, base, exponents)
+    value = np.asarray(reveal(exponent), dtype).item()
+    if dtype.kind == "f" and value not in (0, 1, 2):
+        return None
+    if value < 0:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    formula = partial(elements.power, exponent=int(value))
+    exact = elements.through_single(formula, returns_half=True) if own == f16 else formula
+    return elementwise(instantiate(exact, own), dtype, base)
+
+
+def _settled_comparison(name: str, operands: list[Any]) -> Field | None:
+    """Of an integer array with a Python int beyond its dtype."""
+    for side, value in enumerate(operands):
+        other = operands[1 - side]
+        if type(value) in (int, Integer) and other.dtype.kind in "iu":
+            if fits(value, other.dtype):
+                return None
+            pair = [0, 0]
+            pair[side] = reveal(value)
+            return broadcast(number(COMPARISONS[name](*pair), BOOL), other.extents)
+    return None
+
+
+def apply(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    if _builds_a_table(*inputs, out, where):
+        return NotImplemented
+    name, operands = ufunc.__name__, _operands(*inputs[: ufunc.nin])
+    out = _target(inputs[ufunc.nin :] or out)
+    if out is None and where is not True:
+        raise TypeError("where= without out= leaves elements uninitialized")
+    given = [weak_type(each) if is_weak(each) else each.dtype for each in operands]
+    fixed: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype_of(dtype),)}
+    *loop, result = ufunc.resolve_dtypes(
+        (*given, None if out is None else out.dtype), casting=casting, **fixed
+    )
+    field = _settled_comparison(name, operands) if name in COMPARISONS else None
+    if name == "power":
+        field = _power(_field(operands[0], result), operands[1])
+    elif field is None:
+        fields = list(map(_field, operands, loop))
+        if name in ("minimum", "maximum"):
+            field = binary(name, *fields)
+        elif function := ufunc_element(name, *map(Number.of, (*loop, result))):
+            field = elementwise(function, result, *fields)
+    return NotImplemented if field is None else deliver(field, out, where)
+
+
+for _name in (*elements.FORMULAS, "power"):
+    implements(_name)(partial(apply, getattr(np, _name)))
+
+
+@implements("**")
+def _power_operator(base: Array, exponent: Any) -> Any:
+    """An ndarray's `**` has shortcuts with bits and dtypes of their own."""
+    if is_weak(exponent) and not base.scalar and not base.is_known:
+        exponent = reveal(exponent)
+        shortcuts: dict[tuple[type, float], np.ufunc] = {(int, 2): np.square}
+        if base.dtype.kind == "f":
+            shortcuts |= {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+        if shortcut := shortcuts.get((type(exponent), exponent)):
+            return apply(shortcut, base)
+    return NotImplemented if _builds_a_table(base, exponent) else np.power(base, exponent)
+
+
+@implements("divmod")
+def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    return np.floor_divide(a, b), np.remainder(a, b)
+
+
+@implements("clip .clip")
+def _clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if _builds_a_table(a, low, high, out):
+        return NotImplemented
+    a, out = as_array(a), _target(out)
+    if a.dtype.kind in "iu":
+        info = np.iinfo(a.dtype)
+        low = None if type(low) in (int, Integer) and low < info.min else low
+        high = None if type(high) in (int, Integer) and high > info.max else high
+    if low is None:
+        return np.positive(a, out=out) if high is None else np.minimum(a, high, out=out)
+    if high is None:
+        return np.maximum(a, low, out=out)
+    operands = _operands(a, low, high)
+    dtype = promoted(*operands)
+    if out is not None and not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot cast the result of clip from {dtype} to {out.dtype}")
+    x, *bounds = (_field(each, dtype) for each in operands)
+    # Between 0.0 and -0.0, NumPy keeps the element if the bounds are the same for all.
+    uniform = not any(bound.shape for bound in bounds) or (
+        all(sizes().example(product(bound.shape)) == 1 for bound in bounds)
+        and sizes().example(product(x.shape)) > 1
+    )
+    for name, bound in zip(("maximum", "minimum"), bounds, strict=True):
+        x = binary(name, x, bound, first_wins_ties=uniform)
+    return deliver(x, out)
+
+
+def _as_where_does(value: Any, dtype: DType) -> Any:
+    return np.where(True, value, np.zeros((), dtype))
+
+
+@implements("where")
+def where(condition: Any, x: Any, y: Any) -> Array:
+    arms = _operands(x, y)
+    yes, no = (_field(arm, promoted(*arms), _as_where_does) for arm in arms)
+    return Array.of(choose(as_array(condition, BOOL).read(), yes, no))
+
+
+@implements("select")
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    choices = _operands(*choicelist, default)
+    *fields, chosen = (_field(each, promoted(*choices), _as_where_does) for each in choices)
+    for condition, field in reversed(list(zip(condlist, fields, strict=True))):
+        chosen = choose(as_array(condition, BOOL).read(), field, chosen)
+    return Array.of(chosen)
+
+
+@implements("round around .round")
+def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a, decimals = as_array(a), reveal(decimals)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return np.positive(a, out=out)
+    if not decimals:
+        return np.rint(a, out=out)
+    if a.dtype.kind != "f" or abs(decimals) > 22:  # Larger powers of ten are not exact.
+        return NotImplemented
+    scale = 10.0 ** abs(decimals)
+    if decimals > 0:
+        return np.divide(np.rint(a * scale), scale, out=out)
+    return np.multiply(np.rint(a / scale), scale, out=out)
