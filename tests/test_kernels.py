@@ -16,9 +16,9 @@ def check(run, name, sizes):
     function, make_inputs = CASES[name]
     for size in sizes:
         args = make_inputs(np.random.default_rng(size), *size)
-        expected = function(*args)
+        expected = np.ascontiguousarray(function(*args))
         np.testing.assert_array_equal(run(*args), expected, strict=True, err_msg=str(size))
-        out = ~expected
+        out = (~expected.view(np.uint8)).view(expected.dtype)
         run(*args, out=out)
         np.testing.assert_array_equal(out, expected, err_msg=str(size))
 
