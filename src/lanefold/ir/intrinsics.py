@@ -1,0 +1,73 @@
+"""The operations of LLVM IR that are neither primitives nor in the fixed-point layer."""
+
+from collections.abc import Callable
+
+from lanefold.ir import ops
+from lanefold.ir.definitions import Operation, number_of
+from lanefold.ir.ops import Op
+from lanefold.ir.terms import Term, Value, select, unordered, width
+
+
+def _named(name: str, definition: Callable[..., Term], *, lanewise: bool = True) -> Operation:
+    definition.__name__ = name
+    return Operation(definition, lanewise=lanewise)
+
+
+def _funnel(high: Term, low: Term, n: Term, *, left: bool) -> Term:
+    n = n % width(n)
+    up, down = (n, width(n) - n) if left else (width(n) - n, n)
+    return select(n == 0, high | low & 0 if left else low | high & 0, high << up | low >> down)
+
+
+def _reversed(x: Term, piece: int) -> Term:
+    bits, mask = number_of(x).bits, (1 << piece) - 1
+    pieces = [(x >> at & mask) << (bits - piece - at) for at in range(0, bits, piece)]
+    while len(pieces) > 1:
+        pieces = [*pieces[2:], pieces[0] | pieces[1]]
+    return pieces[0]
+
+
+# Each has the name of its intrinsic.
+LANEWISE = [
+    _named("fshl", lambda a, b, n: _funnel(a, b, n, left=True)),
+    _named("fshr", lambda a, b, n: _funnel(a, b, n, left=False)),
+    _named("bswap", lambda x: _reversed(x, 8)),
+    _named("bitreverse", lambda x: _reversed(x, 1)),
+]
+
+_FLOAT_PREDICATES: dict[str, Callable[[Term, Term], Term]] = {
+    "false": lambda a, b: unordered(a, b) & 0,
+    "true": lambda a, b: unordered(a, b) | 1,
+    "ord": lambda a, b: ~unordered(a, b),
+    "one": lambda a, b: (a < b) | (a > b),
+    "ueq": lambda a, b: ~((a < b) | (a > b)),
+    "ult": lambda a, b: ~(a >= b),
+    "ule": lambda a, b: ~(a > b),
+    "ugt": lambda a, b: ~(a <= b),
+    "uge": lambda a, b: ~(a < b),
+}
+# The predicates of `fcmp` that are not primitives.
+PREDICATES = {name: _named(f"fcmp {name}", each) for name, each in _FLOAT_PREDICATES.items()}
+
+
+def _reduction(op: Op) -> Operation:
+    def reduce(value: Value) -> Value:
+        """Folds the upper half onto the lower, and an odd lane in last."""
+        node, graph = value.node, value.node.graph
+        odd_lanes = []
+        while (lanes := node.type.lanes) > 1:
+            odd_lanes += [graph.shuffle([node], [lanes - 1])] * (lanes % 2)
+            halves = (range(start, start + lanes // 2) for start in (0, lanes // 2))
+            node = graph.apply(op, *(graph.shuffle([node], half) for half in halves))
+        for lane in odd_lanes:
+            node = graph.apply(op, node, lane)
+        return Value(node, value.number)
+
+    return _named(f"reduce_{op}", lambda x: Term(f"reduce_{op}({{}})", reduce, x), lanewise=False)
+
+
+# By the operation that combines the lanes. Their operands count as unsigned.
+REDUCTIONS = {
+    op: _reduction(op)
+    for op in (ops.ADD, ops.MUL, ops.AND, ops.OR, ops.XOR, ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
+}

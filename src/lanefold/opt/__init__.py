@@ -1,0 +1,1 @@
+"""Optimizes LLVM IR, block by block."""

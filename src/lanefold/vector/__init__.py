@@ -1,0 +1,1 @@
+"""Folds that move lanes: shuffles, inserts, extracts, loads and reductions."""
