@@ -1,0 +1,67 @@
+"""Runs LLVM on a user's IR in a child process, since it ends the process on some bad input."""
+
+import faulthandler
+import os
+import pickle
+import re
+import resource
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from typing import IO, NoReturn, TypeVar
+
+from llvmlite.binding import ffi
+
+from lanefold.errors import Error
+
+T = TypeVar("T")
+
+
+class CrashError(Error):
+    """LLVM ended the child. The message is what it said, or else the signal."""
+
+
+def in_child(work: Callable[[], T]) -> T:
+    """What `work` returns or raises. LLVM's warnings go on to standard error."""
+    with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as log:
+        # With the lock held, no other thread is inside LLVM, and the child needs nothing else.
+        with ffi.lib._lock, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()
+        if not child:
+            _serve(work, answer, log)
+        try:
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        except KeyboardInterrupt:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            raise
+        log.seek(0)
+        said = log.read().decode(errors="replace")
+        if status:
+            ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            cause = re.sub(r"(?m)^(LLVM ERROR|error): ", "", said).strip()
+            raise CrashError(cause or f"it crashed ({ending})")
+        answer.seek(0)
+        result: T | Exception = pickle.load(answer)
+    if isinstance(result, Exception):
+        raise result
+    sys.stderr.write(said)
+    return result
+
+
+def _serve(work: Callable[[], object], answer: IO[bytes], log: IO[bytes]) -> NoReturn:
+    try:
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.dup2(log.fileno(), 2)
+        try:
+            result = work()
+        except Exception as error:
+            result = error
+        pickle.dump(result, answer)
+        answer.flush()
+        os._exit(0)
+    finally:
+        os._exit(1)
