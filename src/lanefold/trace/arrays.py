@@ -193,7 +193,8 @@ class Array(Operand, NDArrayOperatorsMixin):
         for ray, stride in zip(self.window.rays, known.strides, strict=True):
             for axis, step in ray.steps:
                 strides[axis] += step * stride
-        first = known[(*[slice(max(force(ray.start), 0), None) for ray in self.window.rays], ...)]
+        starts: Any = [slice(max(force(ray.start), 0), None) for ray in self.window.rays]
+        first = known[*starts, ...]
         shape = [force(extent) for extent in self.extents]
         return as_strided(first, shape, strides, writeable=self.writeable)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import gcd
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from lanefold.trace.context import sizes
 from lanefold.trace.sizes import ONE, ZERO, Index, Shape, Size
@@ -82,16 +82,16 @@ class Box(NamedTuple):
                 if box := self.unrolled(loop):
                     raise Split([box])
 
-    def _cut(self, loop: int, at: Size) -> NoReturn:
+    def _cut(self, loop: int, at: Size) -> Split:
         if box := self.unrolled(loop):
-            raise Split([box])
+            return Split([box])
         rest = self.extents[loop] - at
         sizes().at_least(at, 0)
         sizes().at_least(rest, 0)
         parts = (at, counter(loop)), (rest, counter(loop) + at)
-        raise Split([self._replace_loop(loop, (n,), [value]) for n, value in parts], loop)
+        return Split([self._replace_loop(loop, (n,), [value]) for n, value in parts], loop)
 
-    def _phases(self, loop: int, period: int) -> NoReturn:
+    def _phases(self, loop: int, period: int) -> Split:
         """One iteration for each `period` of the old ones, and a box for each that is left."""
         extent = self.extents[loop]
         whole = sizes().floor_divide(extent, period)
@@ -100,7 +100,7 @@ class Box(NamedTuple):
         for phase in range(period - 1):
             left = sizes().floor_divide(extent + (period - 1 - phase), period) - whole
             boxes.append(self._replace_loop(loop, (left,), [values[phase] + whole * period]))
-        raise Split(boxes)
+        return Split(boxes)
 
     def _reaches(self, value: Size, bound: Size) -> bool:
         """Whether `value >= bound`. The box splits unless all its iterations agree."""
@@ -116,7 +116,7 @@ class Box(NamedTuple):
             return sizes().at_least(ZERO, turn) and rising
         if sizes().example(turn - extent) >= 0:
             return sizes().at_least(turn, extent) and not rising
-        self._cut(loop, turn)
+        raise self._cut(loop, turn)
 
     def locate(self, at: Size, span: Span) -> Size | None:
         """Which position of `span` the index `at` is, if any."""
@@ -127,7 +127,7 @@ class Box(NamedTuple):
         missed = first - position * span.step
         for loop, (step, _) in steps.items():
             if step % span.step:
-                self._phases(loop, span.step // gcd(step, span.step))
+                raise self._phases(loop, span.step // gcd(step, span.step))
             position += counter(loop) * (step // span.step)
         if sizes().force(missed) or not self._reaches(position, ZERO):
             return None
@@ -155,7 +155,7 @@ class Box(NamedTuple):
         if box := self.unrolled(loop):
             raise Split([box])
         if not step.terms and not extent.terms and extent.offset <= SHORT:
-            self._phases(loop, extent.offset // gcd(step.offset, extent.offset))
+            raise self._phases(loop, extent.offset // gcd(step.offset, extent.offset))
         rows, rest = sizes().resolve(self.extents[loop]).divide(extent)
         if step not in (ONE, Size(-1)) or rest != ZERO or sizes().example(rows) == 1:
             raise Irregular

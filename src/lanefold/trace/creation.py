@@ -100,6 +100,7 @@ def _astype(
         return a if in_order else a.alias(a.read())
     array = Array.of(cast(a.read(), dtype), contiguous=_in_c_order(a, order))
     array.scalar = a.scalar
+    array.storage.stacked = a.storage.stacked and a.is_whole and order in ("K", "C")
     return array
 
 

@@ -115,7 +115,8 @@ class Emitter:
 
     def pieces(self, field: Field) -> Pieces:
         """Boxes that cover the field, each with the nodes of its points."""
-        pieces, pending = [], [Box.over(field.shape)]
+        pieces: Pieces = []
+        pending = [Box.over(field.shape)]
         while pending:
             if box := pending.pop().tidied():
                 if len(pieces) > _MOST_BOXES or len(box.points) > _MOST_POINTS:

@@ -160,7 +160,8 @@ class View(Field):
 
 def view(field: Field, window: Window) -> Field:
     if isinstance(field, View):
-        field, window = field.sources[0], field.window.then(window)
+        window = field.window.then(window)
+        field = field.sources[0]
     return field if window.is_whole(field.shape) else View(field, window)
 
 

@@ -129,16 +129,13 @@ def _gather(table: Array, arrays: dict[int, Array], adjacent: bool) -> Field:
     field, (first, *rest) = table.read(), arrays.values()
     if not rest and first.is_known and first.ndim == 1 and 0 < len(first) <= SHORT:
         picks = [table[(slice(None),) * axis + (position,)] for position in first]
-        return stacked([as_array(pick).read() for pick in picks], axis)
+        return stacked([as_array(pick).read() for pick in picks], axis).read()
     lengths = [sizes().force(extent) for extent in table.extents[axis : axis + len(arrays)]]
     positions = _in_range(first, lengths[0])
     for indices, length in zip(rest, lengths[1:], strict=True):
         inner = as_array(_in_range(indices, length), INT64)
         positions = as_array(positions, INT64) * length + inner
-    for extent in field.shape[axis + len(arrays) :]:
-        if sizes().example(extent) <= SHORT:
-            sizes().force(extent)
-    for extent in field.shape[:axis]:
+    for extent in field.shape[:axis] + field.shape[axis + len(arrays) :]:
         if sizes().example(extent) <= SHORT:
             sizes().force(extent)
     total = product(map(Size, lengths))

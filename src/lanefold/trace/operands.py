@@ -81,7 +81,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
             "Compute on the whole array, and choose with np.where.",
         )
     parts = [as_array(item).read() if dtype is None else assigned(item, dtype) for item in value]
-    return Array.of(stacked(parts, 0))
+    return stacked(parts, 0)
 
 
 def assigned(value: Any, dtype: DType) -> Field:
@@ -116,17 +116,19 @@ def joined(parts: Sequence[Field], axis: int) -> Field:
     return whole
 
 
-def stacked(parts: Sequence[Field], axis: int) -> Field:
+def stacked(parts: Sequence[Field], axis: int) -> Array:
     axis = normalize_axis_index(axis, len(parts[0].shape) + 1)
     orders = [[*range(axis), None, *range(axis, len(part.shape))] for part in parts]
     if any(order != orders[0] for order in orders):
         raise ValueError("the arrays differ in shape")
-    return joined([view(part, permuting(part.shape, orders[0])) for part in parts], axis)
+    array = Array.of(joined([view(part, permuting(part.shape, orders[0])) for part in parts], axis))
+    array.storage.stacked = axis == 0
+    return array
 
 
 def items(value: Any) -> list[Any]:
     """Of an argument that is either one number or a sequence of them."""
-    is_sequence = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0)
+    is_sequence = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
     return list(value) if is_sequence else [value]
 
 

@@ -7,6 +7,7 @@ NumPy itself. So a copy looks up its globals in a namespace that hands out stand
 from __future__ import annotations
 
 import builtins
+import dis
 import inspect
 import math
 import sys
@@ -17,6 +18,7 @@ from numbers import Number
 from types import (
     BuiltinFunctionType,
     CellType,
+    CodeType,
     EllipsisType,
     FunctionType,
     MethodType,
@@ -29,7 +31,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lanefold.trace.arrays import Array, Traced, call, leaves
-from lanefold.trace.context import TRACED, refuse
+from lanefold.trace.context import TRACED, Place, refuse
 from lanefold.trace.indexing import Selection
 from lanefold.trace.numbers import Symbol, as_real
 from lanefold.trace.operands import reveal
@@ -59,6 +61,18 @@ def _is_filled(cell: CellType) -> bool:
     return cell != CellType()  # Cells compare their contents only if both have some.
 
 
+def _check_identity_tests(code: CodeType) -> None:
+    """`x.dtype.type is np.uint8` would compare the real class with its stand-in."""
+    if {"dtype", "type"} <= set(code.co_names):
+        steps = list(dis.get_instructions(code))
+        for number, step in enumerate(steps):
+            operands = [each.argval for each in steps[max(number - 3, 0) : number]]
+            if step.opname == "IS_OP" and "type" in operands:
+                line = step.positions.lineno if step.positions else None
+                place = Place(code.co_filename, line or code.co_firstlineno)
+                raise place.error("`is` between scalar types cannot be compiled", "Use ==.")
+
+
 class StandIn(Traced):
     """A module, class or instance, or a callable of NumPy's. Reading an attribute captures it."""
 
@@ -80,9 +94,9 @@ class StandIn(Traced):
 
     def _special(self, name: str, *args: Any, **kwargs: Any) -> Any:
         method = getattr(type(self._target), name)
-        if isinstance(method, FunctionType):
-            return self._binder.wrap(method)(self, *args, **kwargs)
-        refuse(f"an object of type {type(self._target).__name__} cannot be compiled", _PASS_IT)
+        if not isinstance(method, FunctionType):
+            refuse(f"this use of {self._target!r} cannot be compiled", _PASS_IT)
+        return self._binder.wrap(method)(self, *args, **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._special("__call__", *args, **kwargs)
@@ -261,7 +275,7 @@ class Binder:
             return StandIn(value, self)
         if package == "numpy":
             return _OfNumPy(value, self, own)
-        if value in (int, float, type) if isinstance(value, type) else False:
+        if isinstance(value, type) and value in (int, float, type):
             return _Builtin(value, self, own)
         if isinstance(value, FunctionType) and (
             package not in sys.stdlib_module_names or value.__closure__
@@ -285,6 +299,7 @@ class Binder:
         return getattr(value, "_make", type(value))([self.wrap(item, name) for item in value])
 
     def _function(self, function: FunctionType) -> FunctionType:
+        _check_identity_tests(function.__code__)
         scope, cells = function.__globals__, function.__closure__ or ()
         if id(scope) not in self._namespaces:
             self._namespaces[id(scope)] = _Namespace(scope, self)

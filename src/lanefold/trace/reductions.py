@@ -18,7 +18,7 @@ from lanefold.trace.context import need_fastmath, refuse, sizes
 from lanefold.trace.fields import DType, Field, Reduction, broadcast, cast, view
 from lanefold.trace.numbers import integer
 from lanefold.trace.operands import BOOL, INT64, as_array, axes_of, dtype_of, items, number, reveal
-from lanefold.trace.sizes import product
+from lanefold.trace.sizes import ONE, Size, product
 from lanefold.trace.ufuncs import binary, deliver
 from lanefold.trace.windows import permuting, picking
 
@@ -60,19 +60,30 @@ def _identity(ufunc: np.ufunc, dtype: DType) -> Field:
     return number(ends[ufunc is np.minimum], dtype)
 
 
-def _combine(ufunc: np.ufunc, field: Field, axes: Sequence[int]) -> Field:
+def _is_in_order(name: str, field: Field, axes: Sequence[int]) -> bool:
+    extents = sorted(sizes().example(field.shape[axis]) for axis in axes)
+    longest = 2 if field.dtype.itemsize == 2 else _IN_ORDER[name]
+    return max(extents, default=0) <= longest and prod(extents[:-1]) <= 1
+
+
+def _are_planes(array: Array, axes: Sequence[int]) -> bool:
+    """Whether this reduces a stack of arrays, which NumPy does one whole array at a time."""
+    if not (array.storage.stacked and array.is_whole and tuple(axes) == (0,)):
+        return False
+    count, *rest = array.extents
+    is_few = sizes().example(count) <= _MOST_TERMS
+    return is_few and (array.dtype.kind != "f" or not sizes().equal(product(rest), ONE))
+
+
+def _combine(ufunc: np.ufunc, field: Field, axes: Sequence[int], planes: bool = False) -> Field:
     name, dtype = ufunc.__name__, field.dtype
-    if ufunc.identity is None and not all(sizes().at_least(field.shape[a], 1) for a in axes):
-        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
-    if dtype.kind == "f":
-        longest = 2 if dtype.itemsize == 2 and name in ("add", "multiply") else _IN_ORDER[name]
-        extents = sorted(sizes().example(field.shape[axis]) for axis in axes)
-        if max(extents, default=0) <= longest and prod(extents[:-1]) <= 1:
-            for axis in axes:
-                sizes().force(field.shape[axis])
-        elif name == "add":
-            need_fastmath("a sum of floats")
-    short = _short_axes(field, axes)
+    in_order = dtype.kind == "f" and _is_in_order(name, field, axes)
+    if planes or in_order:
+        short = {axis: sizes().force(field.shape[axis]) for axis in sorted(axes)}
+    else:
+        if dtype.kind == "f":
+            need_fastmath(f"np.{name}.reduce of floats (a sum, mean, product or extreme)")
+        short = _short_axes(field, axes)
     terms = [
         view(field, picking(field.shape, dict(zip(short, positions, strict=True))))
         for positions in itertools.product(*map(range, short.values()))
@@ -83,8 +94,7 @@ def _combine(ufunc: np.ufunc, field: Field, axes: Sequence[int]) -> Field:
     total = reduce(partial(binary, name), terms)
     remaining = [axis for axis in range(len(field.shape)) if axis not in short]
     kept = [place for place, axis in enumerate(remaining) if axis not in axes]
-    unordered = dtype.kind == "f" and name != "add" and len(terms) > _IN_ORDER[name]
-    if unordered or len(kept) < len(remaining):
+    if len(kept) < len(remaining):
         if dtype.kind not in _COMBINE[name]:
             refuse(f"np.{name}.reduce of {dtype} along a long axis cannot be compiled")
         return Reduction(total, kept, _COMBINE[name][dtype.kind], _identity(ufunc, dtype))
@@ -116,7 +126,12 @@ def _reduce(
     if initial is not None and result.kind == "f":
         raise TypeError("initial= changes the order in which floats are combined")
     exact = ufunc is np.add and _sums_exactly(a, axes, result)
-    field = cast(_combine(ufunc, cast(a.read(), INT64 if exact else result), axes), result)
+    needs_element = ufunc.identity is None and initial is None
+    if needs_element and not all(sizes().at_least(a.extents[own], 1) for own in axes):
+        raise ValueError("zero-size array to a reduction that has no identity")
+    field = cast(a.read(), INT64 if exact else result)
+    planes = _are_planes(a, axes) and (field.dtype.kind != "f" or field.dtype == a.dtype)
+    field = cast(_combine(ufunc, field, axes, planes), result)
     if initial is not None:
         field = binary(ufunc.__name__, as_array(initial, result).read(), field)
     if keepdims:
@@ -151,8 +166,8 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
 
 @implements("ptp")
 def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    ends = (_reduce(ufunc, a, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
-    return np.subtract(*ends)
+    high, low = (_reduce(ufunc, a, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
+    return high - low
 
 
 @implements("mean .mean")
@@ -175,7 +190,8 @@ def _contract(
     summed = [label for label in order if label not in output]
     if dtype.kind == "f" and summed:
         need_fastmath("a product of float matrices or vectors")
-    factors, extents = [], {}
+    factors = []
+    extents: dict[Hashable, Size] = {}
     for array, own in zip(arrays, labels, strict=True):
         for label, extent in zip(own, array.extents, strict=True):
             if label in summed and not sizes().equal(extents.setdefault(label, extent), extent):

@@ -134,7 +134,7 @@ def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 
 @implements("broadcast_to")
-def _broadcast_to(array: Any, shape: Any) -> Array:
+def _broadcast_to(array: Any, shape: Any) -> Any:
     array, shape = as_array(array), shape_of(shape)
     if array.ndim > len(shape):
         raise ValueError("the array has more axes than the shape")
@@ -142,7 +142,7 @@ def _broadcast_to(array: Any, shape: Any) -> Array:
 
 
 @implements("sliding_window_view")
-def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
+def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     x, lengths = as_array(x), [Size(operator.index(n)) for n in items(window_shape)]
     axes = range(x.ndim) if axis is None else [axis_of(own, x.ndim) for own in items(axis)]
     shape, rays = list(x.extents), list(Window.whole(x.extents).rays)
@@ -265,7 +265,7 @@ def _tile(a: Any, reps: Any) -> Array:
 
 @implements("stack")
 def _stack(arrays: Any, axis: Any = 0) -> Array:
-    return Array.of(stacked([as_array(each).read() for each in arrays], operator.index(axis)))
+    return stacked([as_array(each).read() for each in arrays], operator.index(axis))
 
 
 @implements("concatenate")
@@ -332,7 +332,7 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     return a
 
 
-def _margin(a: Array, axis: int, width: Any, mode: str, fill: Any) -> Array:
+def _margin(a: Array, axis: int, width: Any, mode: str, fill: Any) -> Any:
     """What `np.pad` puts before the start of an axis."""
     shape = (*a.shape[:axis], width, *a.shape[axis + 1 :])
     if mode == "constant":
@@ -346,8 +346,8 @@ def _margin(a: Array, axis: int, width: Any, mode: str, fill: Any) -> Array:
             "Use constant or edge; or reflect, symmetric or wrap by less than the array's size.",
         )
     if mode == "wrap":
-        return as_array(along(a, axis, extent - width, None))
-    return as_array(_flip(along(a, axis, skipped, width + skipped), axis))
+        return along(a, axis, extent - width, None)
+    return _flip(along(a, axis, skipped, width + skipped), axis)
 
 
 @implements("pad")

@@ -28,6 +28,7 @@ class Storage:
         self.owner, self.contiguous = owner, contiguous or len(contents.shape) < 2
         self.shape: Shape = tuple([Size(n) if isinstance(n, int) else n for n in contents.shape])
         self.family = [self]
+        self.stacked = False  # Whether it is a few whole arrays, one after another.
         # The values and the written elements of a small empty array that constants are filling.
         self.draft: tuple[NDArray[Any], NDArray[np.bool]] | None = None
         self._contents = contents

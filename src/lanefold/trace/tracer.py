@@ -150,8 +150,11 @@ def _call(function: Callable[..., Any], like: Callable[..., Any], values: Mappin
     parameters = inspect.signature(like).parameters
     rest = next((p.name for p in parameters.values() if p.kind is p.VAR_POSITIONAL), None)
     for name, value in values.items():
-        parameter = parameters.get(name)
-        if (parameter and parameter.kind < parameter.VAR_POSITIONAL) or (not parameter and rest and re.fullmatch(rf"{rest}\d+", name)):
+        if parameter := parameters.get(name):
+            is_positional = parameter.kind < parameter.VAR_POSITIONAL
+        else:
+            is_positional = bool(rest and re.fullmatch(rf"{rest}\d+", name))
+        if is_positional:
             args.append(value)
         else:
             kwargs[name] = value
