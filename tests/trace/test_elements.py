@@ -73,6 +73,15 @@ def test_clip_where_round_and_power(dtype):
     agrees(lambda x: (np.where(x, x, 300), np.where(x > 1, -1.5, x)), edges(dtype))
     agrees(lambda x: (x**2, x**1, x**0, x.round()), edges(dtype))
     if dtype.kind == "f":
-        agrees(lambda x: (x**0.5, x**-1, x.round(2), np.round(x, -1)), edges(dtype))
+        agrees(
+            lambda x: (
+                x**0.5,
+                np.power(x * np.float32(1), 0.5),
+                x**-1,
+                x.round(2),
+                np.round(x, -1),
+            ),
+            edges(dtype),
+        )
     elif dtype.kind != "b":
         agrees(lambda x, n: (x**5, x ** (n & 127), 2 ** (n & 127)), *grid(dtype, dtype))

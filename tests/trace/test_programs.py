@@ -61,6 +61,7 @@ def masks(x):
     y[y < 9] = 9
     y[bright] = x[bright] // 2
     y[y == 60] += 1
+    y[y > 70] = y[y > 70] - 5
     return y, x[bright].sum()
 
 
@@ -112,6 +113,17 @@ PLANES = {
     "palette": (lambda x: PALETTE[x], 1, 0),
     "hidden": (lambda x: LARGE[x.astype(np.uint16) * 257], 1, 0),
     "two_indices": (lambda x: PALETTE[x, x % 3] + MATRIX[x.astype(int) % 3 - 3, 1], None, 0),
+    "root": (lambda x: (x.astype(int) ** 2 + 5) ** 0.5, 1, 0),
+    "convolve": (
+        lambda x: tuple(
+            function(x[0], taps, mode)
+            for function in (np.convolve, np.correlate)
+            for taps in ([1, -2, 5], x[1, :4])
+            for mode in ("valid", "same", "full")
+        ),
+        None,
+        None,
+    ),
     "sizes": (lambda x: x[: len(x) // 2, -3:] * (x.size / 7) + x[-1, 2], 1, 0),
 }
 PIXELS = {

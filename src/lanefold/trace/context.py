@@ -43,6 +43,7 @@ class Context:
     examples: dict[Node, int] = field(default_factory=dict)
     checks: list[tuple[Field, str]] = field(default_factory=list)
     views: dict[Any, Any] = field(default_factory=dict)
+    masks: dict[Any, Field] = field(default_factory=dict)
     fields: int = 0
     refusal: UnsupportedError | None = None
 

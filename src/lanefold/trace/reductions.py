@@ -257,3 +257,27 @@ def _einsum(subscripts: str, *operands: Any) -> Any:
     if not arrow:
         result = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
     return _contract(arrays, labels, parse(result, max(spare)))
+
+
+@implements("correlate")
+def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = as_array(a), as_array(v)
+    if a.ndim != 1 or v.ndim != 1 or not 0 < len(v) <= _MOST_TERMS:
+        return NotImplemented
+    if not sizes().at_least(a.extents[0], len(v)):
+        return NotImplemented
+    spare = len(v) - 1
+    margins: dict[str, Any] = {"valid": 0, "same": (spare - spare // 2, spare // 2), "full": spare}
+    padded = np.pad(a, margins[mode])
+    windows = [padded[tap : tap - spare or None] for tap in range(len(v))]
+    dtype = np.result_type(a.dtype, v.dtype)
+    if dtype.kind == "f":
+        need_fastmath("a convolution of floats")
+    return reduce(
+        np.add, [window.astype(dtype) * tap for window, tap in zip(windows, v, strict=True)]
+    )
+
+
+@implements("convolve")
+def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    return _correlate(a, as_array(v)[::-1], mode)

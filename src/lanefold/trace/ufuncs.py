@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
+from lanefold.ir.terms import sqrt
 from lanefold.ir.types import Number, f16, float_value
 from lanefold.trace import elements
 from lanefold.trace.arrays import Array, implements, leaves
@@ -114,6 +115,8 @@ def _power(base: Field, exponent: Any) -> Field | None:
         formula = partial(elements.variable_power, bits=8 * exponent.itemsize)
         return elementwise(instantiate(formula, own, own), dtype, base, exponents)
     value = np.asarray(reveal(exponent), dtype).item()
+    if value == 0.5 and base.shape and own != f16:  # NumPy's loop takes this shortcut.
+        return elementwise(instantiate(sqrt, own), dtype, base)
     if dtype.kind == "f" and value not in (0, 1, 2):
         return None
     if value < 0:
@@ -134,6 +137,15 @@ def _settled_comparison(name: str, operands: list[Any]) -> Field | None:
             pair[side] = reveal(value)
             return broadcast(number(COMPARISONS[name](*pair), BOOL), other.extents)
     return None
+
+
+def _identity(operand: Any) -> Hashable:
+    """Equal only for operands with the same elements."""
+    if isinstance(operand, Array):
+        return operand.storage.read(), operand.window
+    if isinstance(operand, Symbol):
+        return operand.value if isinstance(operand, Integer) else operand.node
+    return repr(operand)
 
 
 def apply(
@@ -164,7 +176,12 @@ def apply(
             field = binary(name, *fields)
         elif function := ufunc_element(name, *map(Number.of, (*loop, result))):
             field = elementwise(function, result, *fields)
-    return NotImplemented if field is None else deliver(field, out, where)
+    if field is None:
+        return NotImplemented
+    if result == BOOL:  # So that `x[x > 0] = -x[x > 0]` has one mask.
+        key = ufunc, *loop, *map(_identity, operands)
+        field = current().masks.setdefault(key, field)
+    return deliver(field, out, where)
 
 
 for _name in (*elements.FORMULAS, "power"):
