@@ -66,6 +66,12 @@ class Instruction:
         found = _METADATA.search(self.text) if "!" in self.text else None
         return found[0] if found else ""
 
+    @property
+    def debug_location(self) -> str:
+        """Its `!dbg` attachment, with the comma before it."""
+        found = re.search(r", !dbg !\d+", self.metadata)
+        return found[0] if found else ""
+
     @cached_property
     def parts(self) -> Parts:
         """For any instruction but those of exception handling and atomic updates."""
@@ -214,6 +220,10 @@ class Module:
     @cached_property
     def datalayout(self) -> str:
         return self._setting("datalayout")
+
+    @cached_property
+    def by_name(self) -> dict[str, Function]:
+        return {function.name: function for function in self.functions}
 
     @cached_property
     def definitions(self) -> dict[str, str]:
