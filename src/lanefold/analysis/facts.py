@@ -32,9 +32,13 @@ def _bounded_by(root: Node, extreme: Op) -> set[Node]:
 
 
 class Facts:
-    """What holds of a node in every lane that is not poison."""
+    """What holds of a node in every lane that is not poison.
 
-    def __init__(self) -> None:
+    Unless values are `stable`, each use of one may see another value, as with LLVM's `undef`.
+    """
+
+    def __init__(self, *, stable: bool = True) -> None:
+        self.stable = stable
         self._ranges: dict[Node, Range] = {}
         self._known: dict[Node, KnownBits] = {}
         self._forms = LinearForms(self.range, limit=_SHORT_SUM)
@@ -58,6 +62,8 @@ class Facts:
         if isinstance(op, Operation):
             return args[0]
         result = ranges.transfer(node, args)
+        if not self.stable:
+            return result
         if op is ops.SUB and _bounded_by(node.args[0], ops.UMAX) & _bounded_by(
             node.args[1], ops.UMIN
         ):

@@ -50,6 +50,10 @@ _FLOAT_PREDICATES: dict[str, Callable[[Term, Term], Term]] = {
 PREDICATES = {name: _named(f"fcmp {name}", each) for name, each in _FLOAT_PREDICATES.items()}
 
 
+# Machines have these, so they cost less than their definitions.
+NATIVE = frozenset([*LANEWISE, *PREDICATES.values()])
+
+
 def _reduction(op: Op) -> Operation:
     def reduce(value: Value) -> Value:
         """Folds the upper half onto the lower, and an odd lane in last."""

@@ -53,6 +53,18 @@ class Table:
         return f"{self.source or 'table'}[{self.length}]"
 
 
+@dataclass(frozen=True)
+class Callee:
+    """An intrinsic. Its operands numbered in `scalars` are one value for all lanes."""
+
+    name: str
+    scalars: tuple[int, ...] = ()
+    is_instruction: bool = True  # And not a call to a library for each lane.
+
+    def __str__(self) -> str:
+        return self.name
+
+
 PRIMITIVES: list[Op] = []
 
 
@@ -99,6 +111,9 @@ FPTOSI, FPTOUI, SITOFP, UITOFP = _primitives("fptosi fptoui sitofp uitofp")
 
 # Its operand as it is a number of rows (the attribute) further down. Only loops give it a value.
 ROW = Op("row")
+
+# A lane-wise intrinsic of which nothing else is known. Its attribute is a `Callee`.
+CALL = Op("call")
 
 INTEGER_COMPARISONS = (EQ, NE, ULT, ULE, SLT, SLE)
 FLOAT_COMPARISONS = (OEQ, UNE, UNO, OLT, OLE)

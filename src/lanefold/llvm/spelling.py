@@ -6,31 +6,20 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lanefold.ir import fixed_point, ops
+from lanefold.ir import intrinsics, ops
 from lanefold.ir.definitions import Operation
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Instruction
-from lanefold.ir.ops import Op
 from lanefold.ir.types import Type, float_pattern, float_value, to_signed
+from lanefold.llvm.meaning import INTRINSICS
 
 if TYPE_CHECKING:
     from lanefold.llvm.writer import Function
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
-# Intrinsics that are overloaded on their result type, and whether a final `i1 false` follows.
-_INTRINSICS: dict[Op, tuple[str, bool]] = {
-    **{op: (op.name, False) for op in (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX, ops.CTPOP)},
-    **{op: (op.name, False) for op in (ops.FABS, ops.SQRT, ops.FLOOR, ops.CEIL, ops.FMA)},
-    **{op: (op.name, True) for op in (ops.ABS, ops.CTLZ, ops.CTTZ)},
-    ops.COPYSIGN: ("copysign", False),
-    ops.FTRUNC: ("trunc", False),
-    ops.RINT: ("roundeven", False),
-}
-# Defined operations that LLVM has too, once their sign is known.
-_SIGNED_INTRINSICS: dict[Op, str] = {
-    fixed_point.saturating_add: "add.sat",
-    fixed_point.saturating_sub: "sub.sat",
-}
+_INTRINSICS = {operation: name for name, operation in INTRINSICS.items()}
+_TOTAL = (ops.ABS, ops.CTLZ, ops.CTTZ)  # Their last operand says that they give no poison.
+_PREDICATES = {op: name for name, op in intrinsics.PREDICATES.items()}
 
 
 @functools.cache
@@ -66,27 +55,32 @@ def spell_constant(node: Node) -> str:
 
 
 def _shuffle(function: Function, node: Node, operands: Sequence[str]) -> str:
-    source = node.args[0].type
+    source, mask, lanes = node.args[0].type, node.attr, node.type.lanes
+    if max(mask) < 0:
+        return "poison"
+    if lanes == 1:
+        operand, lane = divmod(mask[0], source.lanes)
+        typed = f"{spell_type(source)} {operands[operand]}"
+        return function.emit(f"extractelement {typed}, i64 {lane}") if source.lanes > 1 else operands[operand]
     if source.lanes == 1:
-        vector = f"<1 x {spell_type(source)}>"
-        operands = [
-            function.emit(f"bitcast {spell_type(source)} {o} to {vector}") for o in operands
-        ]
-    else:
-        vector = spell_type(source)
-    first, second = [*operands, "poison"][:2]
-    mask = ", ".join([f"i32 {lane}" if lane >= 0 else "i32 poison" for lane in node.attr])
-    lanes = node.type.lanes
-    result = function.emit(
-        f"shufflevector {vector} {first}, {vector} {second}, <{lanes} x i32> <{mask}>"
-    )
-    element = spell_type(node.type.element)
-    return result if lanes > 1 else function.emit(f"bitcast <1 x {element}> {result} to {element}")
+        vector, is_once = "poison", len(operands) == 1 and mask.count(0) == 1
+        for number, operand in enumerate(operands):
+            place = mask.index(0) if is_once else number
+            scalar = f"{spell_type(source)} {operand}"
+            vector = function.emit(f"insertelement {spell_type(node.type)} {vector}, {scalar}, i64 {place}")
+        if is_once:
+            return vector
+        source, operands = node.type, [vector]
+    first, second = (f"{spell_type(source)} {each}" for each in [*operands, "poison"][:2])
+    picks = ", ".join([f"i32 {lane}" if lane >= 0 else "i32 poison" for lane in mask])
+    return function.emit(f"shufflevector {first}, {second}, <{lanes} x i32> <{picks}>")
 
 
 def _permute(function: Function, node: Node, operands: Sequence[str]) -> str:
     table, indices = (f"{spell_type(a.type)} {o}" for a, o in zip(node.args, operands, strict=True))
     index_type, element = spell_type(node.args[1].type.element), spell_type(node.type.element)
+    if node.type.lanes == 1:
+        return function.emit(f"extractelement {table}, {indices}")
     result = "poison"
     for lane in range(node.type.lanes):
         index = function.emit(f"extractelement {indices}, i32 {lane}")
@@ -103,11 +97,6 @@ def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
     encoding = isinstance(op, Instruction) and op.encodings.get(type.bits * type.lanes)
     if encoding and encoding.intrinsic:
         return function.external(encoding.intrinsic, spell_type(type), arguments)
-    if op in _SIGNED_INTRINSICS:
-        name = (
-            f"llvm.{'s' if node.attr[0].signed else 'u'}{_SIGNED_INTRINSICS[op]}.{overload(type)}"
-        )
-        return function.external(name, spell_type(type), arguments)
     parameters = [node.graph.variable(arg.type, (op, i)) for i, arg in enumerate(node.args)]
     body = op.body(node.attr, parameters).node
     values = dict(zip(parameters, operands, strict=True))
@@ -125,25 +114,28 @@ def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
         return "poison"
     if not operands or op in (ops.LOOKUP, ops.ROW):
         raise KeyError(f"no operand was given for {op} {node.attr}")
-    if isinstance(op, Operation):
-        return _defined(function, node, operands)
     if op is ops.SHUFFLE:
         return _shuffle(function, node, operands)
     if op is ops.PERMUTE:
         return _permute(function, node, operands)
 
     arguments = [(spell_type(a.type), o) for a, o in zip(node.args, operands, strict=True)]
-    if op in _INTRINSICS:
-        name, total = _INTRINSICS[op]
-        arguments += [("i1", "false")] * total
-        return function.external(f"llvm.{name}.{overload(node.type)}", type, arguments)
     flags = "".join(f" {flag.name}" for flag in node.flags) if node.flags else ""
+    if op is ops.CALL:  # LLVM completes the name of an intrinsic that is not declared.
+        return function.emit(f"call{flags} {type} @llvm.{node.attr}({', '.join(map(' '.join, arguments))})")
+    if intrinsic := _INTRINSICS.get((op, isinstance(op, Operation) and node.attr[0].signed)):
+        name = f"llvm.{intrinsic}.{overload(node.args[0].type)}"
+        return function.external(name, type, arguments + [("i1", "false")] * (op in _TOTAL), flags)
+    if isinstance(op, Operation) and op not in _PREDICATES:
+        return _defined(function, node, operands)
     first = " ".join(arguments[0])
     if op in ops.CASTS:
         return function.emit(f"{op.name}{flags} {first} to {type}")
     if op is ops.SELECT:
         return function.emit(f"select{flags} {', '.join(map(' '.join, arguments))}")
     name = f"{op.name}{flags}"
-    if op in ops.COMPARISONS:
+    if op in _PREDICATES:
+        name = f"fcmp{flags} {_PREDICATES[op]}"
+    elif op in ops.COMPARISONS:
         name = f"{'fcmp' if op in ops.FLOAT_COMPARISONS else 'icmp'}{flags} {op.name}"
     return function.emit(", ".join([f"{name} {first}", *operands[1:]]))

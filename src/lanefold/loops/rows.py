@@ -184,14 +184,10 @@ class RowEmitter:
         for (cell, register, combine), type, total in zip(partials, types, current, strict=True):
             element = register.type.element
             name = f"llvm.vector.reduce.{combine.name}.{overload(register.type)}"
-            if combine is ops.FADD:
-                scalar = spell_type(element)
-                function.module.declare(f"declare {scalar} @{name}({scalar}, {type})")
-                value = function.emit(
-                    f"call reassoc {scalar} @{name}({scalar} -0.0, {type} {total})"
-                )
-            else:
-                value = function.external(name, spell_type(element), [(type, total)])
+            # A float sum starts from a value, and goes in order unless it is told otherwise.
+            scalar, is_float = spell_type(element), element.is_float
+            operands = [(scalar, "-0.0")] * is_float + [(type, total)]
+            value = function.external(name, scalar, operands, " reassoc" * is_float)
             self._store_scalar(cell, graph.variable(element, self), value, combine)
 
     def _store_scalar(self, cell: Cell, like: Node, value: str, combine: Op | None) -> None:

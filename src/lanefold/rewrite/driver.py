@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir.graph import Node
+from lanefold.ir.ops import Op
 from lanefold.rewrite.fold import fold
 from lanefold.rewrite.matcher import Match, RuleIndex
 from lanefold.rewrite.rule import Rule
@@ -22,10 +24,26 @@ logger = logging.getLogger("lanefold.rewrite")
 _FIRINGS_PER_NODE = 64
 _MOST_NESTED_FIRINGS = 12
 _NODE_COST = 2.0**-12
+_LEAST_SAVING = 2.0**-4  # A fold must save more than nodes that cost nothing.
+
+
+class Fold(NamedTuple):
+    """A rewrite that is an algorithm. Given a node with one of `ops` (or any), the costs and the
+    use counts, it proposes replacements. The cheapest is taken if it really costs less."""
+
+    name: str
+    propose: Callable[[Node, CostModel, Mapping[Node, int]], Iterable[Node]]
+    ops: Container[Op] | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+
+CONSTANT_FOLDING = Fold("constant folding", lambda *_: ())
 
 
 class Firing(NamedTuple):
-    rule: Rule
+    rule: Rule | Fold
     before: Node
     after: Node
 
@@ -36,15 +54,17 @@ def rewrite(
     cost: CostModel,
     facts: Facts,
     log: list[Firing] | None = None,
+    folds: Sequence[Fold] = (),
 ) -> list[Node]:
     """The rewritten roots. Each firing goes to `log`, and to the `lanefold.rewrite` logger."""
-    driver = _Driver(rules, cost, facts)
+    driver = _Driver(rules, folds, cost, facts)
     roots = driver.run(roots)
     if log is not None:
         log += driver.firings
     if logger.isEnabledFor(logging.DEBUG):
         for rule, before, after in driver.firings:
-            logger.debug("%s:%d: %s: %r became %r", rule.file, rule.line, rule, before, after)
+            place = f"{rule.file}:{rule.line}: " if isinstance(rule, Rule) else ""
+            logger.debug("%s%s: %r became %r", place, rule, before, after)
     return roots
 
 
@@ -52,8 +72,8 @@ class _Driver:
     """Visits operands before users. A replaced node forwards to its replacement, which takes
     over its uses, so that the counts always describe the graph as it now is."""
 
-    def __init__(self, rules: RuleIndex, cost: CostModel, facts: Facts) -> None:
-        self.rules, self.cost, self.facts = rules, cost, facts
+    def __init__(self, rules: RuleIndex, folds: Sequence[Fold], cost: CostModel, facts: Facts) -> None:
+        self.rules, self.folds, self.cost, self.facts = rules, folds, cost, facts
         self.firings: list[Firing] = []
         self._uses: Counter[Node] = Counter()
         self._forward: dict[Node, Node] = {}
@@ -94,34 +114,52 @@ class _Driver:
             node = self._current(node)
             before = uses[node]
             uses[node] = before + change
-            if node.args and (before == 0) != (before + change == 0):
-                total += self.cost(node) + _NODE_COST
+            if (before == 0) != (before + change == 0):
+                total += self.cost(node) + _NODE_COST * bool(node.args)
                 stack += [(arg, 1 if change > 0 else -1) for arg in node.args]
         return total
 
-    def _replace(self, old: Node, new: Node, *, only_if_cheaper: bool = False) -> bool:
+    def _saving(self, old: Node, new: Node) -> float:
+        """By how much the graph's cost would fall. It cannot if `new` contains `old`."""
         count = self._uses[old]
-        born = self._count(new, count)
-        # More uses of `old` mean that `new` contains it, and forwarding would tie a knot.
-        if self._uses[old] == count:
+        born, died = self._count(new, 1), -math.inf
+        if self._uses[old] == count and new is not old:
             died = self._count(old, -count)
-            if not only_if_cheaper or born < died - _NODE_COST / 2:
-                self._forward[old] = new
-                return True
             self._count(old, count)
-        self._count(new, -count)
-        return False
+        self._count(new, -1)
+        return died - born
+
+    def _replace(self, old: Node, new: Node) -> None:
+        self._count(new, self._uses[old])
+        self._count(old, -self._uses[old])
+        self._forward[old] = new
 
     def _improve(self, node: Node) -> bool:
-        if (constant := fold(node, self.facts)) is not node:
-            return self._replace(node, constant)
-        for match in self.rules.matches(node, self.facts):
-            rule, firings = match.instance.rule, list[Firing]()
-            new = self._apply(match, node, firings, depth=0)
-            if new is not node and self._replace(node, new, only_if_cheaper=not rule.always):
+        for least, firings in self._candidates(node):
+            new = self._current(firings[-1].after)
+            if self._saving(node, new) > least:
+                self._replace(node, new)
                 self.firings += firings
                 return True
         return False
+
+    def _candidates(self, node: Node) -> Iterator[tuple[float, list[Firing]]]:
+        """Replacements in order of preference, each with what it must save."""
+        if (constant := fold(node, self.facts)) is not node:
+            yield -math.inf, [Firing(CONSTANT_FOLDING, node, constant)]
+        for match in self.rules.matches(node, self.facts):
+            firings: list[Firing] = []
+            self._apply(match, node, firings, depth=0)
+            yield -math.inf if match.instance.rule.always else _NODE_COST / 2, firings
+        proposals = [
+            Firing(each, node, self._current(new))
+            for each in self.folds
+            if each.ops is None or node.op in each.ops
+            for new in each.propose(node, self.cost, self._uses)
+            if new is not node
+        ]
+        if proposals:
+            yield _LEAST_SAVING, [max(proposals, key=lambda each: self._saving(node, each.after))]
 
     def _apply(self, match: Match, node: Node, firings: list[Firing], depth: int) -> Node:
         """Builds a replacement in canonical form, so that it is costed as it will end up."""

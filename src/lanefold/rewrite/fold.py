@@ -16,7 +16,7 @@ def fold(node: Node, facts: Facts) -> Node:
         return node
     if node.op is ops.ROW:
         return node.args[0]
-    if node.op is ops.LOOKUP and node.attr.entries is None:
+    if node.op in (ops.CALL, ops.LOAD) or (node.op is ops.LOOKUP and node.attr.entries is None):
         return node
     # Any value refines poison, so the evaluator's bits serve in every lane.
     return node.graph.const(node.type, evaluate([node], {})[0].bits[0].tolist())

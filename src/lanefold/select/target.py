@@ -74,6 +74,22 @@ class Dot(NamedTuple):
         return len(self.instruction.operands) == 3
 
 
+class LaneCosts(NamedTuple):
+    """About how many instructions LLVM needs to move lanes in IR that we did not lay out."""
+
+    permute: float = 1  # Any order of one register's lanes, within blocks.
+    permute_two: float = 2  # The same for two registers.
+    cross_block: float = 0  # More, where lanes of 32 bits or more leave their block.
+    cross_block_narrow: float = 0  # The same for narrower lanes.
+    blend: float = 1
+    insert: float = 1
+    extract: float = 1
+    transfer: float = 1  # Between an integer register and a vector register.
+    narrow: float = 1  # For each register of a truncation's source.
+    reduction_step: float = 2  # For each halving of a register's lanes.
+    narrowest_variable_shift: int = 8  # In bits; narrower lanes take a long sequence.
+
+
 CostKey: TypeAlias = tuple[Op, Hashable]  # An op and its width, or its signature if it has one.
 
 
@@ -112,6 +128,7 @@ class Target:
     packs: Sequence[Instruction] = ()
     differences: Instruction | None = None
     pin: str | None = None
+    lane_costs: LaneCosts = LaneCosts()  # noqa: RUF009
 
     def weight(self, cost: Cost) -> float:
         """A cost as one number, for choices that see too little code to know what is busiest."""

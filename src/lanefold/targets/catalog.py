@@ -6,12 +6,12 @@ from types import ModuleType
 
 from lanefold.llvm.cpu import Cpu
 from lanefold.rewrite.rule import Rule
-from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, LOWERING
+from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, LOWERING, RESPELLING
 from lanefold.select.target import Target
 from lanefold.targets.portable import PORTABLE
 
 # Each folder has a module `target`, with `target(features)` and its `RULES`.
-_FOLDERS = {"x86_64": "x86"}
+_FOLDERS = {"x86_64": "x86", "aarch64": "aarch64", "arm64": "aarch64", "hexagon": "hexagon", "amdgcn": "amdgpu"}
 
 
 def _tables(folder: str) -> ModuleType:
@@ -27,4 +27,4 @@ def target_for(cpu: Cpu) -> Target:
 
 def builtin_rules() -> list[Rule]:
     selecting = (rule for folder in _FOLDERS.values() for rule in _tables(folder).RULES)
-    return [*ALGEBRAIC, *FIXED_POINT, *LOWERING, *selecting]
+    return [*ALGEBRAIC, *FIXED_POINT, *LOWERING, *RESPELLING, *selecting]

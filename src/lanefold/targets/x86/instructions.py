@@ -42,6 +42,11 @@ def both(avx2: str | None, avx512: str | None) -> tuple[Encoding, Encoding]:
     )
 
 
+def every(sse: str, avx2: str, avx512: str) -> tuple[Encoding, ...]:
+    """For LLVM IR, whose vectors may be as short as SSE's."""
+    return Encoding(128, "avx2", f"llvm.x86.{sse}"), *both(avx2, avx512)
+
+
 def avx512(feature: str, name: str) -> Encoding:
     return Encoding(512, feature, f"llvm.x86.avx512.{name}.512")
 
@@ -50,27 +55,27 @@ def vnni(name: str) -> tuple[Encoding, Encoding]:
     return Encoding(256, "avxvnni", f"llvm.x86.avx512.{name}.256"), avx512("avx512vnni", name)
 
 
-@instruction(*both("pavg.b", "pavg.b"), cost=SIMPLE)
+@instruction(*every("sse2.pavg.b", "pavg.b", "pavg.b"), cost=SIMPLE)
 def vpavgb(a: U8, b: U8) -> U8:
     return narrow((widen(a) + widen(b) + 1) >> 1)
 
 
-@instruction(*both("pavg.w", "pavg.w"), cost=SIMPLE)
+@instruction(*every("sse2.pavg.w", "pavg.w", "pavg.w"), cost=SIMPLE)
 def vpavgw(a: U16, b: U16) -> U16:
     return narrow((widen(a) + widen(b) + 1) >> 1)
 
 
-@instruction(*both("pmulh.w", "pmulh.w"), cost=MULTIPLY)
+@instruction(*every("sse2.pmulh.w", "pmulh.w", "pmulh.w"), cost=MULTIPLY)
 def vpmulhw(a: I16, b: I16) -> I16:
     return narrow((widen(a) * widen(b)) >> 16)
 
 
-@instruction(*both("pmulhu.w", "pmulhu.w"), cost=MULTIPLY)
+@instruction(*every("sse2.pmulhu.w", "pmulhu.w", "pmulhu.w"), cost=MULTIPLY)
 def vpmulhuw(a: U16, b: U16) -> U16:
     return narrow((widen(a) * widen(b)) >> 16)
 
 
-@instruction(*both("pmul.hr.sw", "pmul.hr.sw"), cost=MULTIPLY)
+@instruction(*every("ssse3.pmul.hr.sw.128", "pmul.hr.sw", "pmul.hr.sw"), cost=MULTIPLY)
 def vpmulhrsw(a: I16, b: I16) -> I16:
     """High half of the doubled product, rounded."""
     return narrow((widen(a) * widen(b) + (1 << 14)) >> 15)
@@ -88,13 +93,13 @@ def vpmuludq(a: U64, b: U64) -> U64:
     return (a & 0xFFFF_FFFF) * (b & 0xFFFF_FFFF)
 
 
-@instruction(*both("pmadd.ub.sw", "pmaddubs.w"), cost=MULTIPLY, lanewise=False)
+@instruction(*every("ssse3.pmadd.ub.sw.128", "pmadd.ub.sw", "pmaddubs.w"), cost=MULTIPLY, lanewise=False)
 def vpmaddubsw(a: U8, b: I8) -> I16:
     """Each pair of neighbouring products, summed with saturation."""
     return saturate(i16, sum_of_groups(cast(i32, a) * cast(i32, b), 2))
 
 
-@instruction(*both("pmadd.wd", "pmaddw.d"), cost=MULTIPLY, lanewise=False)
+@instruction(*every("sse2.pmadd.wd", "pmadd.wd", "pmaddw.d"), cost=MULTIPLY, lanewise=False)
 def vpmaddwd(a: I16, b: I16) -> I32:
     return dot2(a, b)
 
@@ -109,7 +114,7 @@ def vpdpwssd(total: I32, a: I16, b: I16) -> I32:
     return total + dot2(a, b)
 
 
-@instruction(*both("psad.bw", "psad.bw"), cost=MULTIPLY, lanewise=False)
+@instruction(*every("sse2.psad.bw", "psad.bw", "psad.bw"), cost=MULTIPLY, lanewise=False)
 def vpsadbw(a: U8, b: U8) -> U64:
     """Each eight neighbouring absolute differences, summed."""
     return cast(u64, sum_of_groups(widen(maximum(a, b) - minimum(a, b)), 8))

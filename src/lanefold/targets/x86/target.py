@@ -7,7 +7,7 @@ from lanefold.ir.fixed_point import absolute_difference, saturating_add, saturat
 from lanefold.ir.instruction import Cost, Instruction
 from lanefold.ir.types import UNSIGNED, i8, i16, i32, u8, u16, u32, u64
 from lanefold.select.promises import promises
-from lanefold.select.target import CostKey, Dot, Fixed, Layout, Permute, Target, costs
+from lanefold.select.target import CostKey, Dot, Fixed, LaneCosts, Layout, Permute, Target, costs
 from lanefold.targets import moves
 from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
 from lanefold.targets.x86 import instructions as x86
@@ -45,6 +45,9 @@ AVX2_COSTS: dict[CostKey, Cost] = AVX512_COSTS | dict(
         *costs([ops.MUL], [64], Cost("any", 8)),
     ]
 )
+
+AVX2_LANES = LaneCosts(cross_block=0.5, cross_block_narrow=2, narrowest_variable_shift=32)
+AVX512_LANES = LaneCosts(permute_two=1, cross_block=0.5, cross_block_narrow=1, narrowest_variable_shift=16)
 
 MOVES = [
     *(
@@ -106,4 +109,5 @@ def target(features: frozenset[str]) -> Target | None:
         packs=PACKS,
         differences=x86.vpsadbw,
         pin="v",
+        lane_costs=AVX512_LANES if bits == 512 else AVX2_LANES,
     )

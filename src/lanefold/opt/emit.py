@@ -1,0 +1,174 @@
+"""Writes a rewritten graph back into its block.
+
+What did not change keeps its text and its place. A changed value keeps its name and place where it
+can; other new nodes go just before the value that needs them, and a new load where the old one was.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
+from lanefold.llvm.spelling import spell, spell_type
+from lanefold.llvm.syntax import Instruction
+from lanefold.llvm.writer import Function, Module
+from lanefold.opt.values import FunctionValues
+from lanefold.vector.lanes import inserted
+
+if TYPE_CHECKING:
+    from lanefold.opt.view import View
+
+
+def alignment_at(alignment: int, offset: int) -> int:
+    return math.gcd(alignment, offset)
+
+
+class Lines(Function):
+    """Collects new instructions, with names after `stem` and with `metadata` attached."""
+
+    def __init__(self, values: FunctionValues) -> None:
+        # LLVM declares the intrinsics that a module calls, so this one's declarations are not used.
+        super().__init__(Module(""), "", "", [], exported=False)
+        self.names = values
+        self.instructions: list[Instruction] = []
+        self.stem: str | None = None
+        self.metadata = ""
+
+    def do(self, instruction: str) -> None:
+        self.instructions.append(Instruction(f"  {instruction}{self.metadata}"))
+
+    def emit(self, instruction: str) -> str:
+        name = self.names.fresh(self.stem)
+        self.do(f"{name} = {instruction}")
+        return name
+
+    def rename_last(self, name: str) -> None:
+        last = self.instructions[-1]
+        self.instructions[-1] = Instruction(last.text.replace(last.name or "", name, 1))
+
+
+def _spelled_operands(node: Node) -> Sequence[Node]:
+    """An insertion and a choice by one condition each take a scalar, and not its shuffle."""
+    if insertion := inserted(node):
+        return insertion[:2]
+    if node.op is ops.SELECT and _is_splat(node.args[0]):
+        return (node.args[0].args[0], *node.args[1:])
+    return node.args
+
+
+def _is_splat(node: Node) -> bool:
+    return node.op is ops.SHUFFLE and node.args[0].type.lanes == 1 and set(node.attr) == {0}
+
+
+def _successors(old: Sequence[Node], new: Sequence[Node], kept: set[Node]) -> dict[Node, Node]:
+    """What each old node has become, as far as both graphs have the same shape."""
+    found: dict[Node, Node] = {}
+    pending = list(zip(old, new, strict=True))
+    while pending:
+        before, after = pending.pop()
+        if before in found or before in kept or before.type != after.type:
+            continue
+        found[before] = after
+        if before.op is after.op and len(before.args) == len(after.args):
+            args = after.args
+            is_crossed = before.op.commutative and sum(a.op is b.op for a, b in zip(before.args, args[::-1], strict=True)) > sum(a.op is b.op for a, b in zip(before.args, args, strict=True))
+            pending += zip(before.args, args[::-1] if is_crossed else args, strict=True)
+    return found
+
+
+class Rewriter:
+    """`instructions` is the new block. `aliases` has the operand that stands for each name that
+    is still used but no longer defined, and `lost` the names that no longer mean what they did."""
+
+    def __init__(self, view: View, roots: Mapping[str, Node]) -> None:
+        self.view, self.lines = view, Lines(view.values)
+        self.aliases: dict[str, str] = {}
+        self.lost: list[str] = []
+        live = list(walk(roots.values(), children=_spelled_operands))
+        self._kept = {node for node in live if node in view.positions}
+        successors = _successors(list(view.roots.values()), list(roots.values()), self._kept)
+        self._earliest: dict[Node, float] = {}
+        loads: dict[int, list[Node]] = defaultdict(list)
+        for node in live:
+            self._earliest[node] = self._first_place(node)
+            if node.op is ops.LOAD and node not in self._kept:
+                loads[int(self._earliest[node])].append(node)
+
+        for position, instruction in enumerate(view.instructions):
+            old, name = view.nodes.get(position), instruction.name or ""
+            self.lines.stem, self.lines.metadata = name, instruction.debug_location
+            if old is None:
+                self.lines.instructions.append(instruction)
+            elif old in self._kept and roots.get(name, old) is old:
+                self._keep(instruction, old)
+            elif name in roots:
+                self._define(name, roots[name])
+            else:
+                new = successors.get(old)
+                is_free = new in self._earliest and new not in self._kept
+                if new and is_free and self._earliest[new] <= position and new not in self.lines.values:
+                    self._define(name, new)
+                self.lost.append(name)
+            for load in loads[position]:
+                self._value(load)
+        self.instructions = self.lines.instructions
+
+    def _first_place(self, node: Node) -> float:
+        """After which position a node can be computed. A new division may trap, so it waits for
+        the value that needs it."""
+        if node in self.view.positions:
+            return self.view.positions[node]
+        if node.op is ops.LOAD:
+            load = node.attr.load
+            indices = (self.view.positions.get(each, -1) for each in walk(node.args))
+            return int(max([load.position, *indices]))
+        if node.op in ops.DIVISIONS:
+            return math.inf
+        return max((self._earliest[arg] for arg in _spelled_operands(node)), default=-1)
+
+    def _keep(self, instruction: Instruction, node: Node) -> None:
+        name, values = instruction.name or "", self.lines.values
+        # The text may be more exact than the node, as of poison lanes, so only it may be dropped.
+        if all(self.view.named[n] in self._kept for n in instruction.uses if n in self.view.named):
+            self.lines.instructions.append(instruction)
+            values.setdefault(node, name)
+        else:
+            self._define(name, node)
+
+    def _define(self, name: str, node: Node) -> None:
+        count = len(self.lines.instructions)
+        operand = self._value(node)
+        if len(self.lines.instructions) > count and self.lines.instructions[-1].name == operand:
+            self.lines.rename_last(name)
+            self.lines.values[node] = name
+        else:
+            self.aliases[name] = operand
+
+    def _value(self, root: Node) -> str:
+        values = self.lines.values
+        for node in walk([root], values, _spelled_operands):
+            values[node] = self._spell(node, [values[arg] for arg in _spelled_operands(node)])
+        return values[root]
+
+    def _spell(self, node: Node, operands: list[str]) -> str:
+        lines, type = self.lines, spell_type(node.type)
+        if node.op is ops.VARIABLE:
+            return str(node.attr)
+        if node.op is ops.LOAD:
+            load, offset = node.attr
+            pointer = self.view.instructions[load.position].parts.operands[0]
+            address, alignment = pointer.text, alignment_at(load.alignment, offset)
+            if offset:
+                address = lines.emit(f"getelementptr i8, {pointer}, i64 {offset}")
+            if operands:
+                address = lines.emit(f"getelementptr {type}, {pointer.type} {address}, i64 {operands[0]}")
+                alignment = alignment_at(alignment, node.type.bytes)
+            return lines.emit(f"load {type}, {pointer.type} {address}, align {alignment}")
+        if insertion := inserted(node):
+            scalar = f"{spell_type(node.type.element)} {operands[1]}"
+            return lines.emit(f"insertelement {type} {operands[0]}, {scalar}, i64 {insertion[2]}")
+        return spell(lines, node.with_args(_spelled_operands(node)), operands)

@@ -1,0 +1,133 @@
+"""The passes over a block's graph, in order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from lanefold.analysis.facts import Facts
+from lanefold.ir import intrinsics, ops
+from lanefold.ir.definitions import lower
+from lanefold.ir.graph import Node, transform, walk
+from lanefold.ir.instruction import Instruction
+from lanefold.opt.regions import Attempt, attempt
+from lanefold.rewrite.driver import CostModel, Firing, rewrite
+from lanefold.rewrite.matcher import RuleIndex
+from lanefold.rewrite.regroup import regroup
+from lanefold.rewrite.rescale import rescale
+from lanefold.rewrite.rule import Rule
+from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, IDENTITIES, LOWERING, RESPELLING
+from lanefold.select.costs import TargetCosts, portable_cost
+from lanefold.select.target import Target
+from lanefold.vector import lanes
+from lanefold.vector.costs import InstructionCounts
+from lanefold.vector.folds import FOLDS
+from lanefold.vector.products import pair_products
+
+PASSES = ("algebraic", "vector", "fixed-point", "late", "select")
+
+_RULES = {
+    "identities": IDENTITIES,
+    "algebraic": ALGEBRAIC,
+    "fixed-point": FIXED_POINT,
+    "late": LOWERING,
+    "respelling": RESPELLING,
+}
+_A_GAIN = 0.75  # Most of an instruction.
+
+
+@functools.cache
+def _index(target: Target, *names: str) -> RuleIndex:
+    if len(names) > 1 and names[0] == "algebraic":
+        rules = (rule for name in names[1:] for rule in _RULES.get(name, target.rules))
+        return _index(target, "algebraic").extended(rules)
+    return RuleIndex([rule for name in names for rule in _RULES[name]], target.features)
+
+
+def _is_integer(node: Node) -> bool:
+    """Whether the integer rules know the operation. A division that may trap stays as it is."""
+    is_known = node.op not in (ops.CALL, ops.LOAD, ops.FREEZE, ops.BITCAST, *ops.DIVISIONS) or (
+        node.op in ops.DIVISIONS and node.args[1].op is ops.CONST
+    )
+    return is_known and not any(each.type.is_float for each in (node, *node.args))
+
+
+def _is_lanewise_integer(node: Node) -> bool:
+    return node.op.lanewise and _is_integer(node)
+
+
+def _is_integer_vector(node: Node) -> bool:
+    is_vector = all(each.type.lanes > 1 for each in (node, *node.args))
+    return is_vector and _is_integer(node) and node.op is not ops.PERMUTE
+
+
+def _fitted(node: Node, target: Target) -> Node:
+    """An instruction on a vector of any length, as those on the registers that the target has."""
+    op = node.op
+    if not isinstance(op, Instruction):
+        return node
+    bits, total = node.type.bits, node.type.bits * node.type.lanes
+    sizes = [size for size in op.encodings if op.is_available(size, target.features) and size <= 8 * target.register]
+    size = min((each for each in sizes if each >= total), default=max(sizes))
+    if size == total:
+        return node
+    found: list[lanes.Lane | None] = []
+    for start in range(0, total, size):
+        parts = []
+        for arg in node.args:
+            # Spare lanes repeat others, since an intrinsic might spread poison.
+            numbers = range(start // arg.type.bits, (start + size) // arg.type.bits)
+            own = tuple(lanes.Lane(arg, number % arg.type.lanes) for number in numbers)
+            parts.append(lanes.assemble(own, arg.type.element, node.graph))
+        found += lanes.identity(op.node(*parts))
+    return lanes.assemble(tuple(found[: total // bits]), node.type.element, node.graph)
+
+
+class Pipeline:
+    """The chosen `passes` for one target, with a user's `rules` first."""
+
+    def __init__(self, target: Target, passes: Sequence[str], rules: Sequence[Rule]) -> None:
+        self.target, self.passes = target, passes
+        self.own_rules = RuleIndex(rules, target.features) if rules else None
+        self.selection_costs = TargetCosts(target)
+
+    def run(self, roots: Sequence[Node], is_defined: Callable[[Node], bool], log: list[Firing]) -> list[Node]:
+        cost = InstructionCounts(self.target)
+        graph = list(roots)
+
+        def by_rules(rules: Callable[[], RuleIndex]) -> Callable[[Sequence[Node], list[Firing]], list[Node]]:
+            return lambda region, own: rewrite(region, rules(), cost, Facts(stable=False), own)
+
+        if own_rules := self.own_rules:
+            how = Attempt(lambda node: node.op is not ops.LOAD, by_rules(lambda: own_rules), None, True)
+            graph = attempt(graph, how, cost, is_defined, log)
+        if "algebraic" in self.passes:
+            identities = by_rules(lambda: _index(self.target, "identities"))
+            graph = attempt(graph, Attempt(_is_lanewise_integer, identities, _A_GAIN, False), cost, is_defined, log)
+        if not any(node.type.lanes > 1 for node in walk(graph)):
+            return graph
+        if "vector" in self.passes:
+            graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, FOLDS)
+        if {"fixed-point", "late", "select"}.intersection(self.passes):
+            how = Attempt(_is_integer_vector, functools.partial(self._select, cost), _A_GAIN, True)
+            graph = attempt(graph, how, cost, is_defined, log)
+        return graph
+
+    def _select(self, cost: CostModel, region: Sequence[Node], log: list[Firing]) -> list[Node]:
+        """These passes are tried as one, since what is lifted pays only once it is selected."""
+        target, facts, graph = self.target, Facts(), list(region)
+        if sum(node.op.lanewise for node in walk(graph) if node.args) < 2:
+            return graph
+        graph = rewrite(graph, _index(target, "algebraic"), portable_cost, facts, log)
+        if "fixed-point" in self.passes:
+            graph = rescale(regroup(graph, facts), facts)
+            graph = rewrite(graph, _index(target, "algebraic", "fixed-point"), portable_cost, facts, log)
+        if "select" in self.passes:
+            graph = pair_products(graph, target.dots, facts, cost)
+        lowering = [name for name in ("select", "late") if name in self.passes]
+        index, costs = _index(target, "algebraic", *lowering), self.selection_costs
+        graph = rewrite(graph, index, costs, facts, log)
+        graph = lower(graph, keep=lambda node: node.op in intrinsics.NATIVE or costs.listed(node) is not None)
+        graph = rewrite(graph, index, costs, facts, log)
+        graph = rewrite(graph, _index(target, "respelling"), cost, facts)
+        return transform(graph, lambda node: _fitted(node, target))

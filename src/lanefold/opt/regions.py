@@ -1,0 +1,132 @@
+"""Rewrites the connected regions of a graph apart, and keeps only those that come out cheaper.
+
+Passes put a graph into canonical forms on their way, which is no gain in itself. This is what
+lets code in which they find nothing come back as it was.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from lanefold.ir import ops
+from lanefold.ir.definitions import lower
+from lanefold.ir.graph import Node, transform, walk
+from lanefold.ir.intrinsics import NATIVE
+from lanefold.ir.instruction import Instruction
+from lanefold.llvm.meaning import INTRINSICS
+from lanefold.rewrite.driver import CostModel, Firing
+
+_SINGLE_USE = {op for op, _ in INTRINSICS.values()} | NATIVE
+
+
+class Outside(NamedTuple):
+    """The attribute of a variable that stands for a node outside the region."""
+
+    node: Node
+
+
+class Attempt(NamedTuple):
+    """`run` rewrites the nodes that are `inside`, logging to the list that it is given.
+
+    With `must_save`, a region must get that much cheaper. If it `duplicates` uses, a value that
+    may be `undef` is frozen, since each use of it could see another value.
+    """
+
+    inside: Callable[[Node], bool]
+    run: Callable[[Sequence[Node], list[Firing]], list[Node]]
+    must_save: float | None
+    duplicates: bool
+
+
+def _components(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """A representative of the connected region of each node; operands come first in `nodes`."""
+    leader = {node: node for node in nodes}
+
+    def find(node: Node) -> Node:
+        while leader[node] is not node:
+            leader[node] = node = leader[leader[node]]
+        return node
+
+    for node in nodes:
+        for arg in node.args:
+            if arg in leader:
+                leader[find(arg)] = find(node)
+    return {node: find(node) for node in nodes}
+
+
+def _used_twice(roots: Sequence[Node]) -> set[Node]:
+    """The variables that reach some root along two paths, as LLVM will see them."""
+    lowered = lower(roots, keep=lambda n: n.op in _SINGLE_USE or isinstance(n.op, Instruction))
+    variables: list[Node] = []
+    reached: dict[Node, int] = {}
+    twice = 0
+    for node in walk(lowered):
+        reached[node] = 0
+        if node.op is ops.VARIABLE:
+            reached[node] = 1 << len(variables)
+            variables.append(node)
+        for arg in node.args:
+            twice |= reached[node] & reached[arg]
+            reached[node] |= reached[arg]
+    return {variable for number, variable in enumerate(variables) if twice >> number & 1}
+
+
+def attempt(
+    roots: Sequence[Node],
+    how: Attempt,
+    cost: CostModel,
+    is_defined: Callable[[Node], bool],
+    log: list[Firing],
+) -> list[Node]:
+    order = list(walk(roots))
+    region = _components([node for node in order if node.args and how.inside(node)])
+    cut: dict[Node, Node] = {}
+    exits: dict[Node, None] = {root: None for root in roots if root in region}
+    for node in order:
+        if node in region:
+            cut[node] = node.with_args([cut[arg] for arg in node.args])
+        else:
+            cut[node] = node if node.op is ops.CONST else node.graph.variable(node.type, Outside(node))
+            exits |= {arg: None for arg in node.args if arg in region}
+    by_region: dict[Node, list[Node]] = defaultdict(list)
+    for node in exits:
+        by_region[region[node]].append(node)
+
+    defined: dict[Node, bool] = {}
+    for node in order if how.duplicates else ():
+        from_operands = node.args and node.op is not ops.LOAD
+        defined[node] = node.op is ops.FREEZE or (all(map(defined.get, node.args)) if from_operands else is_defined(node))
+
+    replaced: dict[Node, Node] = {}
+    for outputs in by_region.values():
+        before, firings = [cut[node] for node in outputs], list[Firing]()
+        after = how.run(before, firings)
+        if after == before:
+            continue
+        if how.must_save is not None and sum(map(cost, walk(before))) - sum(map(cost, walk(after))) < how.must_save:
+            continue
+        if how.duplicates:
+            unstable = {v for v in _used_twice(after) if not defined[v.attr.node]}
+            after = transform(after, lambda n, frozen=unstable: n.graph.apply(ops.FREEZE, n) if n in frozen else n)  # type: ignore[misc]
+        replaced |= zip(outputs, after, strict=True)
+        log += firings
+    return _joined(roots, order, replaced)
+
+
+def _joined(roots: Sequence[Node], order: Sequence[Node], replaced: dict[Node, Node]) -> list[Node]:
+    """Puts the regions back. What is outside an output's region comes before it in `order`."""
+    if not replaced:
+        return list(roots)
+    new: dict[Node, Node] = {}
+    restored: dict[Node, Node] = {}
+    for node in order:
+        if node not in replaced:
+            new[node] = node.with_args([new[arg] for arg in node.args])
+            continue
+        for each in walk([replaced[node]], restored):
+            is_cut = isinstance(each.attr, Outside)
+            restored[each] = new[each.attr.node] if is_cut else each.with_args([restored[a] for a in each.args])
+        new[node] = restored[replaced[node]]
+    return [new[root] for root in roots]

@@ -1,0 +1,89 @@
+"""What a whole function says of its values: who uses them, and what memory they point to."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from lanefold.llvm.layout import Layout
+from lanefold.llvm.meaning import intrinsic_name
+from lanefold.llvm.syntax import Function, Instruction
+from lanefold.llvm.tokens import Cursor
+
+_WRITING = ("store", "atomicrmw", "cmpxchg", "fence", "va_arg", "invoke", "callbr")
+_DEFINED = ("alloca", "freeze")
+_MOST_STEPS = 8
+
+
+def is_debug(instruction: Instruction) -> bool:
+    return instruction.opcode[0] == "#"
+
+
+def is_simple(access: Instruction) -> bool:
+    """Whether a load or a store is neither volatile nor atomic."""
+    return not access.parts.words
+
+
+class FunctionValues:
+    def __init__(self, function: Function, layout: Layout) -> None:
+        self.function, self.layout = function, layout
+        self.definitions = {each.name: each for each in function.instructions if each.name}
+        self.uses = Counter(n for each in function.instructions if not is_debug(each) for n in each.uses)
+        self.parameters = {each.text: each for each in function.signature.parameters}
+        self._taken = {*self.definitions, *self.parameters, *(b.label for b in function.blocks)}
+        self._suffixes: Counter[str] = Counter()
+
+    def fresh(self, like: str | None) -> str:
+        """A new name, which resembles `like` if that is more than a number."""
+        stem = like if like and re.fullmatch(r"%[-a-zA-Z$._][-\w$.]*", like) else "%v"
+        while True:
+            self._suffixes[stem] += 1
+            if (name := f"{stem}.{self._suffixes[stem]}") not in self._taken:
+                self._taken.add(name)
+                return name
+
+    def is_defined(self, name: str) -> bool:
+        """Whether a value cannot be `undef`."""
+        if name in self.parameters:
+            return "noundef" in self.parameters[name].attributes
+        found = self.definitions.get(name)
+        return found is not None and (found.opcode in _DEFINED or "!noundef" in found.metadata)
+
+    def may_write(self, instruction: Instruction) -> bool:
+        """Whether memory may differ after it, or be freed."""
+        if instruction.opcode == "load":
+            return not is_simple(instruction)
+        if instruction.opcode != "call":
+            return instruction.opcode in _WRITING
+        callee = self.function.module.by_name.get(instruction.parts.callee)
+        is_pure = callee is not None and callee.attributes.get("memory") in ("none", "read")
+        return not is_pure and intrinsic_name(instruction.parts.callee) != "assume"
+
+    def readable(self, pointer: str) -> range:
+        """The bytes, counted from a pointer, that may be loaded whatever the program does."""
+        if any(name.startswith("sanitize_") for name in self.function.attributes):
+            return range(0)  # A sanitizer would report what the program never read.
+        offset = 0
+        for _ in range(_MOST_STEPS):
+            found = self.definitions.get(pointer)
+            if found is None or found.opcode != "getelementptr":
+                break
+            step = self.layout.gep(found.parts)
+            if step is None or step.terms:
+                return range(0)
+            pointer, offset = found.parts.operands[0].text, offset + step.constant
+        return range(-offset, self._size(pointer) - offset)
+
+    def _size(self, pointer: str) -> int:
+        if parameter := self.parameters.get(pointer):
+            sizes = (re.fullmatch(r"dereferenceable\((\d+)\)", a) for a in parameter.attributes)
+            return next((int(size[1]) for size in sizes if size), 0)
+        found = self.definitions.get(pointer)
+        if found and found.opcode == "alloca" and found.parts.type and not found.parts.operands:
+            return self.layout.alloc_size(found.parts.type) or 0
+        # Another module may define a global that is only declared here with another size.
+        text = self.function.module.definitions.get(pointer, "") if pointer[0] == "@" else ""
+        variable = re.match(r"((?:[a-z_]+(?:\(\w+\))? )*?)(?:global|constant) (.*)", text)
+        if variable is None or re.search(r"extern|weak|linkonce|common|thread_local", variable[1]):
+            return 0
+        return self.layout.store_size(Cursor(variable[2]).type()) or 0

@@ -1,0 +1,31 @@
+"""Costs for one work-item of GCN, whose vectors are 32-bit registers. LLVM selects from portable IR."""
+
+import dataclasses
+
+from lanefold.ir import ops
+from lanefold.ir.instruction import Cost
+from lanefold.rewrite.rule import Rule
+from lanefold.select.target import LaneCosts, Target, costs
+from lanefold.targets.portable import INTEGER_OPS, PORTABLE, SHIFTS
+
+RULES: list[Rule] = []
+
+_BITWISE = (ops.AND, ops.OR, ops.XOR)
+_ARITHMETIC = [op for op in (*INTEGER_OPS, *SHIFTS, ops.MUL) if op not in _BITWISE]
+
+
+def target(features: frozenset[str]) -> Target | None:
+    # Bytes are worked on one at a time, and so are halves without packed instructions.
+    halves = 1 if "vop3p" in features else 3
+    return dataclasses.replace(
+        PORTABLE,
+        name="gcn",
+        register=4,
+        block=4,
+        costs={
+            **PORTABLE.costs,
+            **dict(costs(_ARITHMETIC, [8], Cost("any", 6))),
+            **dict(costs(_ARITHMETIC, [16], Cost("any", halves))),
+        },
+        lane_costs=LaneCosts(permute_two=1, transfer=0, narrow=0.5, reduction_step=2),
+    )

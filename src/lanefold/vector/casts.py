@@ -1,0 +1,63 @@
+"""Folds of casts: chains of them, bit operations on them, and masks joined as integers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.ir.types import Type
+from lanefold.vector import lanes as maps
+from lanefold.vector.lanes import Lane
+
+_CHAINS = {
+    (ops.ZEXT, ops.ZEXT),
+    (ops.SEXT, ops.ZEXT),
+    (ops.SEXT, ops.SEXT),
+    (ops.FPEXT, ops.FPEXT),
+}
+_DEEPEST = 8
+
+
+def merged_extensions(node: Node) -> Iterator[Node]:
+    """Two extensions are the inner one. Only its `nneg` says anything of the source."""
+    inner = node.args[0]
+    if (node.op, inner.op) in _CHAINS:
+        yield node.graph.node(inner.op, node.type, inner.args, None, inner.flags)
+
+
+def bit_operation_first(node: Node) -> Iterator[Node]:
+    """A bit operation on two like casts is a cast of the operation."""
+    graph, (a, b) = node.graph, node.args
+    casts = (ops.ZEXT, ops.SEXT, ops.TRUNC, ops.BITCAST)
+    if a.op is b.op and a.op in casts and a.args[0].type == b.args[0].type:
+        if not a.args[0].type.is_float:
+            yield graph.node(a.op, node.type, [graph.apply(node.op, a.args[0], b.args[0])])
+
+
+def _mask_bits(node: Node, depth: int) -> dict[int, Lane] | None:
+    """The lane of a vector of booleans that each bit of an integer is. Other bits are zero."""
+    if node.op is ops.BITCAST and node.args[0].type.bits == 1:
+        return {bit: Lane(node.args[0], bit) for bit in range(node.type.bits)}
+    if node.op not in (ops.ZEXT, ops.SHL, ops.OR, ops.ADD) or not depth:
+        return None
+    first = _mask_bits(node.args[0], depth - 1)
+    if first is None or node.op is ops.ZEXT:
+        return first
+    if node.op is ops.SHL:
+        shift = node.args[1].constant
+        if shift is None or max(first) + shift >= node.type.bits:
+            return None
+        return {bit + shift: lane for bit, lane in first.items()}
+    second = _mask_bits(node.args[1], depth - 1)
+    return first | second if second and not first.keys() & second.keys() else None
+
+
+def joined_masks(node: Node) -> Iterator[Node]:
+    """Masks that are shifted side by side are one longer mask."""
+    bits = _mask_bits(node, _DEEPEST) if node.type.lanes == 1 else None
+    if bits and max(bits) - min(bits) + 1 == len(bits) and len(bits).bit_count() == 1:
+        graph = node.graph
+        mask = maps.assemble(tuple(bits[bit] for bit in sorted(bits)), Type(1), graph)
+        joined = graph.resize(graph.bitcast(mask, Type(len(bits))), node.type.bits)
+        yield graph.apply(ops.SHL, joined, graph.const(node.type, min(bits))) if min(bits) else joined

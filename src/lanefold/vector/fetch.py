@@ -1,0 +1,194 @@
+"""Computes just the wanted lanes of a value, by moving their shuffle up through what makes them.
+
+This one recursion composes shuffles, finds identities through whole trees, scalarizes single
+lanes, vectorizes chains of insertions, drops lanes that nothing uses, and shortens loads.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.types import Type
+from lanefold.rewrite.driver import CostModel
+from lanefold.vector import lanes as maps
+from lanefold.vector.lanes import Lane, Lanes
+from lanefold.vector.loads import reloaded, reloads
+
+_DEEPEST = 8
+_MOST_FETCHES = 96
+_MOST_SOURCES, _MOST_KINDS = 16, 3
+
+
+class Choice(NamedTuple):
+    """A node with the wanted lanes, and the old nodes that it does without."""
+
+    node: Node
+    passed: frozenset[Node]
+
+
+def is_lanewise(node: Node) -> bool:
+    if node.op is ops.BITCAST:
+        return node.args[0].type.lanes == node.type.lanes
+    return bool(node.args) and node.op.lanewise and node.op not in (ops.FREEZE, ops.LOAD)
+
+
+def scalar_operands(node: Node) -> Sequence[int]:
+    """The operands of a lane-wise node that are one value for all its lanes."""
+    return node.attr.scalars if node.op is ops.CALL else ()
+
+
+def _kind(node: Node) -> Hashable:
+    """Nodes of one kind can be done by one operation. It is None for those that cannot move."""
+    if node.op is ops.LOAD and not node.args:
+        return node
+    if node.op is not ops.BITCAST and not is_lanewise(node):
+        return None
+    shared = [node.args[number] for number in scalar_operands(node)]
+    return node.op, node.attr, *shared, *(arg.type.element for arg in node.args)
+
+
+class Fetcher:
+    """Only nodes with one use are moved through, unless it is `hopeful` that all of a shared
+    node's users will go. The driver has the last word on cost."""
+
+    def __init__(self, root: Node, cost: CostModel, uses: Mapping[Node, int], hopeful: bool) -> None:
+        self.root, self.cost, self.uses, self.hopeful = root, cost, uses, hopeful
+        self.graph = root.graph
+        self.met_shared = False
+        self._choices: dict[Lanes, Choice] = {}
+        self._budget = _MOST_FETCHES
+
+    def _may_pass(self, node: Node) -> bool:
+        if node is self.root or self.uses.get(node, 0) <= 1:
+            return True
+        self.met_shared = True
+        return self.hopeful
+
+    def _net_cost(self, choice: Choice) -> float:
+        node, passed = choice
+
+        def is_new(each: Node) -> bool:
+            return each in passed or not self.uses.get(each)
+
+        made = walk([node], children=lambda each: each.args if is_new(each) else ())
+        return sum(map(self.cost, filter(is_new, made))) - sum(map(self.cost, passed))
+
+    def fetch(self, wanted: Lanes, element: Type, depth: int = _DEEPEST) -> Choice:
+        if not any(wanted):
+            return Choice(maps.assemble(wanted, element, self.graph), frozenset())
+        if wanted not in self._choices:
+            self._budget -= 1
+            self._choices[wanted] = min(self._options(wanted, element, depth), key=self._net_cost)
+        return self._choices[wanted]
+
+    def _options(self, wanted: Lanes, element: Type, depth: int) -> Iterator[Choice]:
+        def assembled(lanes: Lanes, *parts: Choice) -> Choice:
+            node = maps.assemble(lanes, element, self.graph)
+            return Choice(node, frozenset(passed).union(*(part.passed for part in parts)))
+
+        passed: set[Node] = set()
+        yield assembled(wanted)
+        lanes = maps.traced(wanted, self._may_pass, passed)
+        sources = maps.sources(lanes)
+        if len(sources) > _MOST_SOURCES:
+            return
+        if passed:
+            yield assembled(lanes)
+        is_whole = len(sources) == 1 and lanes == maps.identity(sources[0]) and sources[0] is not self.root
+        if is_whole or depth == 0 or self._budget < 0:
+            return
+
+        kinds: dict[Hashable, list[Node]] = defaultdict(list)
+        for source in sources:
+            if (kind := _kind(source)) and self._may_pass(source):
+                kinds[kind].append(source)
+        if len(kinds) > _MOST_KINDS:
+            return
+        # Each kind in the places where it is wanted, or with its lanes side by side.
+        for compact in (False, True):
+            moved, parts = lanes, []
+            for group in kinds.values():
+                own = maps.only(lanes, group.__contains__)
+                if compact:
+                    own = _side_by_side(own, group)
+                if own and (part := self._through(own, group, depth - 1)):
+                    if compact:
+                        places = {lane: Lane(part.node, i) for i, lane in enumerate(own) if lane}
+                        moved = tuple([lane and places.get(lane, lane) for lane in moved])
+                    else:
+                        moved = tuple([Lane(part.node, i) if own[i] else m for i, m in enumerate(moved)])
+                    parts.append(part)
+            if parts:
+                yield assembled(moved, *parts)
+
+    def _through(self, lanes: Lanes, group: Sequence[Node], depth: int) -> Choice | None:
+        """The operation of `group`, on the lanes of its operands that give `lanes`."""
+        first = group[0]
+        if first.op is ops.LOAD:
+            options = (maps.assemble(each, first.type.element, self.graph) for each in reloads(first, lanes))
+            choices = (Choice(node, frozenset(group)) for node in options)
+            return min(choices, key=self._net_cost, default=None)
+        if first.op is ops.BITCAST:
+            return self._through_bitcast(lanes, group, depth)
+        if first.op in ops.DIVISIONS:  # A poison divisor would trap.
+            spare = next(filter(None, lanes))
+            lanes = tuple([lane or spare for lane in lanes])
+        args, passed = [], frozenset(group)
+        for number, arg in enumerate(first.args):
+            if number not in scalar_operands(first):
+                own = tuple([each and Lane(each.source.args[number], each.number) for each in lanes])
+                arg, more = self.fetch(own, arg.type.element, depth)
+                passed |= more
+            args.append(arg)
+        flags = reduce(lambda a, b: a & b, (source.flags for source in group))
+        type = first.type.with_lanes(len(lanes))
+        return Choice(self.graph.node(first.op, type, args, first.attr, flags), passed)
+
+    def _through_bitcast(self, lanes: Lanes, group: Sequence[Node], depth: int) -> Choice | None:
+        """Lanes may move before a bitcast if they move in whole lanes of both its sides."""
+        old, new = group[0].args[0].type.element, group[0].type.element
+        inner: list[Lane | None] = []
+        if new.bits % old.bits == 0:
+            parts = new.bits // old.bits
+            inner += [
+                each and Lane(each.source.args[0], each.number * parts + part)
+                for each in lanes
+                for part in range(parts)
+            ]
+        elif old.bits % new.bits or len(lanes) % (parts := old.bits // new.bits):
+            return None
+        for start in range(0, 0 if inner else len(lanes), parts):
+            within = enumerate(lanes[start : start + parts])
+            firsts = {(each.source.args[0], each.number - i) for i, each in within if each}
+            if len(firsts) > 1 or any(number % parts for _, number in firsts):
+                return None
+            inner.append(next((Lane(source, number // parts) for source, number in firsts), None))
+        node, passed = self.fetch(tuple(inner), old, depth)
+        type, passed = new.with_lanes(len(lanes)), passed.union(group)
+        choices = [Choice(self.graph.bitcast(node, type), passed)]
+        if (load := reloaded(node, type)) and self._may_pass(node):
+            choices.append(Choice(load, passed | {node} if self.uses.get(node) else passed))
+        return min(choices, key=self._net_cost)
+
+
+def _side_by_side(lanes: Lanes, group: Sequence[Node]) -> Lanes:
+    """The different lanes in a power of two of places, if that is fewer than they have now."""
+    distinct = sorted({each for each in lanes if each}, key=lambda each: (each.source.id, each.number))
+    count = 1 << (len(distinct) - 1).bit_length()
+    if count >= min(len(lanes), sum(source.type.lanes for source in group)):
+        return ()
+    return (*distinct, *[None] * (count - len(distinct)))
+
+
+def fetched(root: Node, wanted: Lanes, cost: CostModel, uses: Mapping[Node, int]) -> Iterator[Node]:
+    """Candidates for some lanes of `root`."""
+    for hopeful in (False, True):
+        fetcher = Fetcher(root, cost, uses, hopeful)
+        yield fetcher.fetch(wanted, root.type.element).node
+        if not fetcher.met_shared:
+            return
