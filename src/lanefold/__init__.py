@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING
 from lanefold.errors import Error, UnsupportedError
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Kernel", "UnsupportedError", "compile", "jit", "prove"]
+__all__ = ["Error", "Kernel", "UnsupportedError", "compile", "jit", "optimize", "prove"]
 
 # These load on first use, so that importing the package loads neither LLVM nor a solver.
 _HOMES = {
     "Kernel": "lanefold.runtime.kernel",
     "compile": "lanefold.runtime.kernel",
     "jit": "lanefold.runtime.jit",
+    "optimize": "lanefold.opt.api",
     "prove": "lanefold.proof",
 }
 
 if TYPE_CHECKING:
+    from lanefold.opt.api import optimize
     from lanefold.proof import prove
     from lanefold.runtime.jit import jit
     from lanefold.runtime.kernel import Kernel, compile

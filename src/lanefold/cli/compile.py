@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout
-from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated
 
@@ -11,17 +10,9 @@ import typer
 import lanefold
 from lanefold.cli import options
 from lanefold.cli.exits import reporting_errors
+from lanefold.cli.options import Emit, emit_for
 from lanefold.cli.output import write_files
 from lanefold.errors import Error
-
-
-class Emit(StrEnum):
-    asm = auto()
-    llvm = auto()
-    obj = auto()
-
-
-_SUFFIXES = {".ll": Emit.llvm, ".o": Emit.obj}
 
 
 @reporting_errors()
@@ -50,7 +41,7 @@ def compile(
 
     from lanefold.cli.example import load
 
-    emit = emit or _SUFFIXES.get(output.suffix if output else "", Emit.asm)
+    emit = emit or emit_for(output, Emit.asm)
     to_terminal = output == Path("-")
     if emit is Emit.obj and output and (to_terminal or output.suffix == ".h" or not output.name):
         raise Error(f"-o {output}: an object needs a file name, with another for its header")

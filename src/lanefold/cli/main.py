@@ -7,6 +7,7 @@ import typer
 from lanefold import __version__
 from lanefold.cli.bench import bench
 from lanefold.cli.compile import compile
+from lanefold.cli.opt import opt
 from lanefold.cli.prove import prove
 from lanefold.cli.targets import targets
 
@@ -17,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Brackets in the help are array shapes.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (bench, compile, prove, targets):
+for command in (bench, compile, opt, prove, targets):
     app.command()(command)
 
 
@@ -38,7 +39,7 @@ def main(
         ),
     ] = False,
 ) -> None:
-    """Compile NumPy functions to SIMD code, with rewrite rules that are proved.
+    """Compile NumPy functions and LLVM IR to SIMD code, with rewrite rules that are proved.
 
     Exit status: 0 done, 1 refuted, 2 bad input, 3 undecided.
     """

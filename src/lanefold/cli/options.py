@@ -1,8 +1,22 @@
-"""The options of the commands that take a kernel."""
+"""The options that commands share."""
 
+from enum import StrEnum, auto
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+
+class Emit(StrEnum):
+    asm = auto()
+    llvm = auto()
+    obj = auto()
+
+
+def emit_for(output: Path | None, default: Emit) -> Emit:
+    suffixes = {".s": Emit.asm, ".ll": Emit.llvm, ".o": Emit.obj}
+    return suffixes.get(output.suffix if output else "", default)
+
 
 Function = Annotated[
     str,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lanefold.cli.exits import REFUTED, UNDECIDED, reporting_errors
+from lanefold.cli.exits import reporting_errors, status_of
 
 if TYPE_CHECKING:
     from lanefold.proof import Result
@@ -66,7 +66,4 @@ def prove(
             if result.verdict != "proved" or result.vacuous:
                 typer.echo(f"{result}\n")
         typer.echo(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
-    if counts["refuted"]:
-        raise typer.Exit(REFUTED)
-    if counts["tested"] or counts["unsupported"]:
-        raise typer.Exit(UNDECIDED)
+    raise typer.Exit(status_of(counts))

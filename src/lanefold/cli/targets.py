@@ -2,18 +2,23 @@
 
 import typer
 
-# The features that most decide a kernel's speed.
-_NOTABLE = "sse2", "avx2", "avx512bw", "avx512vbmi", "avx512vnni", "avxvnni"
+# The features that most decide the code's speed.
+_NOTABLE = (
+    *("sse2", "avx2", "avx512bw", "avx512vbmi", "avx512vnni", "avxvnni"),
+    *("neon", "dotprod", "i8mm", "hvx-length128b", "16-bit-insts", "dot7-insts"),
+)
 
 
 def targets() -> None:
-    """List the targets, and which of them this machine can run."""
-    from lanefold.targets import cpu, names
+    """List the targets, which of them this machine can run, and the commands that take each."""
+    from lanefold.targets import NATIVE, cpu, has_kernels, names
 
     width = max(map(len, names()))
-    typer.echo(f"{'target':{width}}  runs here  vector features")
+    typer.echo(f"{'target':{width}}  runs here  {'good for':15}  vector features")
     for name in names():
         found = cpu(name)
+        uses = "opt" + " compile" * has_kernels(name) + " jit" * found.runs_here
         features = " ".join(feature for feature in _NOTABLE if feature in found.features)
-        remark = f" ({found.name})" if found.name != name else ""
-        typer.echo(f"{name:{width}}  {'yes' if found.runs_here else 'no':9}  {features}{remark}")
+        remark = f" ({found.name})" if name == NATIVE else ""
+        runs = "yes" if found.runs_here else "no"
+        typer.echo(f"{name:{width}}  {runs:9}  {uses:15}  {features}{remark}".rstrip())

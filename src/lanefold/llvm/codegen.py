@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ from llvmlite import binding
 
 from lanefold.errors import UnsupportedError
 from lanefold.llvm import half
-from lanefold.llvm.cpu import Cpu
+from lanefold.llvm.cpu import Cpu, architecture_of
 from lanefold.llvm.writer import Module
 
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
@@ -69,6 +69,35 @@ def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes
     """A position-independent object file. `quick` trades the code's speed for the compiler's."""
     with _parsed(module) as parsed:
         return bytes(_machine(cpu, quick).emit_object(parsed))
+
+
+def data_layout(triple: str) -> str:
+    """Empty if LLVM has no back end for the triple."""
+    try:
+        target = binding.Target.from_triple(triple)
+    except RuntimeError:
+        return ""
+    return str(target.create_target_machine(codemodel="default").target_data)
+
+
+def like_llc(
+    text: str, triple: str, cpu: str, switches: Sequence[str], *, as_object: bool
+) -> bytes:
+    """What `llc -O3` makes of a user's module, but position-independent if the module asks."""
+    if architecture_of(triple) == "hexagon":  # Linux has no register for small data.
+        switches = [*switches, "-small-data"]
+    machine = binding.Target.from_triple(triple).create_target_machine(
+        cpu=cpu,
+        features=",".join(switches),
+        opt=3,
+        reloc="pic" if '!"PIC Level"' in text else "default",
+        codemodel="default",
+    )
+    machine.set_asm_verbosity(True)
+    with _parsed(text) as parsed:
+        return bytes(
+            machine.emit_object(parsed) if as_object else machine.emit_assembly(parsed).encode()
+        )
 
 
 class Loaded:

@@ -5,6 +5,13 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+_SYNONYMS = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64", "arm64e": "aarch64"}
+
+
+def architecture_of(triple: str) -> str:
+    name = triple.partition("-")[0]
+    return _SYNONYMS.get(name, name)
+
 
 @dataclass(frozen=True)
 class Cpu:
@@ -16,7 +23,7 @@ class Cpu:
 
     @property
     def architecture(self) -> str:
-        return self.triple.partition("-")[0]
+        return architecture_of(self.triple)
 
     @property
     def runs_here(self) -> bool:
@@ -25,9 +32,18 @@ class Cpu:
 
 
 @functools.cache
+def host_switches() -> tuple[str, ...]:
+    """This machine's `target-features`: what it has, and then what it lacks."""
+    from llvmlite import binding
+
+    features = binding.get_host_cpu_features()
+    return tuple(sorted(f"{'+' if on else '-'}{name}" for name, on in features.items()))
+
+
+@functools.cache
 def host() -> Cpu:
     """This machine, with the features that it really has: a hypervisor may hide some."""
     from llvmlite import binding
 
-    features = frozenset(name for name, on in binding.get_host_cpu_features().items() if on)
+    features = frozenset(switch[1:] for switch in host_switches() if switch[0] == "+")
     return Cpu(binding.get_host_cpu_name(), binding.get_process_triple(), features)

@@ -14,6 +14,7 @@ from llvmlite import binding
 
 from lanefold.errors import Error, UnsupportedError
 from lanefold.llvm.child import CrashError, in_child
+from lanefold.llvm.codegen import data_layout
 from lanefold.llvm.syntax import Function, Module
 
 MAX_BYTES = 64 << 20
@@ -22,27 +23,34 @@ MAX_LANES = 16384  # LLVM takes seconds over one instruction that is four times 
 _LLVM: int = binding.llvm_version_info[0]
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # Bare, and in Apple's wrapper.
 _WIDE_VECTOR = re.compile(r'"[^"]*"|;.*|<\s*(?:vscale\s+x\s+)?0*(\d{5,30})\s*x')
+_LAYOUT = re.compile(r'("[^"]*"|;.*)|target\s+datalayout\s*=\s*"[^"]*"')
 _RAW_BYTE = re.compile(r"\\\\|(\\?)([\0\ud800-\udfff])")
 _EXCERPT_WIDTH, _EXCERPT_LINES = 160, 6
 
 
 def read_file(path: str | Path) -> Module:
-    """`-` is standard input."""
-    name = name_of(path)
+    return read(load(path), name_of(path))
+
+
+def load(path: str | Path) -> bytes:
+    """A file's bytes, or enough of them to refuse it. `-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Error(f"{name}: {error.strerror}") from None
-    return read(data, name)
+        raise Error(f"{name_of(path)}: {error.strerror}") from None
 
 
 def name_of(path: str | Path) -> str:
     return "<stdin>" if str(path) == "-" else str(path)
 
 
-def read(data: str | bytes, name: str) -> Module:
-    """The module, verified and as LLVM prints it. `name` is for errors."""
+def read(data: str | bytes, name: str, triple: str = "") -> Module:
+    """The module, verified and as LLVM prints it. `name` is for errors.
+
+    A `triple` replaces the module's, and its data layout. As in LLVM's tools, a module with a
+    triple and no layout has that triple's.
+    """
     if not isinstance(data, str | bytes):
         raise Error(f"{name}: expected LLVM IR as str or bytes, not {type(data).__name__}")
     if len(data) > MAX_BYTES:
@@ -51,11 +59,13 @@ def read(data: str | bytes, name: str) -> Module:
     if isinstance(source, str):
         _limit_lanes(source, name, has_lines=True)
     try:
-        printed = in_child(lambda: _printed(source, name))
+        printed = in_child(lambda: _printed(source, name, triple))
     except CrashError:
         # Where there is debug info the parser itself verifies, and aborts. Ask again without that.
         try:
-            printed = in_child(lambda: _printed(source, name, "-disable-auto-upgrade-debug-info"))
+            printed = in_child(
+                lambda: _printed(source, name, triple, "-disable-auto-upgrade-debug-info")
+            )
         except CrashError as error:
             kind = "IR" if isinstance(source, str) else "bitcode, which may be corrupt"
             raise Error(f"{name}: LLVM cannot read this {kind}: {_excerpt(str(error))}") from None
@@ -90,11 +100,11 @@ def _line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 
 
-def _printed(source: str | bytes, name: str, option: str = "") -> str:
+def _printed(source: str | bytes, name: str, triple: str, option: str = "") -> str:
     if option:
         binding.set_option("lanefold", option)
     try:
-        parsed = _parse(source)
+        parsed = _parse(source, triple)
         text, fault = str(parsed), _fault(parsed)
     except (RuntimeError, UnicodeError) as error:
         message = str(error).split("\n", 1)[-1].rstrip()
@@ -105,9 +115,19 @@ def _printed(source: str | bytes, name: str, option: str = "") -> str:
     return text
 
 
-def _parse(source: str | bytes) -> Any:
+def _parse(source: str | bytes, triple: str = "") -> Any:
     parse = binding.parse_assembly if isinstance(source, str) else binding.parse_bitcode
-    return parse(source, binding.create_context())
+    parsed = parse(source, binding.create_context())
+    if parsed.data_layout and not triple:
+        return parsed
+    triple = triple or parsed.triple
+    layout = (triple and data_layout(triple)) or parsed.data_layout
+    if isinstance(source, str) and layout != parsed.data_layout:
+        # The parser takes unstated alignments from the layout, so it must read the text again.
+        rest = _LAYOUT.sub(lambda found: found[1] or "", source)
+        parsed = parse(f'target datalayout = "{layout}" {rest}', binding.create_context())
+    parsed.triple, parsed.data_layout = triple, layout
+    return parsed
 
 
 def _fault(parsed: Any) -> str:

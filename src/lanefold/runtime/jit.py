@@ -29,7 +29,7 @@ class Compiler:
 
     def __init__(self, function: Callable[..., Any], target: str, fastmath: bool) -> None:
         self.function, self.target, self.fastmath = function, target, fastmath
-        self.cpu = targets.cpu(target)
+        self.cpu = targets.kernel_cpu(target)
         if not self.cpu.runs_here:
             missing = " ".join(sorted(self.cpu.features - host().features))
             raise Error(

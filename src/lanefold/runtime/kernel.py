@@ -25,7 +25,7 @@ class Kernel:
     def __init__(self, call: Call, target: str, fastmath: bool) -> None:
         self.name = header.identifier(name_of(call.function))
         self.target = target
-        cpu = targets.cpu(target)
+        cpu = targets.kernel_cpu(target)
         self.native = cpu.runs_here
         self._function, self._given = call.function, set(call.slots)
         with compiling:

@@ -1,7 +1,6 @@
 """LLVM's x86-64 CPUs, each with those of its features that kernels can use."""
 
-ARCHITECTURE = "x86_64"
-DEFAULT_TRIPLE = "x86_64-unknown-linux-gnu"  # When the host is not x86.
+from lanefold.targets.family import Family, by_name
 
 _V1 = "cmov sse sse2"
 _V2 = f"{_V1} sse3 ssse3 sse4.1 sse4.2 popcnt"
@@ -44,8 +43,22 @@ _GROUPS = {
     "diamondrapids novalake": f"{_SAPPHIRE_RAPIDS} avxifma avxvnniint8 avxvnniint16",
 }
 
-FEATURES = {
-    name: frozenset(features.split())
-    for names, features in _GROUPS.items()
-    for name in names.split()
-}
+FAMILY = Family(
+    architecture="x86_64",
+    triple="x86_64-unknown-linux-gnu",
+    features=by_name(_GROUPS),
+    baseline=frozenset(_V1.split()),
+    implies=[
+        "avx512f avx2 avx sse4.2 sse4.1 ssse3 sse3 sse2 sse",
+        "avx512f fma avx",
+        "avx512f f16c avx",
+        "gfni sse2",
+        *(
+            f"avx512{each} avx512f"
+            for each in ("bw", "cd", "dq", "vl", "ifma", "vnni", "vpopcntdq")
+        ),
+        *(f"avx512{each} avx512bw" for each in ("vbmi", "vbmi2", "bitalg", "fp16")),
+        *(f"avx{each} avx2" for each in ("vnni", "ifma", "vnniint8", "vnniint16")),
+    ],
+    modes=r"-(sse|sse2|x87)|.(soft-float|retpoline|lvi-|seses|harden-|reserve-|tagged-).*",
+)

@@ -1,0 +1,105 @@
+"""From a user's LLVM IR to better IR, assembly or an object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from lanefold import targets
+from lanefold.errors import Error, UnsupportedError
+from lanefold.llvm import codegen, source
+from lanefold.llvm.child import CrashError, in_child
+from lanefold.llvm.syntax import Module
+from lanefold.opt.machines import Machines
+from lanefold.opt.module import PASSES, optimize_module
+from lanefold.rewrite.rule import Rule
+from lanefold.targets.catalog import target_for
+
+
+def optimize(
+    ir_text: str | bytes, target: str | None = None, passes: str | Iterable[str] | None = None
+) -> str:
+    """The module, which is LLVM IR as text or bitcode, with its vector code improved.
+
+    target  one of `lanefold targets`; by default the module's own, or else this machine
+    passes  some of algebraic, vector, fixed-point, late and select; by default all
+    """
+    return Optimized(ir_text, "<string>", target, passes).llvm()
+
+
+def _chosen(passes: str | Iterable[str] | None) -> list[str]:
+    if passes is None:
+        return list(PASSES)
+    names = passes.replace(",", " ").split() if isinstance(passes, str) else list(passes)
+    for name in names:
+        if name not in PASSES:
+            raise Error(f"unknown pass {name!r}; the passes are {', '.join(PASSES)}")
+    return [name for name in PASSES if name in names]
+
+
+class Optimized:
+    """A module after the passes. `notes` are what its author should hear.
+
+    For `machine_code`, it is read with the data layout of the machine, as `llc` would read it.
+    """
+
+    def __init__(
+        self,
+        data: str | bytes,
+        name: str,
+        target: str | None = None,
+        passes: str | Iterable[str] | None = None,
+        rules: Sequence[Rule] = (),
+        *,
+        machine_code: bool = False,
+    ) -> None:
+        wanted, passes = None if target is None else targets.cpu(target), _chosen(passes)
+        self._name, self.notes = name, list[str]()
+        module = source.read(data, name)
+        machines = self._machines = Machines(module, wanted)
+        if machine_code or (module.triple and machines.changes_architecture):
+            if module.triple not in ("", machines.triple):
+                self.notes.append(f"it was made for {module.triple}, not {machines.triple}")
+            module = source.read(data, name, machines.triple)
+        self._before = module
+        self.outcome = optimize_module(
+            module, lambda function: target_for(machines.usable(function)), passes, rules
+        )
+        if skipped := self.outcome.skipped:
+            self.notes.append(
+                f"left alone because of `optnone`: {_some(skipped)}. Compile with -O1 or more,"
+                " or with -Xclang -disable-O0-optnone."
+            )
+        if beyond := machines.beyond_target():
+            self.notes.append(
+                f"compiled for more than {target} has, which the module may need: {_some(beyond)}"
+            )
+
+    def llvm(self) -> str:
+        after = Module(self.outcome.text)
+        return self._verified(
+            self._machines.told(after, self._machines.to_tell(self._before, after))
+        )
+
+    def machine_code(self, *, as_object: bool) -> bytes:
+        machines = self._machines
+        text = self._verified(machines.told(Module(self.outcome.text), machines.choices))
+        cpu, switches = machines.module_cpu
+        try:
+            return in_child(
+                lambda: codegen.like_llc(text, machines.triple, cpu, switches, as_object=as_object)
+            )
+        except (CrashError, RuntimeError, UnicodeError) as error:
+            machine = f"{cpu} ({machines.triple})" if cpu else machines.triple
+            raise UnsupportedError(
+                f"{self._name}: LLVM cannot generate code for {machine}: {error}"
+            ) from None
+
+    def _verified(self, text: str) -> str:
+        try:
+            return str(source.read(text, "the result"))
+        except Error as error:
+            raise Error(f"{self._name}: a fault in lanefold made invalid IR: {error}") from None
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

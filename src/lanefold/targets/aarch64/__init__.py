@@ -1,0 +1,1 @@
+"""Arm's 64-bit architecture, with NEON."""

@@ -1,0 +1,52 @@
+"""What is known of the CPUs of one architecture."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+
+def by_name(groups: Mapping[str, str]) -> dict[str, frozenset[str]]:
+    """A table of features from one whose keys and values are lists of words."""
+    return {
+        name: frozenset(features.split())
+        for names, features in groups.items()
+        for name in names.split()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """
+    features  for each CPU, by LLVM's name, those of its features that our tables care about
+    baseline  those of a function that names no CPU, or one that is not listed
+    implies   chains of features, in which each needs the next
+    modes     matches the `target-features` that say how to use a CPU, and not which one it is
+    optional  whether `features` are of a coprocessor, which naming the CPU does not turn on
+    """
+
+    architecture: str
+    triple: str
+    features: Mapping[str, frozenset[str]]
+    baseline: frozenset[str] = frozenset()
+    implies: Iterable[str] = ()
+    modes: str = ".*"
+    optional: bool = False
+    has_kernels: bool = True
+
+    def resolve(self, cpu: str, switches: Iterable[str]) -> frozenset[str]:
+        """Features that LLVM is sure to have for a CPU, after switches such as `+avx2`, `-fma`."""
+        features = set(self.baseline if self.optional else self.features.get(cpu, self.baseline))
+        needs = [pair for chain in self.implies for pair in itertools.pairwise(chain.split())]
+        for switch in switches:
+            if switch.startswith("+"):
+                features |= _reachable(switch[1:], needs)
+            else:
+                features -= _reachable(switch[1:], [pair[::-1] for pair in needs])
+        return frozenset(features)
+
+
+def _reachable(start: str, edges: list[tuple[str, str]]) -> set[str]:
+    found = {start}
+    while more := {to for source, to in edges if source in found} - found:
+        found |= more
+    return found

@@ -1,0 +1,1 @@
+"""Qualcomm's Hexagon DSP, with 128-byte HVX vectors."""
