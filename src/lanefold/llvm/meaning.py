@@ -19,12 +19,14 @@ Lane = int | str  # A bit pattern, POISON or UNDEF.
 
 _BY_NAME = {op.name: op for op in ops.PRIMITIVES}
 _PLAIN = {
-    name: _BY_NAME[name]
-    for name in "add sub mul udiv sdiv urem srem shl lshr ashr and or xor"
-    " fadd fsub fmul fdiv frem fneg".split()
+    op.name: op
+    for op in (
+        *(ops.ADD, ops.SUB, ops.MUL, *ops.DIVISIONS, ops.SHL, ops.LSHR, ops.ASHR),
+        *(ops.AND, ops.OR, ops.XOR, ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FREM, ops.FNEG),
+    )
 }
 _CASTS = {op.name: op for op in ops.CASTS}
-_FLAGS = {name: flag for name, flag in Flag.__members__.items()} | {
+_FLAGS = dict(Flag.__members__) | {
     "fast": Flag.nnan | Flag.ninf | Flag.nsz | Flag.arcp | Flag.contract | Flag.afn | Flag.reassoc
 }
 # Each predicate is a primitive, maybe with its operands swapped, or the negation of one.
@@ -32,8 +34,11 @@ _SWAPPED = {"ugt": "ult", "uge": "ule", "sgt": "slt", "sge": "sle", "ogt": "olt"
 
 # Intrinsics that are one operation, and whether a defined one reads its operands as signed.
 INTRINSICS: dict[str, tuple[Op, bool]] = {
-    **{n: (_BY_NAME[n], False) for n in "umin umax smin smax abs ctpop ctlz cttz".split()},
-    **{n: (_BY_NAME[n], False) for n in "fabs sqrt floor ceil fma copysign".split()},
+    **{
+        n: (_BY_NAME[n], False)
+        for n in ["umin", "umax", "smin", "smax", "abs", "ctpop", "ctlz", "cttz"]
+    },
+    **{n: (_BY_NAME[n], False) for n in ["fabs", "sqrt", "floor", "ceil", "fma", "copysign"]},
     "trunc": (ops.FTRUNC, False),
     "roundeven": (ops.RINT, False),
     "uadd.sat": (fixed_point.saturating_add, False),

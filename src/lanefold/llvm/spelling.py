@@ -61,13 +61,19 @@ def _shuffle(function: Function, node: Node, operands: Sequence[str]) -> str:
     if lanes == 1:
         operand, lane = divmod(mask[0], source.lanes)
         typed = f"{spell_type(source)} {operands[operand]}"
-        return function.emit(f"extractelement {typed}, i64 {lane}") if source.lanes > 1 else operands[operand]
+        return (
+            function.emit(f"extractelement {typed}, i64 {lane}")
+            if source.lanes > 1
+            else operands[operand]
+        )
     if source.lanes == 1:
         vector, is_once = "poison", len(operands) == 1 and mask.count(0) == 1
         for number, operand in enumerate(operands):
             place = mask.index(0) if is_once else number
             scalar = f"{spell_type(source)} {operand}"
-            vector = function.emit(f"insertelement {spell_type(node.type)} {vector}, {scalar}, i64 {place}")
+            vector = function.emit(
+                f"insertelement {spell_type(node.type)} {vector}, {scalar}, i64 {place}"
+            )
         if is_once:
             return vector
         source, operands = node.type, [vector]
@@ -122,7 +128,9 @@ def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
     arguments = [(spell_type(a.type), o) for a, o in zip(node.args, operands, strict=True)]
     flags = "".join(f" {flag.name}" for flag in node.flags) if node.flags else ""
     if op is ops.CALL:  # LLVM completes the name of an intrinsic that is not declared.
-        return function.emit(f"call{flags} {type} @llvm.{node.attr}({', '.join(map(' '.join, arguments))})")
+        return function.emit(
+            f"call{flags} {type} @llvm.{node.attr}({', '.join(map(' '.join, arguments))})"
+        )
     if intrinsic := _INTRINSICS.get((op, isinstance(op, Operation) and node.attr[0].signed)):
         name = f"llvm.{intrinsic}.{overload(node.args[0].type)}"
         return function.external(name, type, arguments + [("i1", "false")] * (op in _TOTAL), flags)

@@ -98,7 +98,9 @@ class Function:
             return pointer
         return self.emit(f"getelementptr i8, ptr {pointer}, i64 {distance}")
 
-    def external(self, name: str, result: str, arguments: Sequence[tuple[str, str]], flags: str = "") -> str:
+    def external(
+        self, name: str, result: str, arguments: Sequence[tuple[str, str]], flags: str = ""
+    ) -> str:
         """Declares and calls an intrinsic or a C function, with (type, operand) arguments."""
         self.module.declare(f"declare {result} @{name}({', '.join(t for t, _ in arguments)})")
         return self._call(f"@{name}", result, arguments, flags)
@@ -106,7 +108,9 @@ class Function:
     def call(self, callee: Function, operands: Sequence[str]) -> str:
         return self._call(callee.name, callee.result, [*zip(callee.types, operands, strict=True)])
 
-    def _call(self, name: str, result: str, arguments: Sequence[tuple[str, str]], flags: str = "") -> str:
+    def _call(
+        self, name: str, result: str, arguments: Sequence[tuple[str, str]], flags: str = ""
+    ) -> str:
         text = f"call{flags} {result} {name}({', '.join(map(' '.join, arguments))})"
         if result != "void":
             return self.emit(text)

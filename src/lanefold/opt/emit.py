@@ -75,7 +75,9 @@ def _successors(old: Sequence[Node], new: Sequence[Node], kept: set[Node]) -> di
         found[before] = after
         if before.op is after.op and len(before.args) == len(after.args):
             args = after.args
-            is_crossed = before.op.commutative and sum(a.op is b.op for a, b in zip(before.args, args[::-1], strict=True)) > sum(a.op is b.op for a, b in zip(before.args, args, strict=True))
+            is_crossed = before.op.commutative and sum(
+                a.op is b.op for a, b in zip(before.args, args[::-1], strict=True)
+            ) > sum(a.op is b.op for a, b in zip(before.args, args, strict=True))
             pending += zip(before.args, args[::-1] if is_crossed else args, strict=True)
     return found
 
@@ -110,7 +112,12 @@ class Rewriter:
             else:
                 new = successors.get(old)
                 is_free = new in self._earliest and new not in self._kept
-                if new and is_free and self._earliest[new] <= position and new not in self.lines.values:
+                if (
+                    new
+                    and is_free
+                    and self._earliest[new] <= position
+                    and new not in self.lines.values
+                ):
                     self._define(name, new)
                 self.lost.append(name)
             for load in loads[position]:
@@ -165,7 +172,9 @@ class Rewriter:
             if offset:
                 address = lines.emit(f"getelementptr i8, {pointer}, i64 {offset}")
             if operands:
-                address = lines.emit(f"getelementptr {type}, {pointer.type} {address}, i64 {operands[0]}")
+                address = lines.emit(
+                    f"getelementptr {type}, {pointer.type} {address}, i64 {operands[0]}"
+                )
                 alignment = alignment_at(alignment, node.type.bytes)
             return lines.emit(f"load {type}, {pointer.type} {address}, align {alignment}")
         if insertion := inserted(node):

@@ -26,7 +26,7 @@ __all__ = ["PASSES", "Outcome", "optimize_module"]
 
 
 class Outcome(NamedTuple):
-    """The new module, what changed in it, how often each rule fired, and the `optnone` functions."""
+    """The new module, what changed, how often each rule fired, and the `optnone` functions."""
 
     text: str
     regions: list[Region]
@@ -48,7 +48,9 @@ def optimize_module(
             if "optnone" in function.attributes:
                 outcome.skipped.append(function.name)
             else:
-                items[number] = _FunctionOptimizer(function, layout, pipeline_for(target_of(function)), outcome).run()
+                items[number] = _FunctionOptimizer(
+                    function, layout, pipeline_for(target_of(function)), outcome
+                ).run()
     return outcome._replace(text="\n".join(map(str, items)))
 
 
@@ -56,12 +58,16 @@ def _renamed(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
     if names.keys().isdisjoint(instruction.uses):
         return instruction
     start = len(instruction.text.partition(" = ")[0]) if instruction.name else 0
-    rest = LOCAL_OR_STRING.sub(lambda found: names.get(found[0], found[0]), instruction.text[start:])
+    rest = LOCAL_OR_STRING.sub(
+        lambda found: names.get(found[0], found[0]), instruction.text[start:]
+    )
     return Instruction(instruction.text[:start] + rest)
 
 
 class _FunctionOptimizer:
-    def __init__(self, function: Function, layout: Layout, pipeline: Pipeline, outcome: Outcome) -> None:
+    def __init__(
+        self, function: Function, layout: Layout, pipeline: Pipeline, outcome: Outcome
+    ) -> None:
         self.function, self.pipeline, self.outcome = function, pipeline, outcome
         self.values = FunctionValues(function, layout)
         self.aliases: dict[str, str] = {}
@@ -69,7 +75,10 @@ class _FunctionOptimizer:
 
     def run(self) -> Function:
         blocks = [Block(b.label, b.heading, self._block(b)) for b in self.function.blocks]
-        if all(new.instructions is old.instructions for new, old in zip(blocks, self.function.blocks, strict=True)):
+        if all(
+            new.instructions is old.instructions
+            for new, old in zip(blocks, self.function.blocks, strict=True)
+        ):
             return self.function
         aliases = {name: self._final(name) for name in self.aliases}
         # A debugger must not be shown a value that is gone, or that now means something else.
@@ -78,7 +87,8 @@ class _FunctionOptimizer:
         for_debugging = dict.fromkeys(gone, POISON) | aliases | dict.fromkeys(self.lost, POISON)
         for block in blocks:
             block.instructions = [
-                _renamed(each, for_debugging if is_debug(each) else aliases) for each in block.instructions
+                _renamed(each, for_debugging if is_debug(each) else aliases)
+                for each in block.instructions
             ]
         return Function(self.function.module, self.function.heading, blocks)
 
@@ -111,6 +121,10 @@ class _FunctionOptimizer:
             type = Cursor(spell_type(view.roots[name].type)).type()
             outputs.append((Operand(type, name), Operand(type, aliases.get(name, name))))
         after = [each if each.opcode == "phi" else _renamed(each, aliases) for each in instructions]
-        self.outcome.regions.append(Region(self.function, block.label, block.instructions, after, outputs))
-        self.outcome.fired.update([str(firing.rule) for firing in log] + ["store one lane"] * stores)
+        self.outcome.regions.append(
+            Region(self.function, block.label, block.instructions, after, outputs)
+        )
+        self.outcome.fired.update(
+            [str(firing.rule) for firing in log] + ["store one lane"] * stores
+        )
         return instructions

@@ -21,7 +21,7 @@ from lanefold.select.costs import TargetCosts, portable_cost
 from lanefold.select.target import Target
 from lanefold.vector import lanes
 from lanefold.vector.costs import InstructionCounts
-from lanefold.vector.folds import FOLDS
+from lanefold.vector.folds import folds
 from lanefold.vector.products import pair_products
 
 PASSES = ("algebraic", "vector", "fixed-point", "late", "select")
@@ -67,7 +67,11 @@ def _fitted(node: Node, target: Target) -> Node:
     if not isinstance(op, Instruction):
         return node
     bits, total = node.type.bits, node.type.bits * node.type.lanes
-    sizes = [size for size in op.encodings if op.is_available(size, target.features) and size <= 8 * target.register]
+    sizes = [
+        size
+        for size in op.encodings
+        if op.is_available(size, target.features) and size <= 8 * target.register
+    ]
     size = min((each for each in sizes if each >= total), default=max(sizes))
     if size == total:
         return node
@@ -75,9 +79,8 @@ def _fitted(node: Node, target: Target) -> Node:
     for start in range(0, total, size):
         parts = []
         for arg in node.args:
-            # Spare lanes repeat others, since an intrinsic might spread poison.
             numbers = range(start // arg.type.bits, (start + size) // arg.type.bits)
-            own = tuple(lanes.Lane(arg, number % arg.type.lanes) for number in numbers)
+            own = tuple(lanes.Lane(arg, n) if n < arg.type.lanes else None for n in numbers)
             parts.append(lanes.assemble(own, arg.type.element, node.graph))
         found += lanes.identity(op.node(*parts))
     return lanes.assemble(tuple(found[: total // bits]), node.type.element, node.graph)
@@ -91,23 +94,35 @@ class Pipeline:
         self.own_rules = RuleIndex(rules, target.features) if rules else None
         self.selection_costs = TargetCosts(target)
 
-    def run(self, roots: Sequence[Node], is_defined: Callable[[Node], bool], log: list[Firing]) -> list[Node]:
+    def run(
+        self, roots: Sequence[Node], is_defined: Callable[[Node], bool], log: list[Firing]
+    ) -> list[Node]:
         cost = InstructionCounts(self.target)
         graph = list(roots)
 
-        def by_rules(rules: Callable[[], RuleIndex]) -> Callable[[Sequence[Node], list[Firing]], list[Node]]:
+        def by_rules(
+            rules: Callable[[], RuleIndex],
+        ) -> Callable[[Sequence[Node], list[Firing]], list[Node]]:
             return lambda region, own: rewrite(region, rules(), cost, Facts(stable=False), own)
 
         if own_rules := self.own_rules:
-            how = Attempt(lambda node: node.op is not ops.LOAD, by_rules(lambda: own_rules), None, True)
+            how = Attempt(
+                lambda node: node.op is not ops.LOAD, by_rules(lambda: own_rules), None, True
+            )
             graph = attempt(graph, how, cost, is_defined, log)
         if "algebraic" in self.passes:
             identities = by_rules(lambda: _index(self.target, "identities"))
-            graph = attempt(graph, Attempt(_is_lanewise_integer, identities, _A_GAIN, False), cost, is_defined, log)
+            graph = attempt(
+                graph,
+                Attempt(_is_lanewise_integer, identities, _A_GAIN, False),
+                cost,
+                is_defined,
+                log,
+            )
         if not any(node.type.lanes > 1 for node in walk(graph)):
             return graph
         if "vector" in self.passes:
-            graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, FOLDS)
+            graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, folds(cost))
         if {"fixed-point", "late", "select"}.intersection(self.passes):
             how = Attempt(_is_integer_vector, functools.partial(self._select, cost), _A_GAIN, True)
             graph = attempt(graph, how, cost, is_defined, log)
@@ -121,13 +136,17 @@ class Pipeline:
         graph = rewrite(graph, _index(target, "algebraic"), portable_cost, facts, log)
         if "fixed-point" in self.passes:
             graph = rescale(regroup(graph, facts), facts)
-            graph = rewrite(graph, _index(target, "algebraic", "fixed-point"), portable_cost, facts, log)
+            graph = rewrite(
+                graph, _index(target, "algebraic", "fixed-point"), portable_cost, facts, log
+            )
         if "select" in self.passes:
             graph = pair_products(graph, target.dots, facts, cost)
         lowering = [name for name in ("select", "late") if name in self.passes]
         index, costs = _index(target, "algebraic", *lowering), self.selection_costs
         graph = rewrite(graph, index, costs, facts, log)
-        graph = lower(graph, keep=lambda node: node.op in intrinsics.NATIVE or costs.listed(node) is not None)
+        graph = lower(
+            graph, keep=lambda node: node.op in intrinsics.NATIVE or costs.listed(node) is not None
+        )
         graph = rewrite(graph, index, costs, facts, log)
         graph = rewrite(graph, _index(target, "respelling"), cost, facts)
         return transform(graph, lambda node: _fitted(node, target))

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from lanefold.ir import ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
-from lanefold.ir.intrinsics import NATIVE
 from lanefold.ir.instruction import Instruction
+from lanefold.ir.intrinsics import NATIVE
 from lanefold.llvm.meaning import INTRINSICS
 from lanefold.rewrite.driver import CostModel, Firing
 
@@ -73,6 +73,10 @@ def _used_twice(roots: Sequence[Node]) -> set[Node]:
     return {variable for number, variable in enumerate(variables) if twice >> number & 1}
 
 
+def _frozen(roots: Sequence[Node], variables: set[Node]) -> list[Node]:
+    return transform(roots, lambda n: n.graph.apply(ops.FREEZE, n) if n in variables else n)
+
+
 def attempt(
     roots: Sequence[Node],
     how: Attempt,
@@ -88,7 +92,9 @@ def attempt(
         if node in region:
             cut[node] = node.with_args([cut[arg] for arg in node.args])
         else:
-            cut[node] = node if node.op is ops.CONST else node.graph.variable(node.type, Outside(node))
+            cut[node] = (
+                node if node.op is ops.CONST else node.graph.variable(node.type, Outside(node))
+            )
             exits |= {arg: None for arg in node.args if arg in region}
     by_region: dict[Node, list[Node]] = defaultdict(list)
     for node in exits:
@@ -97,7 +103,9 @@ def attempt(
     defined: dict[Node, bool] = {}
     for node in order if how.duplicates else ():
         from_operands = node.args and node.op is not ops.LOAD
-        defined[node] = node.op is ops.FREEZE or (all(map(defined.get, node.args)) if from_operands else is_defined(node))
+        defined[node] = node.op is ops.FREEZE or (
+            all(map(defined.get, node.args)) if from_operands else is_defined(node)
+        )
 
     replaced: dict[Node, Node] = {}
     for outputs in by_region.values():
@@ -105,11 +113,14 @@ def attempt(
         after = how.run(before, firings)
         if after == before:
             continue
-        if how.must_save is not None and sum(map(cost, walk(before))) - sum(map(cost, walk(after))) < how.must_save:
+        if (
+            how.must_save is not None
+            and sum(map(cost, walk(before))) - sum(map(cost, walk(after))) < how.must_save
+        ):
             continue
         if how.duplicates:
             unstable = {v for v in _used_twice(after) if not defined[v.attr.node]}
-            after = transform(after, lambda n, frozen=unstable: n.graph.apply(ops.FREEZE, n) if n in frozen else n)  # type: ignore[misc]
+            after = _frozen(after, unstable)
         replaced |= zip(outputs, after, strict=True)
         log += firings
     return _joined(roots, order, replaced)
@@ -127,6 +138,8 @@ def _joined(roots: Sequence[Node], order: Sequence[Node], replaced: dict[Node, N
             continue
         for each in walk([replaced[node]], restored):
             is_cut = isinstance(each.attr, Outside)
-            restored[each] = new[each.attr.node] if is_cut else each.with_args([restored[a] for a in each.args])
+            restored[each] = (
+                new[each.attr.node] if is_cut else each.with_args([restored[a] for a in each.args])
+            )
         new[node] = restored[replaced[node]]
     return [new[root] for root in roots]

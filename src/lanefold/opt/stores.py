@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lanefold.ir.graph import Graph
 from lanefold.llvm.meaning import node_type
 from lanefold.llvm.syntax import Instruction
 from lanefold.llvm.tokens import Operand
 from lanefold.opt.emit import Lines, alignment_at
 from lanefold.opt.values import FunctionValues, is_simple
 from lanefold.opt.view import modelled_type
-from lanefold.ir.graph import Graph
 from lanefold.vector.loads import is_addressable, safe_index
 
 
-def store_single_lanes(instructions: Sequence[Instruction], values: FunctionValues) -> tuple[list[Instruction], int]:
+def store_single_lanes(
+    instructions: Sequence[Instruction], values: FunctionValues
+) -> tuple[list[Instruction], int]:
     """The new instructions, and how many stores changed. It keeps the counts of uses true."""
     current: set[str | None] = set()  # The loads whose memory has not changed since.
     result: list[Instruction] = []
     dropped: set[str | None] = set()
     here: set[str | None] = set()
     for instruction in instructions:
-        insert = _insertion_into_load(instruction, values, current) if instruction.opcode == "store" else None
+        insert = (
+            _insertion_into_load(instruction, values, current)
+            if instruction.opcode == "store"
+            else None
+        )
         if insert and insert.name in here:
             lines = _single_store(instruction, insert, values)
             values.uses.subtract([*instruction.uses, *insert.uses])
@@ -38,7 +44,9 @@ def store_single_lanes(instructions: Sequence[Instruction], values: FunctionValu
     return [each for each in result if each.name not in dropped], len(dropped)
 
 
-def _insertion_into_load(store: Instruction, values: FunctionValues, current: set[str | None]) -> Instruction | None:
+def _insertion_into_load(
+    store: Instruction, values: FunctionValues, current: set[str | None]
+) -> Instruction | None:
     insert = values.definitions.get(next(iter(store.uses), ""))
     if not insert or insert.opcode != "insertelement" or not is_simple(store):
         return None
@@ -51,7 +59,9 @@ def _insertion_into_load(store: Instruction, values: FunctionValues, current: se
     return insert if is_same_place and is_known and type and is_addressable(type) else None
 
 
-def _single_store(store: Instruction, insert: Instruction, values: FunctionValues) -> list[Instruction]:
+def _single_store(
+    store: Instruction, insert: Instruction, values: FunctionValues
+) -> list[Instruction]:
     pointer, (vector, scalar, index) = store.parts.operands[1], insert.parts.operands
     type, index_type = node_type(vector.type), node_type(index.type)
     assert type and index_type

@@ -28,7 +28,9 @@ class FunctionValues:
     def __init__(self, function: Function, layout: Layout) -> None:
         self.function, self.layout = function, layout
         self.definitions = {each.name: each for each in function.instructions if each.name}
-        self.uses = Counter(n for each in function.instructions if not is_debug(each) for n in each.uses)
+        self.uses = Counter(
+            n for each in function.instructions if not is_debug(each) for n in each.uses
+        )
         self.parameters = {each.text: each for each in function.signature.parameters}
         self._taken = {*self.definitions, *self.parameters, *(b.label for b in function.blocks)}
         self._suffixes: Counter[str] = Counter()

@@ -9,7 +9,14 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node
 from lanefold.ir.ops import Callee
 from lanefold.ir.types import Type
-from lanefold.llvm.meaning import POISON, constant_lanes, flags_of, intrinsic_name, meaning, node_type
+from lanefold.llvm.meaning import (
+    POISON,
+    constant_lanes,
+    flags_of,
+    intrinsic_name,
+    meaning,
+    node_type,
+)
 from lanefold.llvm.syntax import Instruction
 from lanefold.llvm.tokens import Operand, Ty
 from lanefold.opt.values import FunctionValues, is_debug, is_simple
@@ -21,20 +28,21 @@ _PURE = frozenset(
     {op.name for op in ops.PRIMITIVES} - {"freeze"}
     | {"icmp", "fcmp", "call", "extractelement", "insertelement", "shufflevector"}
 )
+_LIBRARY = "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp10 log log2 log10 pow ldexp"
 # Lane-wise intrinsics that have no definition here, with the operands that stay scalar.
 _CALLEES = {
     callee.name: callee
     for callee in [
-        *map(Callee, ["fmuladd", "minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum"]),
+        *map(
+            Callee,
+            ["fmuladd", "minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum"],
+        ),
         *map(Callee, ["rint", "nearbyint", "round", "canonicalize", "lrint", "llrint"]),
         *map(Callee, ["fptosi.sat", "fptoui.sat", "sshl.sat", "ushl.sat", "scmp", "ucmp"]),
         *(Callee(f"{sign}mul.fix{kind}", (2,)) for sign in "su" for kind in ("", ".sat")),
         Callee("is.fpclass", (1,)),
         Callee("powi", (1,), is_instruction=False),
-        *(
-            Callee(name, is_instruction=False)
-            for name in "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp10 log log2 log10 pow ldexp".split()
-        ),
+        *(Callee(name, is_instruction=False) for name in _LIBRARY.split()),
     ]
 }
 
@@ -66,7 +74,9 @@ class View:
                 continue
             here.update(instruction.uses)
             # Only unreachable code uses a value before it is made.
-            self.is_ordered &= all(self._places.get(name, -1) < position for name in instruction.uses)
+            self.is_ordered &= all(
+                self._places.get(name, -1) < position for name in instruction.uses
+            )
             node = self._node(instruction, position) if self.is_ordered else None
             if node and instruction.name:
                 self.nodes[position] = self.named[instruction.name] = node
@@ -93,7 +103,10 @@ class View:
             return self._load(instruction, position)
         if opcode == "shufflevector" and not modelled_type(parts.operands[2].type):
             return None
-        if opcode == "call" and any(word[0] == "[" or "strictfp" in self.values.function.module.attributes(word) for word in parts.after):
+        if opcode == "call" and any(
+            word[0] == "[" or "strictfp" in self.values.function.module.attributes(word)
+            for word in parts.after
+        ):
             return None
         node = meaning(opcode, parts, self._operand) or self._call(instruction)
         is_recut = node and node.op is ops.BITCAST and node.type.lanes != node.args[0].type.lanes
@@ -101,7 +114,10 @@ class View:
 
     def _call(self, instruction: Instruction) -> Node | None:
         parts = instruction.parts
-        callee, type = _CALLEES.get(intrinsic_name(parts.callee)), parts.type and node_type(parts.type)
+        callee, type = (
+            _CALLEES.get(intrinsic_name(parts.callee)),
+            parts.type and node_type(parts.type),
+        )
         args = [node for each in parts.operands if (node := self._operand(each))] if callee else []
         if callee is None or type is None or len(args) < len(parts.operands):
             return None
@@ -116,7 +132,9 @@ class View:
         is_joined = more.start <= size and more.stop >= 0
         readable = range(min(more.start, 0), max(more.stop, size)) if is_joined else range(size)
         end = len(self.instructions) - 1
-        load = Load(instruction.name or "", parts.alignment, readable, position, end, self.positions)
+        load = Load(
+            instruction.name or "", parts.alignment, readable, position, end, self.positions
+        )
         self._unclobbered.append(load)
         return self.graph.node(ops.LOAD, type, (), Piece(load))
 
@@ -133,11 +151,17 @@ class View:
             return None
         known = [lane for lane in lanes if isinstance(lane, int)]
         if known:  # Any value refines a poison or undefined lane, and a repeated one is cheapest.
-            return graph.const(type, [lane if isinstance(lane, int) else known[0] for lane in lanes])
-        return graph.node(ops.POISON, type) if set(lanes) == {POISON} else graph.variable(type, UNDEF)
+            return graph.const(
+                type, [lane if isinstance(lane, int) else known[0] for lane in lanes]
+            )
+        return (
+            graph.node(ops.POISON, type) if set(lanes) == {POISON} else graph.variable(type, UNDEF)
+        )
 
     def is_defined(self, leaf: Node) -> bool:
         """Whether a leaf of the graph cannot be `undef`."""
         if leaf.op is ops.LOAD:
-            return self.named.get(leaf.attr.load.name) is leaf and self.values.is_defined(leaf.attr.load.name)
+            return self.named.get(leaf.attr.load.name) is leaf and self.values.is_defined(
+                leaf.attr.load.name
+            )
         return leaf.op is not ops.VARIABLE or self.values.is_defined(leaf.attr)

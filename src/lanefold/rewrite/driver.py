@@ -28,11 +28,11 @@ _LEAST_SAVING = 2.0**-4  # A fold must save more than nodes that cost nothing.
 
 
 class Fold(NamedTuple):
-    """A rewrite that is an algorithm. Given a node with one of `ops` (or any), the costs and the
+    """A rewrite that is an algorithm. Given a node with one of `ops` (or any) and the
     use counts, it proposes replacements. The cheapest is taken if it really costs less."""
 
     name: str
-    propose: Callable[[Node, CostModel, Mapping[Node, int]], Iterable[Node]]
+    propose: Callable[[Node, Mapping[Node, int]], Iterable[Node]]
     ops: Container[Op] | None = None
 
     def __str__(self) -> str:
@@ -72,7 +72,9 @@ class _Driver:
     """Visits operands before users. A replaced node forwards to its replacement, which takes
     over its uses, so that the counts always describe the graph as it now is."""
 
-    def __init__(self, rules: RuleIndex, folds: Sequence[Fold], cost: CostModel, facts: Facts) -> None:
+    def __init__(
+        self, rules: RuleIndex, folds: Sequence[Fold], cost: CostModel, facts: Facts
+    ) -> None:
         self.rules, self.folds, self.cost, self.facts = rules, folds, cost, facts
         self.firings: list[Firing] = []
         self._uses: Counter[Node] = Counter()
@@ -155,7 +157,7 @@ class _Driver:
             Firing(each, node, self._current(new))
             for each in self.folds
             if each.ops is None or node.op in each.ops
-            for new in each.propose(node, self.cost, self._uses)
+            for new in each.propose(node, self._uses)
             if new is not node
         ]
         if proposals:

@@ -33,6 +33,7 @@ rule(a | a, a, types=BITS)
 rule((a ^ j) ^ k, a ^ (j ^ k), types=BITS)
 rule((a & j) & k, a & (j & k))
 rule((a | j) | k, a | (j | k))
+rule((a & k) | (b & k), (a | b) & k)
 # A mask that clears no bit which could be set.
 rule(a & k, a, when=(a & ~k) == 0, always=True, types=BITS)
 

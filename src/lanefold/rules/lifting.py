@@ -88,7 +88,9 @@ rule(maximum(a, b) - minimum(a, b), absolute_difference(a, b), types=INTEGERS)
 # A mean cannot overflow, so it needs no wider lanes.
 rule((widen(a) + widen(b) + 1) >> 1, widen(rounding_mean(a, b)))
 rule((widen(a) + widen(b)) >> 1, widen(mean(a, b)))
-rule((a >> 1) + (b >> 1) + ((a | b) & 1), rounding_mean(a, b), types=INTEGERS)
+for carry, average in (((a | b) & 1, rounding_mean), (a & b & 1, mean)):
+    rule((a >> 1) + (b >> 1) + carry, average(a, b), types=INTEGERS)
+    rule((a >> 1) + carry + (b >> 1), average(a, b), types=INTEGERS)
 rule((a | b) - ((a ^ b) >> 1), rounding_mean(a, b), types=INTEGERS)
 rule((a & b) + ((a ^ b) >> 1), mean(a, b), types=INTEGERS)
 
@@ -99,10 +101,33 @@ rule(
     when=is_half_of_step(K, N) & (N < widen(width(a))),
 )
 rule(
+    (widen(a) + K) >> N,
+    widen(rounding_mean(a, narrow(K - 1)) >> narrow(N - 1)),
+    when=fits(half, K - 1) & (N > 0) & (N <= widen(width(a))),
+    types=[u8, u16],
+)
+rule(
     (a + k) >> n,
     rounding_shift(a, n),
     when=is_half_of_step(k, n) & (a <= highest(same, a) - k),
     types=INTEGERS,
+)
+
+rule(
+    rounding_shift(a >> k, n),
+    rounding_shift(a, k + n),
+    when=(k >= 0) & (k < width(a)) & (n > 0) & (n < width(a) - k),
+    types=INTEGERS,
+)
+# Where only the low half is kept, neither the kind of shift nor an overflow shows in it.
+keeps_low = is_half_of_step(K, N) & (N <= width(N) / 2)
+for shifted in ((x + K) >> N, cast(unsigned, x + K) >> N):
+    rule(narrow(shifted), narrow(rounding_shift(x, N)), when=keeps_low, types=NARROW_SIGNED)
+rule(
+    narrow(rounding_shift(x * 2, N)),
+    narrow(rounding_shift(x, N - 1)),
+    when=(N > 1) & (N <= width(N) / 2),
+    types=NARROW_SIGNED,
 )
 
 # High multiplies. An operand with room to spare is scaled up to make a smaller shift fit.

@@ -44,6 +44,7 @@ from lanefold.rules.variables import (
 
 rule = RuleSet()
 
+rule(mean(a, k), rounding_mean(a, k - 1), when=k != lowest(same, k))
 # Means in their own lanes: the common bits, and half of the others.
 rule(mean(a, b), (a & b) + ((a ^ b) >> 1))
 rule(rounding_mean(a, b), (a | b) - ((a ^ b) >> 1))
@@ -59,7 +60,7 @@ rule(
     types=[i16, u16],
 )
 rule(rounding_shift(a, n), (a + step) >> n, when=shifts & (a <= highest(same, a) - step))
-rule(rounding_shift(a, n), rounding_mean(a >> (n - 1), 0), when=shifts)
+rule(rounding_shift(a, n), rounding_mean(a, step - 1) >> (n - 1), when=shifts)
 
 # Only -1 times -1 overflows, and only then is the wrapped result -1.
 wrapped = rounding_mul_high(a, b)

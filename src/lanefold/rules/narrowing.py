@@ -70,6 +70,13 @@ for op in (minimum, maximum):
 rise(narrow(abs(x)), abs(narrow(x)), when=fits(half, x), types=NARROW_SIGNED)
 rise(narrow(x >> N), narrow(x) >> narrow(N), when=fits(half, x) & (N >= 0) & (N < width(N) / 2))
 
+rise(
+    narrow(cast(unsigned, widen(a)) >> N),
+    a >> narrow(N),
+    when=(N >= 0) & (N < width(N) / 2),
+    types=NARROW_SIGNED,
+)
+
 # Narrowing does not pay between values that are wide anyway.
 for op in (operator.add, operator.sub):
     rise(widen(op(narrow(x), narrow(y))), op(x, y), when=fits(half, op(x, y)))

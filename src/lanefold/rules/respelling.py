@@ -14,7 +14,11 @@ for small, middle, large in itertools.combinations((8, 16, 32, 64), 3):
     for inner, outer in ("uu", "ui", "ii"):
         twice = cast(Number(outer, large), cast(Number(outer, middle), a))
         rule(twice, cast(Number(inner, large), a), types=[Number(inner, small)])
-    rule(cast(Number("u", small), cast(Number("u", middle), a)), cast(Number("u", small), a), types=[Number("u", large)])
+    rule(
+        cast(Number("u", small), cast(Number("u", middle), a)),
+        cast(Number("u", small), a),
+        types=[Number("u", large)],
+    )
 
 for number in UNSIGNED:
     one, zero = (cast(number, like(p, bit)) for bit in (1, 0))

@@ -11,7 +11,13 @@ from lanefold.select.target import Target
 from lanefold.targets.portable import PORTABLE
 
 # Each folder has a module `target`, with `target(features)` and its `RULES`.
-_FOLDERS = {"x86_64": "x86", "aarch64": "aarch64", "arm64": "aarch64", "hexagon": "hexagon", "amdgcn": "amdgpu"}
+_FOLDERS = {
+    "x86_64": "x86",
+    "aarch64": "aarch64",
+    "arm64": "aarch64",
+    "hexagon": "hexagon",
+    "amdgcn": "amdgpu",
+}
 
 
 def _tables(folder: str) -> ModuleType:

@@ -30,9 +30,9 @@ def bit_operation_first(node: Node) -> Iterator[Node]:
     """A bit operation on two like casts is a cast of the operation."""
     graph, (a, b) = node.graph, node.args
     casts = (ops.ZEXT, ops.SEXT, ops.TRUNC, ops.BITCAST)
-    if a.op is b.op and a.op in casts and a.args[0].type == b.args[0].type:
-        if not a.args[0].type.is_float:
-            yield graph.node(a.op, node.type, [graph.apply(node.op, a.args[0], b.args[0])])
+    is_alike = a.op is b.op and a.op in casts and a.args[0].type == b.args[0].type
+    if is_alike and not a.args[0].type.is_float:
+        yield graph.node(a.op, node.type, [graph.apply(node.op, a.args[0], b.args[0])])
 
 
 def _mask_bits(node: Node, depth: int) -> dict[int, Lane] | None:
@@ -60,4 +60,6 @@ def joined_masks(node: Node) -> Iterator[Node]:
         graph = node.graph
         mask = maps.assemble(tuple(bits[bit] for bit in sorted(bits)), Type(1), graph)
         joined = graph.resize(graph.bitcast(mask, Type(len(bits))), node.type.bits)
-        yield graph.apply(ops.SHL, joined, graph.const(node.type, min(bits))) if min(bits) else joined
+        yield (
+            graph.apply(ops.SHL, joined, graph.const(node.type, min(bits))) if min(bits) else joined
+        )

@@ -15,15 +15,18 @@ from lanefold.select.target import Target
 from lanefold.vector.lanes import inserted, is_undef
 
 _FOLDED = 0.5  # What tends to become an operand of its user, such as a constant in memory.
-_DIVISION, _LIBRARY_CALL = 4, 10
-_REDUCTIONS = frozenset(intrinsics.REDUCTIONS.values())
+_DIVISION, _EXPANDED, _LIBRARY_CALL = 4, 8, 10
+_REDUCTIONS = {reduction: op for op, reduction in intrinsics.REDUCTIONS.items()}
 
 
 def _coarsened(mask: Sequence[int], bits: int, limit: int) -> tuple[Sequence[int], int]:
     """The same shuffle in the widest lanes, up to `limit` bits, that it moves whole."""
     while bits < limit and len(mask) % 2 == 0:
         pairs = list(zip(mask[::2], mask[1::2], strict=True))
-        if any((a >= 0 and a % 2) or (b >= 0 and b % 2 == 0) or (min(a, b) >= 0 and b != a + 1) for a, b in pairs):
+        if any(
+            (a >= 0 and a % 2) or (b >= 0 and b % 2 == 0) or (min(a, b) >= 0 and b != a + 1)
+            for a, b in pairs
+        ):
             break
         mask, bits = [max(pair) // 2 for pair in pairs], 2 * bits
     return mask, bits
@@ -31,18 +34,38 @@ def _coarsened(mask: Sequence[int], bits: int, limit: int) -> tuple[Sequence[int
 
 class InstructionCounts:
     def __init__(self, target: Target) -> None:
-        self.target, self.moves, self._listed = target, target.lane_costs, TargetCosts(target).listed
+        self.target, self.moves, self._listed = (
+            target,
+            target.lane_costs,
+            TargetCosts(target).listed,
+        )
         self.register, self.block = 8 * target.register, 8 * target.block
         self._known: dict[Node, float] = {}
         self._shuffle = functools.cache(self._of_shuffle)
 
     def __call__(self, node: Node) -> float:
         if node not in self._known:
-            self._known[node] = self._cost(node)
+            cost = self._cost(node)
+            # Of two equally short ways, that in shorter registers is better.
+            is_long = (
+                node.args
+                and node.op.lanewise
+                and self.lane_bits(node) * node.type.lanes > self.block
+            )
+            self._known[node] = cost + _FOLDED / 4 * bool(cost and is_long)
         return self._known[node]
 
-    def total(self, roots: Sequence[Node]) -> float:
-        return sum(map(self, walk(roots)))
+    def of_lanes(self, node: Node, numbers: Sequence[int]) -> float:
+        """What a node costs if only these lanes are used. LLVM drops whole registers by itself,
+        but it is still a little better not to ask for them."""
+        if node.op is ops.SHUFFLE and len(numbers) < node.type.lanes:
+            mask = [pick if lane in numbers else -1 for lane, pick in enumerate(node.attr)]
+            needed = min(self(node.graph.shuffle(node.args, mask)), self(node))
+        else:
+            bits = max(map(self.lane_bits, (node, *node.args[-1:])))
+            used = {number * bits // self.register for number in numbers}
+            needed = self(node) * len(used) / -(-node.type.lanes * bits // self.register)
+        return needed + (self(node) - needed) / 8
 
     def lane_bits(self, node: Node) -> int:
         """Booleans take the lanes of the comparison that made them."""
@@ -63,7 +86,11 @@ class InstructionCounts:
             return 0 if is_free else _FOLDED
         if op is ops.LOAD:
             is_ragged = (type.lanes * type.bits).bit_count() > 1
-            return 1 - _FOLDED / 4 if type.lanes == 1 and not is_ragged else self.registers(node) + is_ragged
+            return (
+                1 - _FOLDED / 4
+                if type.lanes == 1 and not is_ragged
+                else self.registers(node) + is_ragged
+            )
         if not node.args or op is ops.FREEZE:
             return 0
         if op is ops.SHUFFLE:
@@ -74,7 +101,14 @@ class InstructionCounts:
             (vector,) = node.args
             within = min(vector.type.lanes, self.register // self.lane_bits(vector))
             steps = 1 if type.bits == 1 else (max(within, 1) - 1).bit_length()
-            return self.registers(vector) - _FOLDED + self.moves.reduction_step * steps
+            each = self._lanewise(
+                node.graph.apply(_REDUCTIONS[op], vector, vector)
+            ) / self.registers(vector)
+            return (
+                (self.registers(vector) - 1) * each
+                + (self.moves.reduction_step + each - 1) * steps
+                + _FOLDED
+            )
         if op in ops.CASTS or op is saturate:
             return self._cast(node)
         return self._lanewise(node)
@@ -88,15 +122,21 @@ class InstructionCounts:
             return lanes * _LIBRARY_CALL
         if op in ops.DIVISIONS:
             by_constant = last.op is ops.CONST and (lanes == 1 or node.type.bits < 64)
-            return _DIVISION * (registers * min(lanes, 2) if by_constant else lanes) + 2 * (lanes - 1) * (not by_constant)
-        listed = self._listed(node) if isinstance(op, Instruction) or lanes > 1 or last.type.is_float else None
+            return _DIVISION * (registers * min(lanes, 2) if by_constant else lanes) + 2 * (
+                lanes - 1
+            ) * (not by_constant)
+        listed = (
+            self._listed(node)
+            if isinstance(op, Instruction) or lanes > 1 or last.type.is_float
+            else None
+        )
         if listed:
             is_per_lane = op in (ops.SHL, ops.LSHR, ops.ASHR) and last.constant is None
             slow = is_per_lane and node.type.bits < self.moves.narrowest_variable_shift
             return registers * listed.slots * (6 if slow else 1)
         if isinstance(op, Operation) and op not in intrinsics.NATIVE:
             return sum(map(self, walk([expand(node)], node.args)))
-        return registers * (1 if lanes == 1 or node.type.bits == 1 else 4)
+        return registers * (1 if lanes == 1 or node.type.bits == 1 else _EXPANDED)
 
     def _cast(self, node: Node) -> float:
         op, (source,) = node.op, node.args
@@ -115,7 +155,11 @@ class InstructionCounts:
         if op is saturate and not self._listed(node):
             return sum(map(self, walk([expand(node)], node.args)))
         if op in (ops.TRUNC, saturate):
-            return wide * self.moves.narrow + max(doublings - 1, 0) * _FOLDED + (op is ops.TRUNC) * _FOLDED
+            return (
+                wide * self.moves.narrow
+                + max(doublings - 1, 0) * _FOLDED
+                + (op is ops.TRUNC) * _FOLDED
+            )
         return wide + (wide - 1) * _FOLDED + max(doublings - 1, 0) * _FOLDED / 2
 
     def _moving(self, node: Node) -> float:
@@ -125,23 +169,28 @@ class InstructionCounts:
         is_float = node.type.is_float
         if node.type.lanes == 1:
             block, within = divmod(max(node.attr[0], 0) * bits % self.register, self.block)
-            return (block > 0) + (moves.extract if within else 0 if is_float else moves.transfer)
+            return (
+                (block > 0)
+                + _FOLDED * (node.type.bits == 1)
+                + (moves.extract if within else 0 if is_float else moves.transfer)
+            )
         if source.type.lanes == 1:
             places = [place for place, pick in enumerate(node.attr) if pick >= 0]
             entry = 0 if is_float else _FOLDED / 2 if source.op is ops.LOAD else moves.transfer
+            entry += _FOLDED * (node.type.bits == 1)  # From a flag to a register first.
             if len(places) > 1:
                 return entry + (_FOLDED / 2 if source.op is ops.LOAD else 1)
             block, within = divmod(sum(places) * bits % self.register, self.block)
             return (block > 0) + (max(entry, moves.insert) if within else entry)
         if insertion := inserted(node):
             vector, _, lane = insertion
-            if is_undef(vector):
+            if is_undef(vector) or (vector.constant == lane == 0 and not is_float and bits >= 32):
                 return 0
             spans_blocks = min(node.type.lanes * bits, self.register) > self.block
             return spans_blocks + (_FOLDED * (1 + is_float) if lane * bits % self.block == 0 else 0)
         count = source.type.lanes
         mask = tuple([-1 if p < 0 or is_undef(node.args[p // count]) else p for p in node.attr])
-        return self._shuffle(mask, count, bits)
+        return self._shuffle(mask, count, bits) * (1.5 if node.type.bits == 1 else 1)
 
     def _of_shuffle(self, mask: tuple[int, ...], count: int, bits: int) -> float:
         """Each register of the result costs by where its lanes come from."""

@@ -14,21 +14,22 @@ from typing import NamedTuple
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
-from lanefold.rewrite.driver import CostModel
 from lanefold.vector import lanes as maps
+from lanefold.vector.costs import InstructionCounts
 from lanefold.vector.lanes import Lane, Lanes
 from lanefold.vector.loads import reloaded, reloads
 
+_DOUBT = 1.1  # Costs are estimates, so new code must look a little better than equal.
 _DEEPEST = 8
 _MOST_FETCHES = 96
 _MOST_SOURCES, _MOST_KINDS = 16, 3
 
 
 class Choice(NamedTuple):
-    """A node with the wanted lanes, and the old nodes that it does without."""
+    """A node with the wanted lanes, and the lanes of old nodes that it does without."""
 
     node: Node
-    passed: frozenset[Node]
+    passed: frozenset[Lane]
 
 
 def is_lanewise(node: Node) -> bool:
@@ -56,7 +57,9 @@ class Fetcher:
     """Only nodes with one use are moved through, unless it is `hopeful` that all of a shared
     node's users will go. The driver has the last word on cost."""
 
-    def __init__(self, root: Node, cost: CostModel, uses: Mapping[Node, int], hopeful: bool) -> None:
+    def __init__(
+        self, root: Node, cost: InstructionCounts, uses: Mapping[Node, int], hopeful: bool
+    ) -> None:
         self.root, self.cost, self.uses, self.hopeful = root, cost, uses, hopeful
         self.graph = root.graph
         self.met_shared = False
@@ -70,13 +73,17 @@ class Fetcher:
         return self.hopeful
 
     def _net_cost(self, choice: Choice) -> float:
-        node, passed = choice
+        node, passed = choice.node, defaultdict[Node, list[int]](list)
+        for source, number in choice.passed:
+            passed[source].append(number)
 
         def is_new(each: Node) -> bool:
             return each in passed or not self.uses.get(each)
 
         made = walk([node], children=lambda each: each.args if is_new(each) else ())
-        return sum(map(self.cost, filter(is_new, made))) - sum(map(self.cost, passed))
+        return _DOUBT * sum(map(self.cost, filter(is_new, made))) - sum(
+            map(self.cost.of_lanes, passed, passed.values())
+        )
 
     def fetch(self, wanted: Lanes, element: Type, depth: int = _DEEPEST) -> Choice:
         if not any(wanted):
@@ -91,7 +98,7 @@ class Fetcher:
             node = maps.assemble(lanes, element, self.graph)
             return Choice(node, frozenset(passed).union(*(part.passed for part in parts)))
 
-        passed: set[Node] = set()
+        passed: set[Lane] = set()
         yield assembled(wanted)
         lanes = maps.traced(wanted, self._may_pass, passed)
         sources = maps.sources(lanes)
@@ -99,7 +106,9 @@ class Fetcher:
             return
         if passed:
             yield assembled(lanes)
-        is_whole = len(sources) == 1 and lanes == maps.identity(sources[0]) and sources[0] is not self.root
+        is_whole = (
+            len(sources) == 1 and lanes == maps.identity(sources[0]) and sources[0] is not self.root
+        )
         if is_whole or depth == 0 or self._budget < 0:
             return
 
@@ -121,7 +130,9 @@ class Fetcher:
                         places = {lane: Lane(part.node, i) for i, lane in enumerate(own) if lane}
                         moved = tuple([lane and places.get(lane, lane) for lane in moved])
                     else:
-                        moved = tuple([Lane(part.node, i) if own[i] else m for i, m in enumerate(moved)])
+                        moved = tuple(
+                            [Lane(part.node, i) if own[i] else m for i, m in enumerate(moved)]
+                        )
                     parts.append(part)
             if parts:
                 yield assembled(moved, *parts)
@@ -130,18 +141,24 @@ class Fetcher:
         """The operation of `group`, on the lanes of its operands that give `lanes`."""
         first = group[0]
         if first.op is ops.LOAD:
-            options = (maps.assemble(each, first.type.element, self.graph) for each in reloads(first, lanes))
-            choices = (Choice(node, frozenset(group)) for node in options)
+            options = (
+                maps.assemble(each, first.type.element, self.graph)
+                for each in reloads(first, lanes)
+            )
+            choices = (Choice(node, _lanes_in(lanes)) for node in options)
             return min(choices, key=self._net_cost, default=None)
         if first.op is ops.BITCAST:
             return self._through_bitcast(lanes, group, depth)
-        if first.op in ops.DIVISIONS:  # A poison divisor would trap.
-            spare = next(filter(None, lanes))
-            lanes = tuple([lane or spare for lane in lanes])
-        args, passed = [], frozenset(group)
+        # A poison divisor would trap, and only fewer lanes make a division cheaper.
+        is_fewer = len(lanes) < sum(source.type.lanes for source in group)
+        if first.op in ops.DIVISIONS and not (all(lanes) and is_fewer):
+            return None
+        args, passed = [], _lanes_in(lanes)
         for number, arg in enumerate(first.args):
             if number not in scalar_operands(first):
-                own = tuple([each and Lane(each.source.args[number], each.number) for each in lanes])
+                own = tuple(
+                    [each and Lane(each.source.args[number], each.number) for each in lanes]
+                )
                 arg, more = self.fetch(own, arg.type.element, depth)
                 passed |= more
             args.append(arg)
@@ -169,23 +186,33 @@ class Fetcher:
                 return None
             inner.append(next((Lane(source, number // parts) for source, number in firsts), None))
         node, passed = self.fetch(tuple(inner), old, depth)
-        type, passed = new.with_lanes(len(lanes)), passed.union(group)
+        type, passed = new.with_lanes(len(lanes)), passed | _lanes_in(lanes)
         choices = [Choice(self.graph.bitcast(node, type), passed)]
         if (load := reloaded(node, type)) and self._may_pass(node):
-            choices.append(Choice(load, passed | {node} if self.uses.get(node) else passed))
+            choices.append(
+                Choice(load, passed | _lanes_in(maps.identity(node) if self.uses.get(node) else ()))
+            )
         return min(choices, key=self._net_cost)
+
+
+def _lanes_in(lanes: Lanes) -> frozenset[Lane]:
+    return frozenset(filter(None, lanes))
 
 
 def _side_by_side(lanes: Lanes, group: Sequence[Node]) -> Lanes:
     """The different lanes in a power of two of places, if that is fewer than they have now."""
-    distinct = sorted({each for each in lanes if each}, key=lambda each: (each.source.id, each.number))
+    distinct = sorted(
+        {each for each in lanes if each}, key=lambda each: (each.source.id, each.number)
+    )
     count = 1 << (len(distinct) - 1).bit_length()
     if count >= min(len(lanes), sum(source.type.lanes for source in group)):
         return ()
     return (*distinct, *[None] * (count - len(distinct)))
 
 
-def fetched(root: Node, wanted: Lanes, cost: CostModel, uses: Mapping[Node, int]) -> Iterator[Node]:
+def fetched(
+    root: Node, wanted: Lanes, cost: InstructionCounts, uses: Mapping[Node, int]
+) -> Iterator[Node]:
     """Candidates for some lanes of `root`."""
     for hopeful in (False, True):
         fetcher = Fetcher(root, cost, uses, hopeful)

@@ -42,13 +42,16 @@ def sources(lanes: Lanes) -> list[Node]:
     return list(dict.fromkeys(lane.source for lane in lanes if lane))
 
 
-def traced(lanes: Lanes, through: Callable[[Node], bool], passed: set[Node]) -> Lanes:
-    """The same lanes, followed back `through` shuffles, which are added to `passed`."""
+def traced(
+    lanes: Lanes, through: Callable[[Node], bool] = bool, passed: set[Lane] | None = None
+) -> Lanes:
+    """The same lanes, followed back `through` shuffles, whose lanes are added to `passed`."""
+    passed = set() if passed is None else passed
     found: list[Lane | None] = []
     for lane in lanes:
         while lane and lane.source.op is ops.SHUFFLE and through(lane.source):
             shuffle = lane.source
-            passed.add(shuffle)
+            passed.add(lane)
             operand, number = divmod(shuffle.attr[lane.number], shuffle.args[0].type.lanes)
             lane = Lane(shuffle.args[operand], number) if operand >= 0 else None
         found.append(lane if lane and lane.source.op is not ops.POISON else None)
@@ -70,17 +73,23 @@ def _shuffle(lanes: Lanes) -> Node:
 
 def _in_place(lanes: Lanes, group: Sequence[Node], holder: Node) -> Lanes:
     """`lanes`, with those of the sources in `group` now taken from their place in `holder`."""
-    return tuple([Lane(holder, i) if each and each.source in group else each for i, each in enumerate(lanes)])
+    return tuple(
+        [Lane(holder, i) if each and each.source in group else each for i, each in enumerate(lanes)]
+    )
 
 
 def _literals(lanes: Lanes, type: Type, graph: Graph) -> Lanes:
     """Gathers the constant and undefined lanes into one source. Undefined ones may be anything."""
     group = [source for source in sources(lanes) if is_literal(source)]
-    known = {i: pattern_of(each) for i, each in enumerate(lanes) if each and each.source.op is ops.CONST}
+    known = {
+        i: pattern_of(each) for i, each in enumerate(lanes) if each and each.source.op is ops.CONST
+    }
     if not known:
         return _in_place(lanes, group, graph.variable(type, UNDEF)) if group else lanes
     filler = next(iter(known.values()))
-    return _in_place(lanes, group, graph.const(type, [known.get(i, filler) for i in range(type.lanes)]))
+    return _in_place(
+        lanes, group, graph.const(type, [known.get(i, filler) for i in range(type.lanes)])
+    )
 
 
 def assemble(lanes: Lanes, element: Type, graph: Graph) -> Node:
@@ -108,7 +117,11 @@ def inserted(node: Node) -> tuple[Node, Node, int] | None:
         return None
     count = node.type.lanes
     for side, placed in enumerate(node.args):
-        if placed.op is ops.SHUFFLE and placed.args[0].type.lanes == 1 and placed.attr.count(0) == 1:
+        if (
+            placed.op is ops.SHUFFLE
+            and placed.args[0].type.lanes == 1
+            and placed.attr.count(0) == 1
+        ):
             lane = placed.attr.index(0)
             wanted = [i + count * (side if i == lane else 1 - side) for i in range(count)]
             picks = zip(node.attr, wanted, strict=True)

@@ -16,13 +16,13 @@ from lanefold.ir.intrinsics import REDUCTIONS
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Value
 from lanefold.ir.types import Number, Type
-from lanefold.rewrite.driver import CostModel
 from lanefold.vector import lanes as maps
+from lanefold.vector.costs import InstructionCounts
 from lanefold.vector.fetch import fetched, is_lanewise
 from lanefold.vector.lanes import Lane
 
 _MOST_NODES = 48
-_COMBINES = {reduction: op for op, reduction in REDUCTIONS.items()}
+_COMBINES: dict[Op, Op] = {reduction: op for op, reduction in REDUCTIONS.items()}
 _IDEMPOTENT = (ops.AND, ops.OR, ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 # The operations that each cast may come after just as well as before.
@@ -38,7 +38,9 @@ Terms = list[tuple[int, Node]]  # Each is added (1) or subtracted (-1), all its 
 def _operation(root: Node) -> Op | None:
     node = root.args[0] if root.op is ops.SHUFFLE else root
     op = ops.ADD if node.op is ops.SUB else _COMBINES.get(node.op, node.op)
-    looks_at_lanes = any(each.op is ops.SHUFFLE or each.op in _COMBINES for each in (root, *root.args))
+    looks_at_lanes = any(
+        each.op is ops.SHUFFLE or each.op in _COMBINES for each in (root, *root.args)
+    )
     return op if op in REDUCTIONS and looks_at_lanes else None
 
 
@@ -61,7 +63,9 @@ def _terms(root: Node, op: Op, uses: Mapping[Node, int]) -> Terms | None:
                     return None
                 pending[node.args[operand]][lane] += count
         elif is_open and _COMBINES.get(node.op) is op:
-            pending[node.args[0]].update(dict.fromkeys(range(node.args[0].type.lanes), counts.get(0, 0)))
+            pending[node.args[0]].update(
+                dict.fromkeys(range(node.args[0].type.lanes), counts.get(0, 0))
+            )
         elif is_open and not is_whole and (node.op is op or (node.op, op) == (ops.SUB, ops.ADD)):
             for arg, sign in zip(node.args, (1, 1 if node.op is op else -1), strict=True):
                 pending[arg].update({number: sign * count for number, count in counts.items()})
@@ -80,7 +84,9 @@ def _keeps_every_lane(shuffle: Node) -> bool:
 
 def _combined(terms: Terms, op: Op) -> tuple[int, Node]:
     def add(total: tuple[int, Node], term: tuple[int, Node]) -> tuple[int, Node]:
-        return total[0], term[1].graph.apply(op if total[0] == term[0] else ops.SUB, total[1], term[1])
+        return total[0], term[1].graph.apply(
+            op if total[0] == term[0] else ops.SUB, total[1], term[1]
+        )
 
     return reduce(add, sorted(terms, key=lambda term: -term[0]))
 
@@ -103,20 +109,29 @@ def _total(terms: Terms, op: Op, reduced: Callable[[Node, Op], Node]) -> Node:
         by_type[node.type].append((sign, node))
     vectors = (_combined(alike, op) for alike in by_type.values())
     sign, total = _combined([(sign, reduced(vector, op)) for sign, vector in vectors], op)
-    return total if sign > 0 else total.graph.apply(ops.SUB, total.graph.const(total.type, 0), total)
+    return (
+        total if sign > 0 else total.graph.apply(ops.SUB, total.graph.const(total.type, 0), total)
+    )
 
 
-def _unshuffled(vector: Node, cost: CostModel, uses: Mapping[Node, int]) -> Sequence[Node]:
+def _unshuffled(vector: Node, cost: InstructionCounts, uses: Mapping[Node, int]) -> Sequence[Node]:
     """The vector's lanes in the order that sorts the first shuffle that they come from."""
-    seen = walk([vector], children=lambda node: node.args if is_lanewise(node) and uses.get(node, 0) <= 1 else ())
+    seen = walk(
+        [vector],
+        children=lambda node: node.args if is_lanewise(node) and uses.get(node, 0) <= 1 else (),
+    )
     for node, _ in zip(seen, range(_MOST_NODES), strict=False):
-        if node.op is ops.SHUFFLE and node.type.lanes == vector.type.lanes and node.args[0].type.lanes > 1:
+        if (
+            node.op is ops.SHUFFLE
+            and node.type.lanes == vector.type.lanes
+            and node.args[0].type.lanes > 1
+        ):
             order = sorted(range(node.type.lanes), key=node.attr.__getitem__)
             return list(fetched(vector, tuple(Lane(vector, n) for n in order), cost, uses))
     return []
 
 
-def recombined(root: Node, cost: CostModel, uses: Mapping[Node, int]) -> Iterator[Node]:
+def recombined(root: Node, cost: InstructionCounts, uses: Mapping[Node, int]) -> Iterator[Node]:
     op = _operation(root) if root.type.lanes == 1 and not root.type.is_float else None
     terms = op and _terms(root, op, uses)
     if not op or not terms or all(node.type.lanes == 1 for _, node in terms):
@@ -125,4 +140,6 @@ def recombined(root: Node, cost: CostModel, uses: Mapping[Node, int]) -> Iterato
     yield _total(terms, op, _reduced_before_cast)
     for number, (sign, vector) in enumerate(terms):
         for sorted_vector in _unshuffled(vector, cost, uses):
-            yield _total([*terms[:number], (sign, sorted_vector), *terms[number + 1 :]], op, _reduced)
+            yield _total(
+                [*terms[:number], (sign, sorted_vector), *terms[number + 1 :]], op, _reduced
+            )

@@ -45,7 +45,7 @@ def sunk(node: Node) -> Iterator[Node]:
     moving = [arg for number, arg in enumerate(node.args) if number not in scalars]
     if node.type.lanes > 1 and not all(a.op is ops.SHUFFLE or is_literal(a) for a in moving):
         return
-    columns = [maps.traced(maps.identity(arg), lambda _: True, set()) for arg in moving]
+    columns = [maps.traced(maps.identity(arg)) for arg in moving]
 
     result: list[Lane | None] = [None] * node.type.lanes
     groups: dict[tuple[Node | None, ...], dict[int, list[Lane]]] = defaultdict(dict)
@@ -55,22 +55,35 @@ def sunk(node: Node) -> Iterator[Node]:
             if node.op is ops.SELECT and column[0] and len(origins) > 1:
                 return  # It may choose the arm that is not poison.
         elif not all(is_literal(origin.source) for origin in origins):
-            groups[tuple(None if is_literal(o.source) else o.source for o in origins)][place] = origins
+            groups[tuple(None if is_literal(o.source) else o.source for o in origins)][place] = (
+                origins
+            )
         elif node.op is ops.CALL:
             return
         else:
             result[place] = _literal_lane(node, origins)
-    if len(groups) > _MOST_GROUPS:
+    # LLVM merges casts with the shuffles around them, so two are never better than one.
+    if len(groups) > (1 if node.op in ops.CASTS else _MOST_GROUPS):
         return
 
     for sources, places in groups.items():
         counts = {source.type.lanes for source in sources if source}
         # The operation keeps the lanes of the operand whose lanes are lowest.
-        leader = min((i for i, s in enumerate(sources) if s), key=lambda i: sum(o[i].number for o in places.values()))
+        leader = min(
+            (i for i, s in enumerate(sources) if s),
+            key=lambda i: sum(o[i].number for o in places.values()),
+        )
         by_lane = {origins[leader].number: _values(origins) for origins in places.values()}
         is_consistent = all(by_lane[o[leader].number] == _values(o) for o in places.values())
         count = counts.pop()
-        if counts or not is_consistent or (count > 1 and node.op in ops.DIVISIONS):
+        is_aligned = all(
+            len({o.number for o in each if not is_literal(o.source)}) == 1
+            for each in places.values()
+        )
+        if counts or not is_consistent or not (is_aligned or len(places) == 1):
+            return
+        # Lanes that were not divided before might trap, and LLVM divides lane by lane anyway.
+        if node.op in ops.DIVISIONS and (count > 1 or node.args[1].op is not ops.CONST):
             return
         operands = iter(
             maps.assemble(
@@ -87,9 +100,18 @@ def sunk(node: Node) -> Iterator[Node]:
     yield maps.assemble(tuple(result), node.type.element, graph)
 
 
+def trapping(node: Node) -> Iterator[Node]:
+    """A division with a poison or undefined lane in its divisor is never reached."""
+    divisors = maps.traced(maps.identity(node.args[1]))
+    if any(lane is None or is_undef(lane.source) for lane in divisors):
+        yield node.graph.node(ops.POISON, node.type)
+
+
 def _values(origins: Sequence[Lane]) -> list[Lane]:
     """The same lanes, with equal constants made equal."""
     return [
-        Lane(o.source.graph.const(o.source.type.element, maps.pattern_of(o)), 0) if o.source.op is ops.CONST else o
+        Lane(o.source.graph.const(o.source.type.element, maps.pattern_of(o)), 0)
+        if o.source.op is ops.CONST
+        else o
         for o in origins
     ]

@@ -1,4 +1,4 @@
-"""Costs for one work-item of GCN, whose vectors are 32-bit registers. LLVM selects from portable IR."""
+"""Costs for a GCN work-item, whose registers have 32 bits. LLVM selects from portable IR."""
 
 import dataclasses
 

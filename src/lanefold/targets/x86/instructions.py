@@ -93,7 +93,9 @@ def vpmuludq(a: U64, b: U64) -> U64:
     return (a & 0xFFFF_FFFF) * (b & 0xFFFF_FFFF)
 
 
-@instruction(*every("ssse3.pmadd.ub.sw.128", "pmadd.ub.sw", "pmaddubs.w"), cost=MULTIPLY, lanewise=False)
+@instruction(
+    *every("ssse3.pmadd.ub.sw.128", "pmadd.ub.sw", "pmaddubs.w"), cost=MULTIPLY, lanewise=False
+)
 def vpmaddubsw(a: U8, b: I8) -> I16:
     """Each pair of neighbouring products, summed with saturation."""
     return saturate(i16, sum_of_groups(cast(i32, a) * cast(i32, b), 2))
