@@ -57,7 +57,9 @@ def test_help_loads_nothing_heavy():
 def test_targets():
     rows = {line.split()[0]: line.split()[1:] for line in run("targets").stdout.splitlines()}
     assert rows["native"][0] == "yes"
-    assert rows["x86-64-v3"][1:] == ["sse2", "avx2"]
+    assert rows["x86-64-v3"][-2:] == ["sse2", "avx2"]
+    assert rows["cortex-a53"][1:3] == ["opt", "compile"]
+    assert rows["hexagon-v66"] == ["no", "opt", "hvx-length128b"]
 
 
 def test_bench():

@@ -11,11 +11,12 @@ from typing import Any
 from llvmlite import binding
 
 from lanefold.errors import UnsupportedError
-from lanefold.llvm import half
+from lanefold.llvm import constructors, half
 from lanefold.llvm.cpu import Cpu, architecture_of
 from lanefold.llvm.writer import Module
 
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
+_GPUS = ("amdgcn", "nvptx", "nvptx64")  # Their back ends make kernels of constructors.
 
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
@@ -86,6 +87,8 @@ def like_llc(
     """What `llc -O3` makes of a user's module, but position-independent if the module asks."""
     if architecture_of(triple) == "hexagon":  # Linux has no register for small data.
         switches = [*switches, "-small-data"]
+    if binding.get_object_format(triple) == "ELF" and architecture_of(triple) not in _GPUS:
+        text = constructors.in_arrays(text)
     machine = binding.Target.from_triple(triple).create_target_machine(
         cpu=cpu,
         features=",".join(switches),

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from lanefold.llvm.tokens import NAME, Cursor, Operand, Ty
+from lanefold.llvm.tokens import CLAUSES, NAME, ORDERINGS, Cursor, Operand, Ty
 
 _HEAD = re.compile(rf"\s*(?:(%{NAME}) = )?(?:(?:tail|musttail|notail) )?([#\w]+)")
 # Strings come first, so that a `%` inside one is not taken for a name.
@@ -19,10 +19,33 @@ LOCAL_OR_STRING = re.compile(rf'%{NAME}|"[^"]*"')
 _METADATA = re.compile(r"(?:, ![-\w.\\]+ !\d+)*$")
 _LABEL = re.compile(rf"({NAME}):")
 _ONE_TYPE = frozenset(
-    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor"
-    " fadd fsub fmul fdiv frem icmp fcmp".split()
+    [
+        "add",
+        "sub",
+        "mul",
+        "udiv",
+        "sdiv",
+        "urem",
+        "srem",
+        "shl",
+        "lshr",
+        "ashr",
+        "and",
+        "or",
+        "xor",
+        "fadd",
+        "fsub",
+        "fmul",
+        "fdiv",
+        "frem",
+        "icmp",
+        "fcmp",
+    ]
 )
-_TYPE_FIRST = frozenset(["load", "alloca", "getelementptr"])
+_TYPE_FIRST = frozenset(["load", "alloca", "getelementptr", "phi", "landingpad"])
+_PADS = frozenset(["catchswitch", "catchpad", "cleanuppad", "catchret", "cleanupret"])
+_KEYWORDS = frozenset(["align", "addrspace", *ORDERINGS, *CLAUSES])
+_LABEL_TYPE, _TOKEN_TYPE = Ty("label", "other"), Ty("token", "other")
 
 
 class Parts(NamedTuple):
@@ -31,7 +54,8 @@ class Parts(NamedTuple):
     words     keywords before its first type: flags, a predicate, `volatile`, return attributes
     type      what a cast, load, phi or call gives; what an alloca or getelementptr steps over
     operands  in order, labels too; a phi and a switch alternate values and labels
-    after     the rest: `align 4`, an aggregate's indices, a call's attributes
+    after     the rest: `align 4`, orderings, an aggregate's indices, a call's attributes and
+              the labels of an invoke
     """
 
     words: tuple[str, ...]
@@ -74,26 +98,32 @@ class Instruction:
 
     @cached_property
     def parts(self) -> Parts:
-        """For any instruction but those of exception handling and atomic updates."""
+        """Debug records have none."""
+        if self.opcode[0] == "#":
+            return Parts((), None, [])
         cursor = Cursor(self.text[self._start : len(self.text) - len(self.metadata)])
-        opcode, words = self.opcode, cursor.words()
-        if opcode == "call":
+        opcode = self.opcode
+        words = (cursor.take(),) if opcode in _PADS else cursor.words()
+        if opcode in ("call", "invoke", "callbr"):
             return _call(cursor, words)
         type, operands, after = None, list[Operand](), []
-        if opcode in _TYPE_FIRST or opcode == "phi":
+        if opcode in _TYPE_FIRST:
             type = cursor.type()
+        elif opcode in _PADS:
+            operands.append(Operand(_TOKEN_TYPE, cursor.take()))
+        has_list = opcode in _PADS or opcode in ("phi", "switch", "indirectbr")
         while cursor.next:
-            if cursor.next in (",", "]") or (cursor.next == "[" and opcode in ("phi", "switch")):
+            if cursor.next in (",", "]") or (has_list and cursor.next in ("[", "to")):
                 cursor.take()
-            elif cursor.skip("to"):
+            elif cursor.skip("to") or (opcode == "va_arg" and operands):
                 type = cursor.type()
             elif opcode == "phi":
-                operands.append(cursor.operand(Ty("label", "other") if len(operands) % 2 else type))
-            elif opcode == "switch":
+                operands.append(cursor.operand(_LABEL_TYPE if len(operands) % 2 else type))
+            elif opcode == "switch" and operands:  # No comma follows a label.
                 operands.append(Operand(cursor.type(), cursor.take()))
             elif opcode in _ONE_TYPE and operands:
                 operands.append(cursor.operand(operands[0].type))
-            elif cursor.next.isdigit() or cursor.next in ("align", "addrspace"):
+            elif cursor.next.isdigit() or cursor.next in _KEYWORDS:
                 after.append(cursor.word())
             else:
                 operands.append(cursor.operand())
@@ -242,9 +272,7 @@ class Module:
 
 
 def _read_body(function: Function, lines: Iterator[str]) -> None:
-    # An entry block with no label takes the number after the unnamed parameters.
-    unnamed = len(re.findall(r"%\d+[,)]", function.heading))
-    block, gap = Block(f"%{unnamed}", ""), ""
+    block, gap = Block("", ""), ""
     for line in lines:
         if line == "}":
             break
@@ -260,3 +288,6 @@ def _read_body(function: Function, lines: Iterator[str]) -> None:
             if not block.instructions:
                 function.blocks.append(block)
             block.instructions.append(Instruction(line))
+    if not function.blocks[0].label:  # It takes the number after the unnamed parameters.
+        unnamed = sum(each.text[1:].isdigit() for each in function.signature.parameters)
+        function.blocks[0].label = f"%{unnamed}"

@@ -15,6 +15,11 @@ _OTHER_TYPES = frozenset(
 )
 # Attributes whose argument has no parentheses.
 _WITH_NUMBER = ("align", "cc")
+ORDERINGS = frozenset(
+    ["syncscope", "unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"]
+)
+CLAUSES = frozenset(["cleanup", "catch", "filter", "unwind", "caller", "within", "from"])
+_AFTER_OPERAND = frozenset(["", ",", "to", ")", "]", "}", ">", *ORDERINGS, *CLAUSES])
 
 
 class Ty(NamedTuple):
@@ -136,7 +141,7 @@ class Cursor:
     def operand(self, type: Ty | None = None) -> Operand:
         """A type, unless it is given, then any attributes and a value."""
         type, words = type or self.type(), []
-        while self.next not in ("", ",", "to", ")", "]", "}", ">"):
+        while self.next not in _AFTER_OPERAND:
             start = self.at
             self.word() if self.next[0].isalpha() else self.group()
             words.append((start, self.since(start)))

@@ -14,6 +14,7 @@ from lanefold.targets.family import Family
 
 # What only some CPUs of an architecture can compile.
 _BOUND_TO_CPU = re.compile(r'@llvm\.(?:x86|aarch64|hexagon|amdgcn)\.| asm [ a-z]*"|<vscale x ')
+_NARROW_HVX = "+hvx-length64b"
 _BEFORE_ATTRIBUTES = re.compile(r"(?:(?:local_)?unnamed_addr ?)?(?:addrspace\(\d+\) ?)?(?:#\d+)?")
 
 
@@ -34,7 +35,7 @@ class Machines:
 
     def __init__(self, module: Module, wanted: Cpu | None) -> None:
         self._own = {each.name: Choice.of(each) for each in module.functions if each.blocks}
-        self._triple = module.triple or _triple_for(self._own.values())
+        self._triple = module.triple or _triple_for(self._own.values()) or (wanted or host()).triple
         if not wanted and not module.triple and not any(map(any, self._own.values())):
             wanted = host()
         self._wanted = wanted
@@ -65,7 +66,10 @@ class Machines:
             own.cpu in family.features and family.features[own.cpu] <= wanted.features
         ):
             asked = Choice(own.cpu, _enabling(wanted))
-        return Choice(asked.cpu, (*asked.switches, *own.switches))
+        clash = "+hvx-length128b" if _NARROW_HVX in own.switches else ""
+        return Choice(
+            asked.cpu, (*(each for each in asked.switches if each != clash), *own.switches)
+        )
 
     @property
     def module_cpu(self) -> Choice:
@@ -88,7 +92,7 @@ class Machines:
         wanted, family = self._wanted, self._family
         if not wanted or not family:
             return []
-        lacking = frozenset[str]().union(*family.features.values()) - wanted.features
+        lacking = family.known - wanted.features
         return [name for name, own in self.choices.items() if family.resolve(*own) & lacking]
 
     def to_tell(self, before: Module, after: Module) -> set[str]:
@@ -134,10 +138,12 @@ class Machines:
 
 
 def _triple_for(choices: Collection[Choice]) -> str:
-    """That of a module which states none."""
-    cpus = {choice.cpu for choice in choices}
-    others = (family for name, family in FAMILIES.items() if name != host().architecture)
-    return next((each.triple for each in others if cpus & each.features.keys()), host().triple)
+    """That of a module which states none, if its functions' attributes tell."""
+    named = {word for cpu, switches in choices for word in (cpu, *(each[1:] for each in switches))}
+    for name, family in FAMILIES.items():
+        if named & {*family.features, *family.known}:
+            return host().triple if name == host().architecture else family.triple
+    return ""
 
 
 def _enabling(cpu: Cpu) -> tuple[str, ...]:
@@ -148,7 +154,7 @@ def _enabling(cpu: Cpu) -> tuple[str, ...]:
 def _selectable(family: Family, choice: Choice, function: Function) -> frozenset[str]:
     features, attributes = family.resolve(*choice), function.attributes
     if (
-        features & {"soft-float", "hvx-length64b"}
+        {"+soft-float", _NARROW_HVX} & {*choice.switches}
         or attributes.get("use-soft-float") == "true"
         or function.module.datalayout.startswith("E")  # Our instructions are little-endian.
         or any(key.startswith("aarch64_pstate_sm") for key in attributes)  # No NEON there.

@@ -33,6 +33,10 @@ class Family:
     optional: bool = False
     has_kernels: bool = True
 
+    @property
+    def known(self) -> frozenset[str]:
+        return frozenset[str]().union(*self.features.values())
+
     def resolve(self, cpu: str, switches: Iterable[str]) -> frozenset[str]:
         """Features that LLVM is sure to have for a CPU, after switches such as `+avx2`, `-fma`."""
         features = set(self.baseline if self.optional else self.features.get(cpu, self.baseline))
