@@ -2,7 +2,20 @@
 
 import random
 
-INTEGER_OPS = ["add", "sub", "mul", "and", "or", "xor", "add nsw", "shl", "lshr", "ashr", "udiv", "srem"]
+INTEGER_OPS = [
+    "add",
+    "sub",
+    "mul",
+    "and",
+    "or",
+    "xor",
+    "add nsw",
+    "shl",
+    "lshr",
+    "ashr",
+    "udiv",
+    "srem",
+]
 FLOAT_OPS = ["fadd", "fsub", "fmul", "fdiv"]
 INTRINSICS = ["smin", "smax", "umin", "umax", "uadd.sat", "ssub.sat"]
 REDUCTIONS = ["add", "add", "and", "or", "xor", "umax", "smin"]
@@ -59,7 +72,11 @@ class RandomFunction:
             return self.random.choice(known)
         if depth <= 0:
             return self.leaf(type)
-        moving = [self.extract] * 3 + [self.reduce] if type[1] == 1 else [self.shuffle] * 4 + [self.insert]
+        moving = (
+            [self.extract] * 3 + [self.reduce]
+            if type[1] == 1
+            else [self.shuffle] * 4 + [self.insert]
+        )
         make = self.random.choice([*moving, self.binary, self.binary, self.cast, self.select])
         return make(type, depth - 1)
 
@@ -71,7 +88,9 @@ class RandomFunction:
         by_constant = self.random.random() < (0.25 if not is_partial else 1 if self.tidy else 0.8)
         second = self.constant(type) if by_constant else self.value(type, depth)
         if op in INTRINSICS:
-            return self.emit(type, f"call {spelled(type)} @llvm.{op}({first}, {spelled(type)} {second})")
+            return self.emit(
+                type, f"call {spelled(type)} @llvm.{op}({first}, {spelled(type)} {second})"
+            )
         return self.emit(type, f"{op} {first}, {second}")
 
     def mask(self, count, lanes, sources):
@@ -94,8 +113,15 @@ class RandomFunction:
 
     def shuffle(self, type, depth):
         element, lanes = type
-        counts = [n for n in (lanes // 2, lanes, lanes, lanes * 2) if n > 1 and 64 <= n * BITS[element] <= 512]
-        source, sources = (element, self.random.choice(counts or [lanes])), self.random.choice([1, 2])
+        counts = [
+            n
+            for n in (lanes // 2, lanes, lanes, lanes * 2)
+            if n > 1 and 64 <= n * BITS[element] <= 512
+        ]
+        source, sources = (
+            (element, self.random.choice(counts or [lanes])),
+            self.random.choice([1, 2]),
+        )
         if sources == 2 and self.random.random() < 0.4:
             op = self.random.choice(INTEGER_OPS[:6] if element[0] == "i" else FLOAT_OPS)
             first, second = (self.binary(source, depth - 1, op) for _ in range(2))
@@ -120,7 +146,9 @@ class RandomFunction:
         is_empty = not self.tidy and self.random.random() < 0.4
         vector = f"{spelled(type)} {self.nothing()}" if is_empty else self.typed(type, depth)
         lane = self.random.choice([0, self.random.randrange(type[1])])
-        return self.emit(type, f"insertelement {vector}, {self.typed((type[0], 1), depth)}, i32 {lane}")
+        return self.emit(
+            type, f"insertelement {vector}, {self.typed((type[0], 1), depth)}, i32 {lane}"
+        )
 
     def reduce(self, type, depth):
         if type[0][0] != "i":
@@ -146,7 +174,9 @@ class RandomFunction:
         return self.emit(type, f"{op} {self.typed((other, lanes), depth)} to {spelled(type)}")
 
     def select(self, type, depth):
-        predicates = ["icmp slt", "icmp ugt", "icmp eq"] if type[0][0] == "i" else ["fcmp olt", "fcmp uge"]
+        predicates = (
+            ["icmp slt", "icmp ugt", "icmp eq"] if type[0][0] == "i" else ["fcmp olt", "fcmp uge"]
+        )
         flag = "i1", type[1]
         operands = f"{self.typed(type, depth - 1)}, {self.value(type, depth - 1)}"
         condition = self.emit(flag, f"{self.random.choice(predicates)} {operands}")

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
@@ -17,10 +16,8 @@ from lanefold.llvm.spelling import spell, spell_type
 from lanefold.llvm.syntax import Instruction
 from lanefold.llvm.writer import Function, Module
 from lanefold.opt.values import FunctionValues
+from lanefold.opt.view import View, is_less_defined
 from lanefold.vector.lanes import inserted
-
-if TYPE_CHECKING:
-    from lanefold.opt.view import View
 
 
 def alignment_at(alignment: int, offset: int) -> int:
@@ -74,11 +71,9 @@ def _successors(old: Sequence[Node], new: Sequence[Node], kept: set[Node]) -> di
             continue
         found[before] = after
         if before.op is after.op and len(before.args) == len(after.args):
-            args = after.args
-            is_crossed = before.op.commutative and sum(
-                a.op is b.op for a, b in zip(before.args, args[::-1], strict=True)
-            ) > sum(a.op is b.op for a, b in zip(before.args, args, strict=True))
-            pending += zip(before.args, args[::-1] if is_crossed else args, strict=True)
+            orders = (after.args, after.args[::-1]) if before.op.commutative else (after.args,)
+            pairs = (list(zip(before.args, order, strict=True)) for order in orders)
+            pending += max(pairs, key=lambda each: sum((a is b) + (a.op is b.op) for a, b in each))
     return found
 
 
@@ -92,8 +87,12 @@ class Rewriter:
         self.lost: list[str] = []
         live = list(walk(roots.values(), children=_spelled_operands))
         self._kept = {node for node in live if node in view.positions}
-        successors = _successors(list(view.roots.values()), list(roots.values()), self._kept)
+        self._successors = _successors(list(view.roots.values()), list(roots.values()), self._kept)
+        self._under_changes = set(
+            walk(new for name, new in roots.items() if new is not view.roots[name])
+        )
         self._earliest: dict[Node, float] = {}
+        self._swapped: set[Node] = set()
         loads: dict[int, list[Node]] = defaultdict(list)
         for node in live:
             self._earliest[node] = self._first_place(node)
@@ -108,21 +107,18 @@ class Rewriter:
             elif old in self._kept and roots.get(name, old) is old:
                 self._keep(instruction, old)
             elif name in roots:
-                self._define(name, roots[name])
+                self._define(instruction, roots[name])
             else:
-                new = successors.get(old)
-                is_free = new in self._earliest and new not in self._kept
-                if (
-                    new
-                    and is_free
-                    and self._earliest[new] <= position
-                    and new not in self.lines.values
-                ):
-                    self._define(name, new)
+                if (new := self._successors.get(old)) and self._is_due(new, position):
+                    self._define(instruction, new)
                 self.lost.append(name)
             for load in loads[position]:
                 self._value(load)
         self.instructions = self.lines.instructions
+
+    def _is_due(self, node: Node, position: int) -> bool:
+        is_waiting = node not in self._kept and node not in self.lines.values
+        return is_waiting and self._earliest.get(node, math.inf) <= position
 
     def _first_place(self, node: Node) -> float:
         """After which position a node can be computed. A new division may trap, so it waits for
@@ -138,16 +134,20 @@ class Rewriter:
         return max((self._earliest[arg] for arg in _spelled_operands(node)), default=-1)
 
     def _keep(self, instruction: Instruction, node: Node) -> None:
-        name, values = instruction.name or "", self.lines.values
-        # The text may be more exact than the node, as of poison lanes, so only it may be dropped.
-        if all(self.view.named[n] in self._kept for n in instruction.uses if n in self.view.named):
-            self.lines.instructions.append(instruction)
-            values.setdefault(node, name)
+        """A rewrite may have counted on the node where the text is less defined than it."""
+        operands = (self.view.named[name] for name in instruction.uses if name in self.view.named)
+        is_looser = node in self._under_changes and is_less_defined(instruction)
+        if is_looser or not self._kept.issuperset(operands):
+            self._define(instruction, node)
         else:
-            self._define(name, node)
+            self.lines.instructions.append(instruction)
+            self.lines.values.setdefault(node, instruction.name or "")
 
-    def _define(self, name: str, node: Node) -> None:
-        count = len(self.lines.instructions)
+    def _define(self, instruction: Instruction, node: Node) -> None:
+        """Gives a node the name of an instruction, and its order of commutative operands."""
+        name, count = instruction.name or "", len(self.lines.instructions)
+        if node.op.commutative and (first := self.view.operand(instruction.parts.operands[0])):
+            self._swapped |= {node} if self._successors.get(first, first) is node.args[1] else set()
         operand = self._value(node)
         if len(self.lines.instructions) > count and self.lines.instructions[-1].name == operand:
             self.lines.rename_last(name)
@@ -180,4 +180,6 @@ class Rewriter:
         if insertion := inserted(node):
             scalar = f"{spell_type(node.type.element)} {operands[1]}"
             return lines.emit(f"insertelement {type} {operands[0]}, {scalar}, i64 {insertion[2]}")
+        if node in self._swapped:
+            operands.reverse()
         return spell(lines, node.with_args(_spelled_operands(node)), operands)

@@ -54,6 +54,22 @@ def modelled_type(type: Ty) -> Type | None:
     return found if is_plain and found and found.bits <= 128 else None
 
 
+def is_less_defined(instruction: Instruction) -> bool:
+    """Whether an instruction may give poison or `undef` where its node gives a value."""
+    parts, opcode = instruction.parts, instruction.opcode
+    operands = parts.operands[:2] if opcode == "shufflevector" else parts.operands
+    has_gaps = any(o.text[0] == "<" and (POISON in o.text or UNDEF in o.text) for o in operands)
+    if opcode == "call":
+        promises = [word for word in parts.words if not flags_of([word])]
+        return bool(
+            has_gaps
+            or promises
+            or any(o.attributes or o.text == "true" for o in operands)
+            or instruction.metadata != instruction.debug_location
+        )
+    return has_gaps or "samesign" in parts.words
+
+
 class View:
     """`nodes` has the node of each instruction in the graph, by position. `roots` has those that
     something outside the graph uses, by name, and `exported` the names that leave the block."""
@@ -108,7 +124,7 @@ class View:
             for word in parts.after
         ):
             return None
-        node = meaning(opcode, parts, self._operand) or self._call(instruction)
+        node = meaning(opcode, parts, self.operand) or self._call(instruction)
         is_recut = node and node.op is ops.BITCAST and node.type.lanes != node.args[0].type.lanes
         return None if is_recut and self.values.layout.is_big_endian else node
 
@@ -118,7 +134,7 @@ class View:
             _CALLEES.get(intrinsic_name(parts.callee)),
             parts.type and node_type(parts.type),
         )
-        args = [node for each in parts.operands if (node := self._operand(each))] if callee else []
+        args = [node for each in parts.operands if (node := self.operand(each))] if callee else []
         if callee is None or type is None or len(args) < len(parts.operands):
             return None
         return self.graph.node(ops.CALL, type, args, callee, flags_of(parts.words))
@@ -138,7 +154,7 @@ class View:
         self._unclobbered.append(load)
         return self.graph.node(ops.LOAD, type, (), Piece(load))
 
-    def _operand(self, operand: Operand) -> Node | None:
+    def operand(self, operand: Operand) -> Node | None:
         text, type, graph = operand.text, modelled_type(operand.type), self.graph
         if type is None or text in self.named:
             return type and self.named[text]

@@ -34,6 +34,7 @@ class Fold(NamedTuple):
     name: str
     propose: Callable[[Node, Mapping[Node, int]], Iterable[Node]]
     ops: Container[Op] | None = None
+    may_tie: bool = False  # Whether fewer nodes at the same cost are enough.
 
     def __str__(self) -> str:
         return self.name
@@ -154,14 +155,15 @@ class _Driver:
             self._apply(match, node, firings, depth=0)
             yield -math.inf if match.instance.rule.always else _NODE_COST / 2, firings
         proposals = [
-            Firing(each, node, self._current(new))
+            (Firing(each, node, self._current(new)), each)
             for each in self.folds
             if each.ops is None or node.op in each.ops
             for new in each.propose(node, self._uses)
             if new is not node
         ]
         if proposals:
-            yield _LEAST_SAVING, [max(proposals, key=lambda each: self._saving(node, each.after))]
+            best, its_fold = max(proposals, key=lambda each: self._saving(node, each[0].after))
+            yield _NODE_COST / 2 if its_fold.may_tie else _LEAST_SAVING, [best]
 
     def _apply(self, match: Match, node: Node, firings: list[Firing], depth: int) -> Node:
         """Builds a replacement in canonical form, so that it is costed as it will end up."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
 from lanefold.vector import lanes as maps
+from lanefold.vector.costs import InstructionCounts
+from lanefold.vector.fetch import Fetcher
 from lanefold.vector.lanes import Lane
 
 _CHAINS = {
@@ -21,9 +23,23 @@ _DEEPEST = 8
 
 def merged_extensions(node: Node) -> Iterator[Node]:
     """Two extensions are the inner one. Only its `nneg` says anything of the source."""
-    inner = node.args[0]
+    (inner,) = node.args
     if (node.op, inner.op) in _CHAINS:
         yield node.graph.node(inner.op, node.type, inner.args, None, inner.flags)
+
+
+def merged_across_shuffle(
+    node: Node, cost: InstructionCounts, uses: Mapping[Node, int]
+) -> Iterator[Node]:
+    """The same with a shuffle between them, which then goes first."""
+    (shuffle,) = node.args
+    lanes = maps.traced(maps.identity(shuffle))
+    inner, *others = maps.sources(lanes) or [shuffle]
+    if shuffle.op is ops.SHUFFLE and (node.op, inner.op) in _CHAINS and not others:
+        (source,) = inner.args
+        wanted = tuple([lane and Lane(source, lane.number) for lane in lanes])
+        narrow = Fetcher(shuffle, cost, uses, hopeful=False).fetch(wanted, source.type.element).node
+        yield node.graph.node(inner.op, node.type, [narrow], None, inner.flags)
 
 
 def bit_operation_first(node: Node) -> Iterator[Node]:

@@ -160,7 +160,7 @@ class InstructionCounts:
                 + max(doublings - 1, 0) * _FOLDED
                 + (op is ops.TRUNC) * _FOLDED
             )
-        return wide + (wide - 1) * _FOLDED + max(doublings - 1, 0) * _FOLDED / 2
+        return wide + (wide - 1) * _FOLDED + max(doublings - 1, 0) * self.moves.widen_again
 
     def _moving(self, node: Node) -> float:
         source, moves, bits = node.args[0], self.moves, self.lane_bits(node)

@@ -11,9 +11,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
+from lanefold.rewrite.fold import fold
 from lanefold.vector import lanes as maps
 from lanefold.vector.costs import InstructionCounts
 from lanefold.vector.lanes import Lane, Lanes
@@ -90,7 +92,9 @@ class Fetcher:
             return Choice(maps.assemble(wanted, element, self.graph), frozenset())
         if wanted not in self._choices:
             self._budget -= 1
-            self._choices[wanted] = min(self._options(wanted, element, depth), key=self._net_cost)
+            # Among equals, going further leaves more behind, whose own operands may then die.
+            options = self._options(wanted, element, depth)
+            self._choices[wanted] = min(options, key=lambda c: (self._net_cost(c), -len(c.passed)))
         return self._choices[wanted]
 
     def _options(self, wanted: Lanes, element: Type, depth: int) -> Iterator[Choice]:
@@ -164,7 +168,7 @@ class Fetcher:
             args.append(arg)
         flags = reduce(lambda a, b: a & b, (source.flags for source in group))
         type = first.type.with_lanes(len(lanes))
-        return Choice(self.graph.node(first.op, type, args, first.attr, flags), passed)
+        return Choice(_folded(self.graph.node(first.op, type, args, first.attr, flags)), passed)
 
     def _through_bitcast(self, lanes: Lanes, group: Sequence[Node], depth: int) -> Choice | None:
         """Lanes may move before a bitcast if they move in whole lanes of both its sides."""
@@ -187,12 +191,16 @@ class Fetcher:
             inner.append(next((Lane(source, number // parts) for source, number in firsts), None))
         node, passed = self.fetch(tuple(inner), old, depth)
         type, passed = new.with_lanes(len(lanes)), passed | _lanes_in(lanes)
-        choices = [Choice(self.graph.bitcast(node, type), passed)]
+        choices = [Choice(_folded(self.graph.bitcast(node, type)), passed)]
         if (load := reloaded(node, type)) and self._may_pass(node):
             choices.append(
                 Choice(load, passed | _lanes_in(maps.identity(node) if self.uses.get(node) else ()))
             )
         return min(choices, key=self._net_cost)
+
+
+def _folded(node: Node) -> Node:
+    return fold(node, Facts()) if all(arg.op is ops.CONST for arg in node.args) else node
 
 
 def _lanes_in(lanes: Lanes) -> frozenset[Lane]:

@@ -8,6 +8,7 @@ from lanefold.vector.fetch import fetched
 from lanefold.vector.lanes import identity
 
 MOST_LANES = 256  # Longer vectors are left as they are.
+_EXTENSIONS = (ops.ZEXT, ops.SEXT, ops.FPEXT)
 
 
 def folds(cost: InstructionCounts) -> list[Fold]:
@@ -21,7 +22,17 @@ def folds(cost: InstructionCounts) -> list[Fold]:
         Fold("drop a division that traps", lambda node, _: sink.trapping(node), ops.DIVISIONS),
         Fold("recombine a reduction", lambda node, uses: reductions.recombined(node, cost, uses)),
         Fold("load one lane", lambda node, _: loads.load_one_lane(node), (ops.PERMUTE,)),
-        Fold("merge extensions", lambda node, _: casts.merged_extensions(node), ops.CASTS),
+        Fold(
+            "merge extensions",
+            lambda node, _: casts.merged_extensions(node),
+            _EXTENSIONS,
+            may_tie=True,
+        ),
+        Fold(
+            "merge extensions across a shuffle",
+            lambda node, uses: casts.merged_across_shuffle(node, cost, uses),
+            _EXTENSIONS,
+        ),
         Fold(
             "cast after a bit operation",
             lambda node, _: casts.bit_operation_first(node),

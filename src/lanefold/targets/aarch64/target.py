@@ -23,7 +23,9 @@ NEON = dataclasses.replace(
         **dict(costs([saturating_add, saturating_sub], [(n, n) for n in INTEGERS], Cost("any"))),
     },
     # A general shuffle loads a table of indices, and a reduction is one instruction.
-    lane_costs=LaneCosts(permute=1.5, permute_two=2.5, blend=1.5, narrow=0.5, reduction_step=0.5),
+    lane_costs=LaneCosts(
+        permute=1.5, permute_two=2.5, blend=1.5, narrow=0.5, widen_again=1, reduction_step=0.5
+    ),
 )
 
 

@@ -24,7 +24,7 @@ HVX = dataclasses.replace(
         **dict(costs([*FLOAT_OPS, ops.FDIV, ops.SQRT], (32, 64), Cost("any", 96))),
     },
     lane_costs=LaneCosts(
-        permute=3, permute_two=6, blend=3, insert=4, extract=4, transfer=2, narrow=0.5,
+        permute=3, permute_two=6, blend=3, insert=4, extract=4, transfer=2, narrow=0.5, widen_again=1,
         reduction_step=3, narrowest_variable_shift=16,
     ),
 )  # fmt: skip

@@ -1,0 +1,59 @@
+; RUN: x86-64-v3 vector
+; Work on one lane becomes scalar, and like work on many lanes becomes a vector.
+
+; Only one lane holds anything.
+define <4 x i32> @scalarized(i32 %a, i32 %b) {
+; CHECK-LABEL: @scalarized(
+; CHECK-NEXT: [[PRODUCT:%.*]] = mul i32 %a, %b
+; CHECK-NEXT: %r = insertelement <4 x i32> poison, i32 [[PRODUCT]], i64 0
+; CHECK-NEXT: ret
+  %x = insertelement <4 x i32> poison, i32 %a, i64 0
+  %y = insertelement <4 x i32> poison, i32 %b, i64 0
+  %r = mul <4 x i32> %x, %y
+  ret <4 x i32> %r
+}
+
+; One extraction serves for two.
+define i32 @extracted_after(<4 x i32> %a, <4 x i32> %b) {
+; CHECK-LABEL: @extracted_after(
+; CHECK-NEXT: xor <4 x i32> %a, %b
+; CHECK-NEXT: %r = extractelement
+; CHECK-NEXT: ret
+  %x = extractelement <4 x i32> %a, i64 2
+  %y = extractelement <4 x i32> %b, i64 2
+  %r = xor i32 %x, %y
+  ret i32 %r
+}
+
+; A chain of extractions and insertions is a shuffle.
+define <4 x i32> @chain(<4 x i32> %a, <4 x i32> %b) {
+; CHECK-LABEL: @chain(
+; CHECK-NEXT: %r = shufflevector <4 x i32> %a, <4 x i32> %b, <4 x i32> <i32 0, i32 5, i32 2, i32 7>
+; CHECK-NEXT: ret
+  %x = extractelement <4 x i32> %b, i64 1
+  %y = extractelement <4 x i32> %b, i64 3
+  %half = insertelement <4 x i32> %a, i32 %x, i64 1
+  %r = insertelement <4 x i32> %half, i32 %y, i64 3
+  ret <4 x i32> %r
+}
+
+; A lane that is taken out, negated and put back never leaves the vector.
+define <4 x float> @negated_lane(<4 x float> %a, <4 x float> %b) {
+; CHECK-LABEL: @negated_lane(
+; CHECK-NEXT: fneg <4 x float> %a
+; CHECK-NEXT: %r = shufflevector
+; CHECK-NEXT: ret
+  %x = extractelement <4 x float> %a, i64 2
+  %n = fneg float %x
+  %r = insertelement <4 x float> %b, float %n, i64 2
+  ret <4 x float> %r
+}
+
+; A division by a poison lane is never reached.
+define <4 x i32> @trapping(<4 x i32> %a, i32 %b) {
+; CHECK-LABEL: @trapping(
+; CHECK-NEXT: ret <4 x i32> poison
+  %d = insertelement <4 x i32> poison, i32 %b, i64 0
+  %r = udiv <4 x i32> %a, %d
+  ret <4 x i32> %r
+}
