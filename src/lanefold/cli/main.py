@@ -6,6 +6,7 @@ import typer
 
 from lanefold import __version__
 from lanefold.cli.bench import bench
+from lanefold.cli.check import check
 from lanefold.cli.compile import compile
 from lanefold.cli.opt import opt
 from lanefold.cli.prove import prove
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Brackets in the help are array shapes.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (bench, compile, opt, prove, targets):
+for command in (bench, check, compile, opt, prove, targets):
     app.command()(command)
 
 

@@ -104,11 +104,15 @@ def count_cases(claim: Claim) -> float:
     """How many cases settle a scalar claim: infinitely many if more than its inputs can vary."""
     if claim.tables or _read_nans(claim) or any(node.op is ops.FREEZE for node in claim.nodes):
         return math.inf
+    return count_inputs(claim)
+
+
+def count_inputs(claim: Claim) -> int:
     return math.prod(_choices(claim, node) for node in claim.inputs)
 
 
 def every_case(claim: Claim) -> Iterator[Batch]:
-    total = int(count_cases(claim))
+    total = count_inputs(claim)
     for start in range(0, total, _BATCH):
         rest = np.arange(start, min(start + _BATCH, total), dtype=np.uint64)[:, None]
         batch: Batch = {}
@@ -177,11 +181,11 @@ def try_cases(claim: Claim, batch: Batch) -> Trial:
     )
     failures = np.flatnonzero(allowed & in_any_lane(wrong))
     return Trial(
-        _simplest(batch, failures) if len(failures) else None, bool((allowed & defined).any())
+        simplest(batch, failures) if len(failures) else None, bool((allowed & defined).any())
     )
 
 
-def _simplest(batch: Batch, failures: Array) -> Case:
+def simplest(batch: Batch, failures: Array) -> Case:
     """The failing case that is easiest to read: with little poison, and with small numbers."""
     inputs = {node: value for node, value in batch.items() if isinstance(node, Node)}
 

@@ -158,6 +158,10 @@ class Encoder:
             self.lanes[node] = Lane(bits, self.any(poison, *broken))
         return self.lanes[root]
 
+    def thawed(self, width: int) -> Formula:
+        """What a freeze makes of poison."""
+        return self._fresh(width)
+
     def _fresh(self, width: int) -> Formula:
         return self.manager.mk_const(self.manager.mk_bv_sort(width))
 
@@ -188,7 +192,7 @@ class Encoder:
             return Lane(self.number(0, width), self.manager.mk_true())
         if op is ops.FREEZE:
             ((bits, poison),) = args
-            return Lane(self(Kind.ITE, poison, self._fresh(width), bits), self.any())
+            return Lane(self(Kind.ITE, poison, self.thawed(width), bits), self.any())
         if op is ops.SELECT:
             condition, yes, no = args
             chosen = self.equals(condition.bits, 1)

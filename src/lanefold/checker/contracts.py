@@ -1,0 +1,153 @@
+"""What the attributes of a function and of its parameters promise about a whole run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+from lanefold.checker import attributes, memory
+from lanefold.checker.execution import Execution
+from lanefold.checker.flow import Edge
+from lanefold.checker.memory import Scalar
+from lanefold.checker.operations import is_inexact
+from lanefold.checker.state import Access, State
+from lanefold.checker.values import VIA, Value
+from lanefold.errors import UnsupportedError
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.llvm.syntax import Function
+
+# Without loops and calls nothing can break these, or they say nothing of what is computed.
+_HARMLESS = frozenset(
+    "alwaysinline cold convergent hot inlinehint minsize mustprogress nobuiltin nocallback"
+    " nocf_check noduplicate nofree noimplicitfloat noinline nomerge nonlazybind noprofile"
+    " norecurse noredzone nosync nounwind optdebug optforfuzzing optnone optsize ssp sspreq"
+    " sspstrong uwtable vscale_range alignstack"
+    " private internal external linkonce linkonce_odr weak weak_odr available_externally"
+    " dso_local hidden protected dllexport".split()
+)
+_OF_FUNCTIONS = frozenset(["memory", "noreturn", "willreturn", "null_pointer_is_valid"])
+_OF_POINTERS = frozenset(
+    ["readonly", "writeonly", "readnone", "noalias", "captures", "returned", "nofree"]
+)
+# These are between a function and its callers, so the two sides must agree on them.
+_CONVENTIONS = frozenset(["zeroext", "signext", "inreg", "noext", "sret", "cc"])
+
+
+def _conventions(function: Function) -> Iterator[object]:
+    signature = function.signature
+    for words in (signature.words, *(each.attributes for each in signature.parameters)):
+        named = attributes.others(attributes.named(words))
+        known = _HARMLESS if words is signature.words else _OF_POINTERS
+        calling = {n for n in named if n in _CONVENTIONS or n.endswith(("cc", "_kernel"))}
+        if unknown := named.keys() - known - calling:
+            raise UnsupportedError(f"the attribute `{min(unknown)}` is not modelled")
+        yield calling
+
+
+def require_known(source: Function, target: Function) -> None:
+    """Raises `UnsupportedError` for an attribute that could change the answer."""
+    if list(_conventions(source)) != list(_conventions(target)):
+        raise UnsupportedError("they are called in different ways")
+    for function in (source, target):
+        quoted = {name for name in function.attributes if not re.fullmatch(r"\w+", name)}
+        if unknown := function.attributes.keys() - quoted - _HARMLESS - _OF_FUNCTIONS:
+            raise UnsupportedError(f"the attribute `{min(unknown)}` is not modelled")
+        if {"prefix", "prologue"} & set(function.signature.after.split()):
+            raise UnsupportedError("prefix and prologue data are not modelled")
+    modes = [{k: v for k, v in each.attributes.items() if "fp-math" in k} for each in (source, target)]
+    if modes[0] != modes[1] and (is_inexact(source) or is_inexact(target)):
+        raise UnsupportedError("they have different floating-point modes")
+
+
+def enter(execution: Execution, arguments: Sequence[Value]) -> None:
+    f, state = execution.f, execution.state
+    parameters = state.function.signature.parameters
+    for number, ((type, name, words), value) in enumerate(zip(parameters, arguments, strict=True)):
+        value = [s._replace(via=f.const(VIA, number + 1)) if s.via else s for s in value]
+        state.begin(f"the parameter {name}")
+        execution.named[name] = attributes.constrain(state, type, value, attributes.named(words))
+
+
+def leave(execution: Execution, exit: Edge, traps: Node) -> Value:
+    """Forbids whatever in the run broke a promise, and gives the value that callers get."""
+    f, state = execution.f, execution.state
+    signature, own = state.function.signature, state.function.attributes
+    promises = [attributes.named(each.attributes) for each in signature.parameters]
+    state.begin("the function")
+    state.path = f.true
+    if "willreturn" in own:
+        state.forbid(traps, "a trap despite `willreturn`")
+    for access in state.accesses:
+        _limit_access(state, access, promises)
+    for number, promised in enumerate(promises):
+        if "noalias" in promised:
+            _forbid_aliasing(state, number)
+    _note_escapes(execution, [*execution.stored, *execution.examined, *exit.value], promises)
+
+    state.begin("the return")
+    state.path = exit.path
+    if "noreturn" in own:
+        state.forbid(f.true, "a return despite `noreturn`")
+    for parameter, promised in zip(signature.parameters, promises, strict=True):
+        if "returned" in promised:
+            pairs = zip(exit.value, execution.named[parameter.text], strict=True)
+            if any(a != b for a, b in pairs):
+                raise UnsupportedError("`returned` is modelled for equal values only")
+    return attributes.constrain(state, signature.returns, exit.value, attributes.named(signature.words))
+
+
+def _is_via(state: State, pointer: Scalar, number: int) -> Node:
+    assert pointer.via
+    return state.f.apply(ops.EQ, pointer.via, number + 1)
+
+
+def _limit_access(state: State, access: Access, promises: Sequence[Mapping[str, str]]) -> None:
+    f, (path, pointer, _, writes) = state.f, access
+    assert pointer.object
+    kind, barred = ("write", "readonly") if writes else ("read", "writeonly")
+    for number, promised in enumerate(promises):
+        for word in promised.keys() & {barred, "readnone"}:
+            state.forbid(f.all([path, _is_via(state, pointer, number)]), f"a {kind} despite `{word}`")
+    if effects := state.function.attributes.get("memory"):
+        allowed = {where: how for where, _, how in (e.rpartition(": ") for e in effects.split(", "))}
+        elsewhere = allowed.get("", "none")
+        is_argument = f.negate(_is_via(state, pointer, -1))
+        is_own = memory.is_private(f, pointer.object)
+        is_constant = f.negate(memory.is_writable(f, pointer.object))
+        for how, applies in ((allowed.get("argmem", elsewhere), is_argument), (elsewhere, f.negate(is_argument))):
+            if kind not in how:
+                broken = f.all([path, applies, f.negate(f.any([is_own, is_constant]))])
+                state.forbid(broken, f"a {kind} despite `memory({effects})`")
+
+
+def _forbid_aliasing(state: State, number: int) -> None:
+    f = state.f
+    for a, b in combinations(state.accesses, 2):
+        differs = f.apply(ops.NE, *(_is_via(state, each.pointer, number) for each in (a, b)))
+        if (a.writes or b.writes) and differs is not f.false:
+            overlap = memory.overlap(f, a.pointer, a.size, b.pointer, b.size)
+            state.forbid(f.all([a.path, b.path, differs, overlap]), "aliasing despite `noalias`")
+
+
+def _note_escapes(
+    execution: Execution, pointers: Sequence[Scalar], promises: Sequence[Mapping[str, str]]
+) -> None:
+    f, state = execution.f, execution.state
+    effects = state.function.attributes.get("memory", "")
+    for pointer in pointers:
+        if not pointer.object:
+            continue
+        if memory.is_private(f, pointer.object) is not f.false:
+            state.doubt("it may depend on where an alloca happens to be")
+        if pointer.object in execution.objects.mergeable:
+            raise UnsupportedError("the address of an `unnamed_addr` constant is not modelled")
+        for number, promised in enumerate(promises):
+            if _is_via(state, pointer, number) is f.false:
+                continue
+            if "captures" in promised and (pointer in execution.stored or promised["captures"] == "none"):
+                raise UnsupportedError("a pointer may be captured despite `captures`")
+            is_limited = "argmem" in effects or promised.keys() & _OF_POINTERS - {"nofree"}
+            if is_limited and pointer in execution.stored:
+                raise UnsupportedError("a parameter's promises are not followed through memory")
