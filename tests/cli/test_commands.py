@@ -48,7 +48,9 @@ def test_version():
 def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "lanefold", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(name in done.stdout for name in ("bench", "compile", "prove", "targets"))
+    assert all(
+        name in done.stdout for name in ("bench", "check", "compile", "opt", "prove", "targets")
+    )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "lanefold.cli.main" in loaded
     assert not loaded & {"bitwuzla", "llvmlite", "numpy", "lanefold.targets"}

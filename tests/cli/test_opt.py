@@ -14,6 +14,7 @@ import lanefold
 from lanefold import targets
 from lanefold.cli.main import app
 from lanefold.llvm.source import read
+from lanefold.proof.rule_files import load_rules
 
 LLC = shutil.which("llc-22")
 X86 = 'target triple = "x86_64-unknown-linux-gnu"\n'
@@ -225,6 +226,20 @@ def test_optnone_gets_one_hint():
 
 def test_stats():
     assert "vpmulhrsw" in opt(product(), "--target", "haswell", "--stats").stderr
+
+
+def test_check_proves_what_was_rewritten():
+    result = opt(product(), "--target", "haswell", "--check")
+    assert (result.exit_code, result.stderr) == (0, "1 proved\n")
+    assert [each.verdict for each in lanefold.check(product(), result.stdout)] == ["proved"]
+
+
+def test_check_writes_nothing_when_a_rewrite_is_wrong(monkeypatch):
+    Path("wrong.py").write_text(RULES.format("+"))
+    monkeypatch.setattr("lanefold.cli.opt._proved", load_rules)
+    result = opt(DIFFERENCE, "--rules", "wrong.py", "--check", "-o", "out.ll")
+    assert (result.exit_code, Path("out.ll").exists()) == (1, False)
+    assert "1 refuted" in result.stderr
 
 
 def test_rules_are_proved_and_then_applied():

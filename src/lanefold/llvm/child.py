@@ -42,6 +42,7 @@ def in_child(work: Callable[[], T]) -> T:
         if status:
             ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             cause = re.sub(r"(?m)^(LLVM ERROR|error): ", "", said).strip()
+            cause = "\n".join(dict.fromkeys(cause.split("\n")))  # It repeats its warnings.
             raise CrashError(cause or f"it crashed ({ending})")
         answer.seek(0)
         result: T | Exception = pickle.load(answer)

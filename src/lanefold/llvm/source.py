@@ -34,6 +34,8 @@ def read_file(path: str | Path) -> Module:
 
 def load(path: str | Path) -> bytes:
     """A file's bytes, or enough of them to refuse it. `-` is standard input."""
+    if str(path) == "-" and not sys.stdin:
+        raise Error("standard input is closed")
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
             return file.read(MAX_BYTES + 1)

@@ -18,30 +18,10 @@ _HEAD = re.compile(rf"\s*(?:(%{NAME}) = )?(?:(?:tail|musttail|notail) )?([#\w]+)
 LOCAL_OR_STRING = re.compile(rf'%{NAME}|"[^"]*"')
 _METADATA = re.compile(r"(?:, ![-\w.\\]+ !\d+)*$")
 _LABEL = re.compile(rf"({NAME}):")
-_ONE_TYPE = frozenset(
-    [
-        "add",
-        "sub",
-        "mul",
-        "udiv",
-        "sdiv",
-        "urem",
-        "srem",
-        "shl",
-        "lshr",
-        "ashr",
-        "and",
-        "or",
-        "xor",
-        "fadd",
-        "fsub",
-        "fmul",
-        "fdiv",
-        "frem",
-        "icmp",
-        "fcmp",
-    ]
-)
+_ONE_TYPE = {
+    *("add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or"),
+    *("xor", "fadd", "fsub", "fmul", "fdiv", "frem", "icmp", "fcmp"),
+}
 _TYPE_FIRST = frozenset(["load", "alloca", "getelementptr", "phi", "landingpad"])
 _PADS = frozenset(["catchswitch", "catchpad", "cleanuppad", "catchret", "cleanupret"])
 _KEYWORDS = frozenset(["align", "addrspace", *ORDERINGS, *CLAUSES])
