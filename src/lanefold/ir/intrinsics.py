@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from lanefold.ir import ops
 from lanefold.ir.definitions import Operation, number_of
+from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Term, Value, select, unordered, width
 
@@ -50,8 +51,8 @@ _FLOAT_PREDICATES: dict[str, Callable[[Term, Term], Term]] = {
 PREDICATES = {name: _named(f"fcmp {name}", each) for name, each in _FLOAT_PREDICATES.items()}
 
 
-# Machines have these, so they cost less than their definitions.
-NATIVE = frozenset([*LANEWISE, *PREDICATES.values()])
+# LLVM does better with these than with their definitions.
+NATIVE = frozenset([*LANEWISE, *PREDICATES.values(), saturating_add, saturating_sub])
 
 
 def _reduction(op: Op) -> Operation:
@@ -75,3 +76,4 @@ REDUCTIONS = {
     op: _reduction(op)
     for op in (ops.ADD, ops.MUL, ops.AND, ops.OR, ops.XOR, ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 }
+COMBINES: dict[Op, Op] = {reduction: op for op, reduction in REDUCTIONS.items()}

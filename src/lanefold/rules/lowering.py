@@ -9,7 +9,9 @@ from lanefold.ir.fixed_point import (
     rounding_mul_high,
     rounding_shift,
     saturate,
+    saturating_add,
     saturating_rounding_mul_high,
+    saturating_sub,
 )
 from lanefold.ir.terms import (
     Term,
@@ -20,6 +22,8 @@ from lanefold.ir.terms import (
     half,
     highest,
     lowest,
+    maximum,
+    minimum,
     same,
     select,
     signed,
@@ -49,6 +53,10 @@ rule(mean(a, k), rounding_mean(a, k - 1), when=k != lowest(same, k))
 rule(mean(a, b), (a & b) + ((a ^ b) >> 1))
 rule(rounding_mean(a, b), (a | b) - ((a ^ b) >> 1))
 rule(mean(a, b), rounding_mean(a, b) - ((a ^ b) & 1))
+
+# Unsigned saturation by a bound that leaves just enough room.
+rule(saturating_sub(a, b), maximum(a, b) - b, types=UNSIGNED)
+rule(saturating_add(a, b), minimum(a, ~b) + b, types=UNSIGNED)
 
 shifts = (n > 0) & (n < width(n))
 step = 1 << (n - 1)

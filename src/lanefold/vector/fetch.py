@@ -21,7 +21,7 @@ from lanefold.vector.costs import InstructionCounts
 from lanefold.vector.lanes import Lane, Lanes
 from lanefold.vector.loads import reloaded, reloads
 
-_DOUBT = 1.1  # Costs are estimates, so new code must look a little better than equal.
+_DOUBT = 0.1  # Costs are estimates, so each new instruction counts this much more.
 _DEEPEST = 8
 _MOST_FETCHES = 96
 _MOST_SOURCES, _MOST_KINDS = 16, 3
@@ -83,9 +83,8 @@ class Fetcher:
             return each in passed or not self.uses.get(each)
 
         made = walk([node], children=lambda each: each.args if is_new(each) else ())
-        return _DOUBT * sum(map(self.cost, filter(is_new, made))) - sum(
-            map(self.cost.of_lanes, passed, passed.values())
-        )
+        new = sum(cost + _DOUBT * min(cost, 1) for cost in map(self.cost, filter(is_new, made)))
+        return new - sum(map(self.cost.of_lanes, passed, passed.values()))
 
     def fetch(self, wanted: Lanes, element: Type, depth: int = _DEEPEST) -> Choice:
         if not any(wanted):
@@ -129,6 +128,9 @@ class Fetcher:
                 own = maps.only(lanes, group.__contains__)
                 if compact:
                     own = _side_by_side(own, group)
+                # One value in many places is best computed once.
+                if len(_lanes_in(own)) == 1 < sum(map(bool, own)):
+                    continue
                 if own and (part := self._through(own, group, depth - 1)):
                     if compact:
                         places = {lane: Lane(part.node, i) for i, lane in enumerate(own) if lane}

@@ -12,7 +12,7 @@ from functools import reduce
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
-from lanefold.ir.intrinsics import REDUCTIONS
+from lanefold.ir.intrinsics import COMBINES, REDUCTIONS
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Value
 from lanefold.ir.types import Number, Type
@@ -22,7 +22,6 @@ from lanefold.vector.fetch import fetched, is_lanewise
 from lanefold.vector.lanes import Lane
 
 _MOST_NODES = 48
-_COMBINES: dict[Op, Op] = {reduction: op for op, reduction in REDUCTIONS.items()}
 _IDEMPOTENT = (ops.AND, ops.OR, ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 # The operations that each cast may come after just as well as before.
@@ -37,9 +36,9 @@ Terms = list[tuple[int, Node]]  # Each is added (1) or subtracted (-1), all its 
 
 def _operation(root: Node) -> Op | None:
     node = root.args[0] if root.op is ops.SHUFFLE else root
-    op = ops.ADD if node.op is ops.SUB else _COMBINES.get(node.op, node.op)
+    op = ops.ADD if node.op is ops.SUB else COMBINES.get(node.op, node.op)
     looks_at_lanes = any(
-        each.op is ops.SHUFFLE or each.op in _COMBINES for each in (root, *root.args)
+        each.op is ops.SHUFFLE or each.op in COMBINES for each in (root, *root.args)
     )
     return op if op in REDUCTIONS and looks_at_lanes else None
 
@@ -62,7 +61,7 @@ def _terms(root: Node, op: Op, uses: Mapping[Node, int]) -> Terms | None:
                 if operand < 0:
                     return None
                 pending[node.args[operand]][lane] += count
-        elif is_open and _COMBINES.get(node.op) is op:
+        elif is_open and COMBINES.get(node.op) is op:
             pending[node.args[0]].update(
                 dict.fromkeys(range(node.args[0].type.lanes), counts.get(0, 0))
             )

@@ -24,10 +24,18 @@ HVX = dataclasses.replace(
         **dict(costs([*FLOAT_OPS, ops.FDIV, ops.SQRT], (32, 64), Cost("any", 96))),
     },
     lane_costs=LaneCosts(
-        permute=3, permute_two=6, blend=3, insert=4, extract=4, transfer=2, narrow=0.5, widen_again=1,
-        reduction_step=3, narrowest_variable_shift=16,
+        permute=3,
+        permute_two=6,
+        blend=3,
+        insert=4,
+        extract=4,
+        transfer=2,
+        narrow=0.5,
+        widen_again=1,
+        reduction_step=3,
+        narrowest_variable_shift=16,
     ),
-)  # fmt: skip
+)
 
 
 def target(features: frozenset[str]) -> Target | None:
