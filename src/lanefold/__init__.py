@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 from lanefold.errors import Error, UnsupportedError
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Kernel", "UnsupportedError", "check", "check", "compile", "jit", "optimize", "prove"]
+__all__ = ["Error", "Kernel", "UnsupportedError", "check", "compile", "jit", "optimize", "prove"]
 
 # These load on first use, so that importing the package loads neither LLVM nor a solver.
 _HOMES = {
     "Kernel": "lanefold.runtime.kernel",
-    "check": "lanefold.checker",
     "check": "lanefold.checker",
     "compile": "lanefold.runtime.kernel",
     "jit": "lanefold.runtime.jit",
@@ -20,7 +19,6 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from lanefold.checker import check
     from lanefold.checker import check
     from lanefold.opt.api import optimize
     from lanefold.proof import prove
