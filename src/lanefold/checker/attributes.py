@@ -19,19 +19,45 @@ from lanefold.llvm.tokens import Ty
 
 _CLASSES = {
     name: 1 << place
-    for place, name in enumerate("snan qnan ninf nnorm nsub nzero pzero psub pnorm pinf".split())
+    for place, name in enumerate(
+        ["snan", "qnan", "ninf", "nnorm", "nsub", "nzero", "pzero", "psub", "pnorm", "pinf"]
+    )
 }
-_CLASSES |= {name: _CLASSES[f"n{name}"] | _CLASSES[f"p{name}"] for name in ("inf", "norm", "sub", "zero")}
+_CLASSES |= {
+    name: _CLASSES[f"n{name}"] | _CLASSES[f"p{name}"] for name in ("inf", "norm", "sub", "zero")
+}
 _CLASSES |= {"nan": 3, "all": 1023}
 # Each is an attribute and a kind of metadata too.
 _OF_VALUES = frozenset(
-    "noundef nonnull align range nofpclass dereferenceable dereferenceable_or_null".split()
+    [
+        "noundef",
+        "nonnull",
+        "align",
+        "range",
+        "nofpclass",
+        "dereferenceable",
+        "dereferenceable_or_null",
+    ]
 )
 _IMPLY_NOUNDEF = ("noundef", "dereferenceable", "dereferenceable_or_null")
 # Metadata that cannot make anything poison or undefined.
 _HINTS = frozenset(
-    "dbg prof nontemporal unpredictable annotation llvm.loop DIAssignID srcloc nosanitize"
-    " make.implicit pcsections heapallocsite callsite memprof".split()
+    [
+        "dbg",
+        "prof",
+        "nontemporal",
+        "unpredictable",
+        "annotation",
+        "llvm.loop",
+        "DIAssignID",
+        "srcloc",
+        "nosanitize",
+        "make.implicit",
+        "pcsections",
+        "heapallocsite",
+        "callsite",
+        "memprof",
+    ]
 )
 
 

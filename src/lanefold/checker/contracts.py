@@ -20,12 +20,51 @@ from lanefold.llvm.syntax import Function
 
 # Without loops and calls nothing can break these, or they say nothing of what is computed.
 _HARMLESS = frozenset(
-    "alwaysinline cold convergent hot inlinehint minsize mustprogress nobuiltin nocallback"
-    " nocf_check noduplicate nofree noimplicitfloat noinline nomerge nonlazybind noprofile"
-    " norecurse noredzone nosync nounwind optdebug optforfuzzing optnone optsize ssp sspreq"
-    " sspstrong uwtable vscale_range alignstack"
-    " private internal external linkonce linkonce_odr weak weak_odr available_externally"
-    " dso_local hidden protected dllexport".split()
+    [
+        "alwaysinline",
+        "cold",
+        "convergent",
+        "hot",
+        "inlinehint",
+        "minsize",
+        "mustprogress",
+        "nobuiltin",
+        "nocallback",
+        "nocf_check",
+        "noduplicate",
+        "nofree",
+        "noimplicitfloat",
+        "noinline",
+        "nomerge",
+        "nonlazybind",
+        "noprofile",
+        "norecurse",
+        "noredzone",
+        "nosync",
+        "nounwind",
+        "optdebug",
+        "optforfuzzing",
+        "optnone",
+        "optsize",
+        "ssp",
+        "sspreq",
+        "sspstrong",
+        "uwtable",
+        "vscale_range",
+        "alignstack",
+        "private",
+        "internal",
+        "external",
+        "linkonce",
+        "linkonce_odr",
+        "weak",
+        "weak_odr",
+        "available_externally",
+        "dso_local",
+        "hidden",
+        "protected",
+        "dllexport",
+    ]
 )
 _OF_FUNCTIONS = frozenset(["memory", "noreturn", "willreturn", "null_pointer_is_valid"])
 _OF_POINTERS = frozenset(
@@ -56,7 +95,9 @@ def require_known(source: Function, target: Function) -> None:
             raise UnsupportedError(f"the attribute `{min(unknown)}` is not modelled")
         if {"prefix", "prologue"} & set(function.signature.after.split()):
             raise UnsupportedError("prefix and prologue data are not modelled")
-    modes = [{k: v for k, v in each.attributes.items() if "fp-math" in k} for each in (source, target)]
+    modes = [
+        {k: v for k, v in each.attributes.items() if "fp-math" in k} for each in (source, target)
+    ]
     if modes[0] != modes[1] and (is_inexact(source) or is_inexact(target)):
         raise UnsupportedError("they have different floating-point modes")
 
@@ -95,7 +136,9 @@ def leave(execution: Execution, exit: Edge, traps: Node) -> Value:
             pairs = zip(exit.value, execution.named[parameter.text], strict=True)
             if any(a != b for a, b in pairs):
                 raise UnsupportedError("`returned` is modelled for equal values only")
-    return attributes.constrain(state, signature.returns, exit.value, attributes.named(signature.words))
+    return attributes.constrain(
+        state, signature.returns, exit.value, attributes.named(signature.words)
+    )
 
 
 def _is_via(state: State, pointer: Scalar, number: int) -> Node:
@@ -109,14 +152,21 @@ def _limit_access(state: State, access: Access, promises: Sequence[Mapping[str, 
     kind, barred = ("write", "readonly") if writes else ("read", "writeonly")
     for number, promised in enumerate(promises):
         for word in promised.keys() & {barred, "readnone"}:
-            state.forbid(f.all([path, _is_via(state, pointer, number)]), f"a {kind} despite `{word}`")
+            state.forbid(
+                f.all([path, _is_via(state, pointer, number)]), f"a {kind} despite `{word}`"
+            )
     if effects := state.function.attributes.get("memory"):
-        allowed = {where: how for where, _, how in (e.rpartition(": ") for e in effects.split(", "))}
+        allowed = {
+            where: how for where, _, how in (e.rpartition(": ") for e in effects.split(", "))
+        }
         elsewhere = allowed.get("", "none")
         is_argument = f.negate(_is_via(state, pointer, -1))
         is_own = memory.is_private(f, pointer.object)
         is_constant = f.negate(memory.is_writable(f, pointer.object))
-        for how, applies in ((allowed.get("argmem", elsewhere), is_argument), (elsewhere, f.negate(is_argument))):
+        for how, applies in (
+            (allowed.get("argmem", elsewhere), is_argument),
+            (elsewhere, f.negate(is_argument)),
+        ):
             if kind not in how:
                 broken = f.all([path, applies, f.negate(f.any([is_own, is_constant]))])
                 state.forbid(broken, f"a {kind} despite `memory({effects})`")
@@ -146,7 +196,9 @@ def _note_escapes(
         for number, promised in enumerate(promises):
             if _is_via(state, pointer, number) is f.false:
                 continue
-            if "captures" in promised and (pointer in execution.stored or promised["captures"] == "none"):
+            if "captures" in promised and (
+                pointer in execution.stored or promised["captures"] == "none"
+            ):
                 raise UnsupportedError("a pointer may be captured despite `captures`")
             is_limited = "argmem" in effects or promised.keys() & _OF_POINTERS - {"nofree"}
             if is_limited and pointer in execution.stored:

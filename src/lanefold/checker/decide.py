@@ -8,7 +8,7 @@ from lanefold.checker import memory
 from lanefold.checker.describe import Observation, describe
 from lanefold.checker.formulas import READ, USE
 from lanefold.checker.instances import Inputs, TooLargeError
-from lanefold.checker.memory import NO_OBJECT, OBJECT, Memory
+from lanefold.checker.memory import OBJECT, Memory
 from lanefold.checker.result import Result
 from lanefold.checker.search import Failure, Goal, search
 from lanefold.checker.state import State
@@ -37,7 +37,12 @@ class Comparison:
     """Collects what can be seen of the two runs, and then decides."""
 
     def __init__(self, source: State, target: State) -> None:
-        self._source, self._target, self._context, self._f = source, target, source.context, source.f
+        self._source, self._target, self._context, self._f = (
+            source,
+            target,
+            source.context,
+            source.f,
+        )
         self.inputs: dict[str, tuple[Ty, Value]] = {}
         self._goals: list[Goal] = []
         self._observed: dict[str, Observation] = {}
@@ -50,7 +55,9 @@ class Comparison:
             self._goals.append(Goal(f.guard(path, old.bits), f.guard(path, new.bits), label))
             if old.object and new.object and old.object is not new.object:
                 # Null may stand for any pointer that equals it.
-                matters = f.all([path, f.apply(ops.NE, old.bits, 0), f.negate(f.is_undefined(old.bits))])
+                matters = f.all(
+                    [path, f.apply(ops.NE, old.bits, 0), f.negate(f.is_undefined(old.bits))]
+                )
                 self._goals.append(Goal(f.guard(matters, old.object), new.object, label))
 
     def memories(self, when: str, source: Memory, target: Memory, path: Node) -> None:
@@ -66,13 +73,19 @@ class Comparison:
         if all(goal.source is goal.target for goal in goals):
             return Result(name, Verdict.PROVED)
         both = [Goal(f.false, each, why) for each, why in target.items() if each in source]
-        goals, both, removed = self._steadied(goals), self._steadied(both), self._steadied(
-            [Goal(each, f.false, why) for each, why in source.items() if each not in target]
+        goals, both, removed = (
+            self._steadied(goals),
+            self._steadied(both),
+            self._steadied(
+                [Goal(each, f.false, why) for each, why in source.items() if each not in target]
+            ),
         )
         near = [*self._context.facts, *(goal.source for goal in removed)]
         excluded = [*near, *(goal.target for goal in both)]
         deadline = start + _SWEEP_SHARE * time_limit
-        sweep = Sweep(self._context, goals, [near, excluded], (g.target for g in goals + both), deadline)
+        sweep = Sweep(
+            self._context, goals, [near, excluded], (g.target for g in goals + both), deadline
+        )
 
         # The values come first, since what may be undefined is mostly made of them.
         proved, left, twins = list(both), list[Goal](), {g.label: g.source for g in removed}
@@ -91,25 +104,31 @@ class Comparison:
         """Inputs that the source cannot bear to be undef are taken not to be."""
         f = self._f
         inputs = (n for n in self._source.steady if n.op is USE or memory.reads_input(f, n))
-        roots = f.substitute([n for goal in goals for n in goal[:2]], {n: f.steady(n) for n in inputs})
+        roots = f.substitute(
+            [n for goal in goals for n in goal[:2]], {n: f.steady(n) for n in inputs}
+        )
         return [Goal(*roots[2 * i : 2 * i + 2], goal.label) for i, goal in enumerate(goals)]
 
     def _probes(self) -> list[tuple[Node, Node]]:
-        return [(self._f.variable(OBJECT, ("probe", i)), self._f.variable(Type(64), ("probe", i))) for i in range(2)]
+        return [
+            (self._f.variable(OBJECT, ("probe", i)), self._f.variable(Type(64), ("probe", i)))
+            for i in range(2)
+        ]
 
     def _is_probe(self, goal: Goal) -> bool:
-        return any(node.op is ops.VARIABLE and node.attr.name == ("probe", 0) for node in walk(goal[:2]))
+        return any(
+            node.op is ops.VARIABLE and node.attr.name == ("probe", 0) for node in walk(goal[:2])
+        )
 
     def _bytes(self, goal: Goal) -> Iterator[Goal]:
         """A goal for each byte that either side wrote, outside its private objects."""
-        f, places = self._f, list(dict.fromkeys(memory.written_places(self._f, *goal[:2])))
+        f, written = self._f, memory.written_places(self._f, goal.source, goal.target)
+        places = [p for p in dict.fromkeys(written) if memory.is_private(f, p[0]) is not f.true]
         if any(map(is_choice, walk(node for place in places for node in place))):
             places = self._probes()  # Each side would have its own idea of such an address.
         for object, address in places:
-            old, new = (memory.read(f, plane, object, address) for plane in goal[:2])
+            old, new = memory.compared(f, goal.source, goal.target, object, address)
             old = f.taint(f.guard(f.negate(memory.is_private(f, object)), old), [address])
-            if old.type == OBJECT:
-                old = f.guard(f.apply(ops.NE, old, NO_OBJECT), old)
             label = f"{goal.label} ({len(self._observed)})"
             self._observed[label] = Observation(None, [memory.Scalar(address, object)], [])
             yield Goal(old, new, label)
@@ -144,7 +163,9 @@ class Comparison:
                 except TooLargeError:
                     undecided[0] = Result(name, Verdict.TESTED, "it is too large for the solver")
                 except _PartlyUndefError:
-                    reason = "there is no proof for inputs that are undef in only some of their bits"
+                    reason = (
+                        "there is no proof for inputs that are undef in only some of their bits"
+                    )
                     undecided[0] = Result(name, Verdict.TESTED, reason)
                 except UnsupportedError as error:
                     undecided[1] = Result(name, Verdict.UNSUPPORTED, str(error))

@@ -56,7 +56,9 @@ class _Words:
         number, start, at = self._values([object, base, address])
         if at is None or start is None or number is None:
             return "poison"
-        name = self.objects.setdefault(number, f"object{len(self.objects) + 1}") if number else "null"
+        name = (
+            self.objects.setdefault(number, f"object{len(self.objects) + 1}") if number else "null"
+        )
         offset = to_signed(at - start, address.type.bits)
         return f"{name} {'-' if offset < 0 else '+'} {abs(offset)}" if offset else name
 
@@ -66,7 +68,11 @@ class _Words:
             if node is goal[side]:
                 return self._failure.spelled.target if side else self._failure.spelled.source
         spelled = run.of(node)
-        return spelled if run is self._failure.target else self._f.substitute([spelled], run.choices)[0]
+        return (
+            spelled
+            if run is self._failure.target
+            else self._f.substitute([spelled], run.choices)[0]
+        )
 
     def _scalar(self, run: Run, scalar: Scalar) -> str:
         bits = self._spelled(run, scalar.bits)
@@ -77,7 +83,11 @@ class _Words:
     def value(self, type: Ty, value: Value, run: Run, *, is_input: bool = False) -> str:
         def lane(scalar: Scalar) -> str:
             inputs = (node.args[0] for node in walk([scalar.bits]) if node.op is USE)
-            return "undef" if is_input and any(map(self._is_undef, inputs)) else self._scalar(run, scalar)
+            return (
+                "undef"
+                if is_input and any(map(self._is_undef, inputs))
+                else self._scalar(run, scalar)
+            )
 
         return self._nested(type, map(lane, value))
 
@@ -99,7 +109,9 @@ class _Words:
         found: dict[tuple[int, int, int], tuple[Node, str]] = {}
         for node, object, address, byte in zip(reads, values, values, values, strict=False):
             if object is not None and address is not None and object < memory.PRIVATE:
-                text = "undef" if self._is_undef(node) else "poison" if byte is None else f"{byte:02x}"
+                text = (
+                    "undef" if self._is_undef(node) else "poison" if byte is None else f"{byte:02x}"
+                )
                 found[node.attr.name.id, object, address] = node, text
         runs = groupby(enumerate(sorted(found)), lambda each: (each[1][:2], each[1][2] - each[0]))
         result = {}
@@ -117,7 +129,9 @@ def describe(
 ) -> tuple[str, Counterexample]:
     """What differs, and on which inputs. With nothing `seen`, the target's behaviour is undefined."""
     words, label = _Words(state, failure), failure.goal.label
-    shown = {name: words.value(*each, failure.target, is_input=True) for name, each in inputs.items()}
+    shown = {
+        name: words.value(*each, failure.target, is_input=True) for name, each in inputs.items()
+    }
     before = words.initial_memory()
     if seen is None:
         results = ["defined behaviour", label]
@@ -130,7 +144,10 @@ def describe(
         if failure.spelled.source.type == memory.BYTE:
             texts = ["poison" if each is None else f"{each:02x}" for each in values]
         else:
-            texts = [f"a pointer into {words.objects.get(each or 0, 'another object')}" for each in values]
+            texts = [
+                f"a pointer into {words.objects.get(each or 0, 'another object')}"
+                for each in values
+            ]
         results = [f"{text} at {place}" for text in texts]
         reason = f"{label.rpartition(' (')[0]} differs"
     else:

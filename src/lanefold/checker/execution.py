@@ -21,17 +21,64 @@ from lanefold.llvm.syntax import Instruction, Parts
 from lanefold.llvm.tokens import Cursor, Operand, Ty
 
 _COMPUTED = frozenset(
-    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem fneg icmp"
-    " fcmp trunc zext sext fpext fptrunc fptosi fptoui sitofp uitofp bitcast select freeze"
-    " shufflevector extractelement insertelement extractvalue insertvalue".split()
+    [
+        "add",
+        "sub",
+        "mul",
+        "udiv",
+        "sdiv",
+        "urem",
+        "srem",
+        "shl",
+        "lshr",
+        "ashr",
+        "and",
+        "or",
+        "xor",
+        "fadd",
+        "fsub",
+        "fmul",
+        "fdiv",
+        "frem",
+        "fneg",
+        "icmp",
+        "fcmp",
+        "trunc",
+        "zext",
+        "sext",
+        "fpext",
+        "fptrunc",
+        "fptosi",
+        "fptoui",
+        "sitofp",
+        "uitofp",
+        "bitcast",
+        "select",
+        "freeze",
+        "shufflevector",
+        "extractelement",
+        "insertelement",
+        "extractvalue",
+        "insertvalue",
+    ]
 )
 _OF_POINTERS = ("getelementptr", "ptrtoint", "ptrtoaddr", "alloca", "load", "store", "call")
 _NO_EFFECT = ("donothing", "experimental.noalias.scope.decl")
 # On a call to an intrinsic, these only repeat what its declaration says.
 _IMPLIED = frozenset(
-    "nounwind willreturn nofree nosync nocallback speculatable mustprogress cold immarg".split()
+    [
+        "nounwind",
+        "willreturn",
+        "nofree",
+        "nosync",
+        "nocallback",
+        "speculatable",
+        "mustprogress",
+        "cold",
+        "immarg",
+    ]
 )
-_FLAG_WORDS = frozenset("fast nnan ninf nsz arcp contract afn reassoc".split())
+_FLAG_WORDS = frozenset(["fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"])
 
 
 def is_debug(instruction: Instruction) -> bool:
@@ -87,7 +134,9 @@ class Execution:
         opcode, state = instruction.opcode, self.state
         if opcode not in _COMPUTED and opcode not in _OF_POINTERS:
             raise UnsupportedError(f"`{opcode}` is not modelled")
-        if opcode in ("load", "store") and re.match(rf"[^\"]*{opcode} (atomic|volatile) ", instruction.text):
+        if opcode in ("load", "store") and re.match(
+            rf"[^\"]*{opcode} (atomic|volatile) ", instruction.text
+        ):
             raise UnsupportedError("volatile and atomic accesses are not modelled")
         if opcode == "call" and not intrinsic_name(instruction.parts.callee):
             raise UnsupportedError(f"the call to {instruction.parts.callee} is not modelled")
@@ -112,7 +161,9 @@ class Execution:
         width = self.values.elements(parts.type)[0].size
         return [Scalar(self.f.resize(lane.bits, width)) for lane in args[0]]
 
-    def place(self, operand: Operand, size: int, alignment: int, *, writes: bool) -> tuple[Node, Node]:
+    def place(
+        self, operand: Operand, size: int, alignment: int, *, writes: bool
+    ) -> tuple[Node, Node]:
         (pointer,) = self.value(operand)
         self.objects.note_access(pointer, operand.type.size, alignment)
         return self.state.access(pointer, size, alignment, operand.type.size, writes=writes)
@@ -121,7 +172,9 @@ class Execution:
         f, state, type = self.f, self.state, parts.type or parts.operands[0].type
         stored = None if parts.type else self.value(parts.operands[0])
         size = self.values.size(type)
-        object, address = self.place(parts.operands[-1], size, parts.alignment, writes=not parts.type)
+        object, address = self.place(
+            parts.operands[-1], size, parts.alignment, writes=not parts.type
+        )
         for name, node in attributes.others(promises).items():
             # Whatever it promises, it can be broken only where the source makes the same promise.
             state.doubt(f"the metadata !{name} is not modelled")
@@ -144,12 +197,16 @@ class Execution:
                 return Scalar(f.select(differs, f.taint(f.undef(bits.type), [bits]), bits))
             if found.constant == NO_OBJECT and (bits.args or bits.constant):
                 raise UnsupportedError("reading integers as a pointer is not modelled")
-            return self.values.pointer(bits, f.const(OBJECT, 0) if found.constant == NO_OBJECT else found)
+            return self.values.pointer(
+                bits, f.const(OBJECT, 0) if found.constant == NO_OBJECT else found
+            )
 
         if self.stored and "ptr" not in type.text:
             state.doubt("a pointer may be read as an integer")
         bytes = [state.read(state.memory.bytes, object, address, i) for i in range(size)]
-        return attributes.constrain(state, type, self.values.from_bytes(type, bytes, lane_at), promises)
+        return attributes.constrain(
+            state, type, self.values.from_bytes(type, bytes, lane_at), promises
+        )
 
     def write(self, object: Node, address: Node, type: Ty, value: Value) -> None:
         """Padding is undef, but passes count on its being poison, so that must not refute them."""
@@ -218,7 +275,9 @@ class Execution:
         alignments = [int(each.get("align", 1)) for each in given]
         object, address = self.place(parts.operands[0], size, alignments[0], writes=True)
         if name.startswith("memset"):
-            state.write(object, address, [[args[1][0].bits] * size, [f.const(OBJECT, NO_OBJECT)] * size])
+            state.write(
+                object, address, [[args[1][0].bits] * size, [f.const(OBJECT, NO_OBJECT)] * size]
+            )
             return
         origin = self.place(parts.operands[1], size, alignments[1], writes=False)
         if name.startswith("memcpy"):

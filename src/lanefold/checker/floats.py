@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from lanefold.checker.formulas import BOOLEAN, Formulas
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Flag, Op
 from lanefold.ir.types import Type
-from lanefold.checker.formulas import BOOLEAN, Formulas
 
 # These let a result differ by more than can be said exactly.
 APPROXIMATE = Flag.arcp | Flag.contract | Flag.afn | Flag.reassoc
@@ -98,7 +98,9 @@ class Floats:
     def _either_zero(self, node: Node, choose: Callable[[Type], Node]) -> Node:
         f = self._f
         is_zero = f.apply(ops.OEQ, self.value(node), 0)
-        zero = f.select(choose(BOOLEAN), *(f.const(node.type, s << node.type.bits - 1) for s in (1, 0)))
+        zero = f.select(
+            choose(BOOLEAN), *(f.const(node.type, s << node.type.bits - 1) for s in (1, 0))
+        )
         return f.select(is_zero, zero, node)
 
     def _extreme(self, name: str, args: Sequence[Node], choose: Callable[[Type], Node]) -> Node:

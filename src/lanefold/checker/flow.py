@@ -79,9 +79,13 @@ class Flow:
 
     def _phi(self, phi: Instruction, edges: Sequence[Edge]) -> Value:
         execution, (words, _, operands, _, _) = self._execution, phi.parts
-        incoming = {label.text: each for each, label in zip(operands[::2], operands[1::2], strict=True)}
+        incoming = {
+            label.text: each for each, label in zip(operands[::2], operands[1::2], strict=True)
+        }
         ways = [edge._replace(value=execution.value(incoming[edge.origin])) for edge in edges]
-        return [execution.operations.with_freedoms(s, flags_of(words)) for s in self._joined(ways).value]
+        return [
+            execution.operations.with_freedoms(s, flags_of(words)) for s in self._joined(ways).value
+        ]
 
     def _branch(self, instruction: Instruction, origin: str) -> None:
         f, state, operands = self._f, self._state, instruction.parts.operands
@@ -92,7 +96,10 @@ class Flow:
             if instruction.opcode == "switch":
                 cases = (self._execution.value(each)[0].bits for each in operands[2::2])
                 hits = [f.apply(ops.EQ, tested, case) for case in cases]
-                ways = [*zip(hits, operands[3::2], strict=True), (f.negate(f.any(hits)), operands[1])]
+                ways = [
+                    *zip(hits, operands[3::2], strict=True),
+                    (f.negate(f.any(hits)), operands[1]),
+                ]
         for condition, label in ways:
             if condition is not f.false:
                 edge = Edge(f.all([state.path, condition]), state.memory, origin, [])

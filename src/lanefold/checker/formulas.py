@@ -260,6 +260,8 @@ class Formulas:
             return first if self.defined.issuperset(args[1:]) else None
         if all(arg.op is ops.CONST for arg in args):
             return self._fold(node)
+        if op in (ops.ADD, ops.SUB, ops.XOR) and not node.flags and UNDEF in (first.op, args[1].op):
+            return self.taint(self.undef(type), args)
         if op in (SLICE, ops.BITCAST):
             return self._simplify_bits(node)
         if op in _IDENTITIES and args[1].constant == _IDENTITIES[op] & type.mask:

@@ -50,7 +50,9 @@ def check_modules(
                 pair = sides.setdefault(f"{found[1]}src{found[3]}", [None, None])
                 pair[found[2] == "tgt"] = function
     if not any(old and new for old, new in sides.values()):
-        wanted = "a function that both modules define" if target else "@src and @tgt, or a second module"
+        wanted = (
+            "a function that both modules define" if target else "@src and @tgt, or a second module"
+        )
         raise Error(f"{name}: there is nothing to check; it takes {wanted}")
     for key, (old, new) in sides.items():
         if old and new:
@@ -73,7 +75,11 @@ def check_function(source: Function, target: Function, time_limit: float = TIME_
 
 def _start(context: Context, function: Function, other: Module) -> Execution:
     module, state = function.module, State(context, function, Layout(function.module))
-    found = {name: read_global(module, name) for name in globals_in(module, str(function)) if name[0] == "@"}
+    found = {
+        name: read_global(module, name)
+        for name in globals_in(module, str(function))
+        if name[0] == "@"
+    }
     constants = {name: each for name, each in found.items() if each and each.is_constant}
     private = [name for name in constants if name not in other.definitions]
     return Execution(state, Objects(state, private, in_region=False))
@@ -101,7 +107,9 @@ def _compare(source: Function, target: Function) -> Comparison:
 
     returns = f.negate(traps[0][0].bits)
     comparison.values("whether it traps", _BOOLEAN, *traps, f.true)
-    comparison.values("the result", source.signature.returns, exits[0].value, exits[1].value, returns)
+    comparison.values(
+        "the result", source.signature.returns, exits[0].value, exits[1].value, returns
+    )
     comparison.memories("at the end", exits[0].memory, exits[1].memory, returns)
     return comparison
 

@@ -69,7 +69,9 @@ class Model:
         f, new = self._f, {node: node for node in free}
         nodes = list(walk([root], new))
         variables = [node for node in nodes if node.op is ops.VARIABLE]
-        known = [n for calls in self._calls.values() for args, r in calls.items() for n in (*args, r)]
+        known = [
+            n for calls in self._calls.values() for args, r in calls.items() for n in (*args, r)
+        ]
         new |= zip(variables, self.constants(variables), strict=True)
         value = dict(zip(known, self.constants(known), strict=True))
         for node in nodes:
@@ -82,7 +84,9 @@ class Model:
                 new[node] = f.remake(node, args)
         return new[root]
 
-    def _look_up(self, table: dict[tuple[Node, ...], Node], args: Sequence[Node], rest: Node) -> Node:
+    def _look_up(
+        self, table: dict[tuple[Node, ...], Node], args: Sequence[Node], rest: Node
+    ) -> Node:
         f = self._f
         self._comparisons += len(table)
         if self._comparisons > _MOST_COMPARISONS:
@@ -97,6 +101,8 @@ class Model:
         f, (first, low), (second, high) = self._f, memory.split(a), memory.split(b)
         if first is second:
             return f.const(BOOLEAN, low == high)
+        if first and second and not a.type.is_float and ops.ADD in (a.op, b.op):
+            return f.holds(f.apply(ops.EQ, memory.distance(f, first, second), low - high))
         return f.holds(f.apply(ops.EQ, f.bits(a), f.bits(b)))
 
     def _in_primitives(self, roots: Sequence[Node]) -> list[Node]:

@@ -8,9 +8,6 @@ from enum import Enum, auto
 from functools import cache, partial
 from itertools import count
 
-from lanefold.ir import ops
-from lanefold.ir.graph import Node
-from lanefold.ir.types import Type
 from lanefold.checker import memory
 from lanefold.checker.floats import Floats
 from lanefold.checker.formulas import (
@@ -25,6 +22,9 @@ from lanefold.checker.formulas import (
     Occurrence,
     Unknown,
 )
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.ir.types import Type
 
 # Undef makes a tree of a graph, which can be exponentially larger.
 _MOST_STEPS = 150_000

@@ -24,12 +24,16 @@ def _with_overflow(op: Op, signed: bool, f: Formulas, type: Type, a: Node, b: No
 def _clamped(f: Formulas, wide: Node, number: Number) -> Node:
     if number.signed:
         wide = f.apply(ops.SMAX, wide, number.lowest)
-    return f.resize(f.apply(ops.SMIN if number.signed else ops.UMIN, wide, number.highest), number.bits)
+    return f.resize(
+        f.apply(ops.SMIN if number.signed else ops.UMIN, wide, number.highest), number.bits
+    )
 
 
 def _shift_saturating(signed: bool, f: Formulas, type: Type, a: Node, n: Node) -> list[Node]:
     exact = f.apply(ops.SHL, f.resize(a, 2 * type.bits, signed), f.resize(n, 2 * type.bits))
-    return [f.taint(_clamped(f, exact, Number.integer(type.bits, signed)), [f.apply(ops.SHL, a, n)])]
+    return [
+        f.taint(_clamped(f, exact, Number.integer(type.bits, signed)), [f.apply(ops.SHL, a, n)])
+    ]
 
 
 def _three_way(less: Op, f: Formulas, type: Type, a: Node, b: Node) -> list[Node]:
@@ -41,7 +45,12 @@ def _to_integer_saturating(signed: bool, f: Formulas, type: Type, x: Node) -> li
     number, double = Number.integer(type.bits, signed), Type(64, 1, True)
     x = x if x.type == double else f.make(ops.FPEXT, double, [x])
     low, beyond = (
-        f.const(double, float_pattern(bound if abs(bound) < 2**1024 else bound // abs(bound) * float("inf"), 64))
+        f.const(
+            double,
+            float_pattern(
+                bound if abs(bound) < 2**1024 else bound // abs(bound) * float("inf"), 64
+            ),
+        )
         for bound in (number.lowest, number.highest + 1)
     )
     result = f.make(ops.FPTOSI if signed else ops.FPTOUI, type, [x])
@@ -77,6 +86,34 @@ MOVES: dict[str, Callable[..., Value]] = {
 
 # All that is known of these is that each lane of the result depends on that lane alone.
 UNKNOWN_LANEWISE = frozenset(
-    "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp10 log log2 log10 pow powi ldexp"
-    " round lround llround lrint llrint smul.fix umul.fix smul.fix.sat umul.fix.sat".split()
+    [
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "atan2",
+        "sinh",
+        "cosh",
+        "tanh",
+        "exp",
+        "exp2",
+        "exp10",
+        "log",
+        "log2",
+        "log10",
+        "pow",
+        "powi",
+        "ldexp",
+        "round",
+        "lround",
+        "llround",
+        "lrint",
+        "llrint",
+        "smul.fix",
+        "umul.fix",
+        "smul.fix.sat",
+        "umul.fix.sat",
+    ]
 )

@@ -7,14 +7,15 @@ their objects.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from lanefold.checker.formulas import APPLY, BOOLEAN, READ, Formulas, Unknown
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
-from lanefold.checker.formulas import APPLY, BOOLEAN, READ, Formulas, Unknown
 
 BYTE, OBJECT = Type(8), Type(16)
 # A plane has the type of its bytes, but no lanes.
@@ -24,6 +25,8 @@ BYTES, OBJECTS = BYTE.with_lanes(0), OBJECT.with_lanes(0)
 # that do not fill their bytes, since only a load of the same width can read those.
 PRIVATE, NO_OBJECT = 0x8000, 0xFFFF
 BASE, SIZE, WRITABLE = Unknown("base"), Unknown("size"), Unknown("writable")
+
+_MOST_TERMS = 8
 
 # The operands are a plane, an object, an address and the bytes.
 STORE = Op("store")
@@ -62,7 +65,16 @@ def public_object(f: Formulas, number: Node) -> Node:
 
 
 def is_private(f: Formulas, object: Node) -> Node:
-    is_public = object.op is ops.AND and object.args[1].constant == PRIVATE - 1
+    def arms(node: Node) -> Sequence[Node]:
+        return node.args[1:] if node.op is ops.SELECT else ()
+
+    is_public = all(
+        node.args[1].constant == PRIVATE - 1
+        if node.op is ops.AND
+        else node.op is ops.CONST and node.attr < PRIVATE
+        for node in walk([object], children=arms)
+        if node.op is not ops.SELECT
+    )
     return f.false if is_public else f.apply(ops.SLT, object, 0)
 
 
@@ -91,15 +103,35 @@ def split(address: Node) -> tuple[Node | None, int]:
     return address, 0
 
 
+def _terms(address: Node) -> tuple[list[Node], int]:
+    """A sum as getelementptr builds it."""
+    terms, constant, stack = [], 0, [address]
+    while stack:
+        node = stack.pop()
+        if node.op is ops.CONST:
+            constant += node.attr
+        elif node.op is ops.ADD and not node.flags and len(terms) + len(stack) < _MOST_TERMS:
+            stack += node.args
+        else:
+            terms.append(node)
+    return terms, constant
+
+
 def distance(f: Formulas, start: Node, address: Node) -> Node:
-    """`address - start`, which is a constant if they plainly differ by one."""
+    """`address - start`, without the terms that they share."""
     (first, low), (second, high) = split(start), split(address)
     if first is second:
         return f.const(start.type, high - low)
-    if second and second.op is ops.ADD and first in second.args:
-        return f.apply(ops.ADD, second.args[second.args[0] is first], high - low)
-    zero = f.const(start.type, 0)
-    return f.apply(ops.ADD, f.apply(ops.SUB, second or zero, first or zero), high - low)
+    (lows, low), (highs, high) = _terms(start), _terms(address)
+    total = None
+    for op, terms, others in ((ops.ADD, highs, lows), (ops.SUB, lows, highs)):
+        for term in sorted((Counter(terms) - Counter(others)).elements(), key=_age):
+            total = (
+                term
+                if total is None and op is ops.ADD
+                else f.apply(op, total or f.const(start.type, 0), term)
+            )
+    return f.apply(ops.ADD, total or f.const(start.type, 0), high - low)
 
 
 def same_object(f: Formulas, a: Node, b: Node) -> Node:
@@ -159,7 +191,10 @@ def pick(f: Formulas, choices: Sequence[Node], index: Node) -> Node:
         return choices[index.attr]
     level = list(choices)
     for place in range(min((len(level) - 1).bit_length(), index.type.bits)):
-        odd, pairs = f.slice(index, place, 1), zip(level[::2], [*level[1::2], level[-1]], strict=False)
+        odd, pairs = (
+            f.slice(index, place, 1),
+            zip(level[::2], [*level[1::2], level[-1]], strict=False),
+        )
         level = [low if low is high else f.select(odd, high, low) for low, high in pairs]
     return level[0]
 
@@ -190,7 +225,9 @@ def unfold(f: Formulas, node: Node) -> Node:
 
 def _contents(f: Formulas, plane: Node, object: Node, address: Node) -> Node:
     is_bytes = plane.type == BYTES
-    value = f.make(APPLY, plane.type.element, [object, f.resize(address, 64)], Unknown(plane, is_bytes))
+    value = f.make(
+        APPLY, plane.type.element, [object, f.resize(address, 64)], Unknown(plane, is_bytes)
+    )
     if plane.op is not ENTRY:
         return f.use(value) if is_bytes else value
     fresh = f.undef(BYTE) if is_bytes else f.const(OBJECT, NO_OBJECT)
@@ -204,9 +241,26 @@ def written_places(f: Formulas, a: Node, b: Node) -> Iterator[tuple[Node, Node]]
     # Under a select even a store that both have may be made by only one.
     branches = any(plane.op is ops.SELECT for plane in planes[0] ^ planes[1])
     for plane in sorted(planes[0] | planes[1] if branches else planes[0] ^ planes[1], key=_age):
-        if plane.op is STORE and is_private(f, plane.args[1]) is not f.true:
+        if plane.op is STORE:
             for offset in range(len(plane.args) - 3):
                 yield plane.args[1], f.apply(ops.ADD, plane.args[2], offset)
+
+
+def compared(f: Formulas, source: Node, target: Node, object: Node, address: Node) -> list[Node]:
+    """A byte of each plane. Any mark can stand for `NO_OBJECT`."""
+    old, new = (read(f, plane, object, address) for plane in (source, target))
+    return [f.guard(f.apply(ops.NE, old, NO_OBJECT), old) if old.type == OBJECT else old, new]
+
+
+def anywhere(f: Formulas, plane: Node, name: Hashable) -> tuple[Node, Node]:
+    """Any object and address. The solver does better if that counts from the latest store."""
+    object, address = f.variable(OBJECT, name), f.variable(Type(64), name)
+    while plane.op is ops.SELECT and plane.args[2].op is ops.POISON:
+        plane = plane.args[1]
+    if plane.op is STORE and plane.args[2].type == address.type:
+        start, _ = split(plane.args[2])
+        address = f.apply(ops.ADD, start, address) if start else address
+    return object, address
 
 
 def _age(node: Node) -> int:

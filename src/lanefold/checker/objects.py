@@ -99,7 +99,9 @@ class Objects:
         object = context.object(name, name, is_private=name in self._private)
         extent, size = memory.size_of(f, object, type), state.layout.alloc_size(found.type) or 0
         # The definition of what is only declared here may be larger.
-        context.assume(f.apply(ops.EQ if found.initializer else ops.ULE, f.const(type, size), extent))
+        context.assume(
+            f.apply(ops.EQ if found.initializer else ops.ULE, f.const(type, size), extent)
+        )
         if found.initializer:
             context.sizes[object] = size
         elif size:
@@ -111,7 +113,12 @@ class Objects:
 
     def of_alloca(self, instruction: Instruction, args: Sequence[Value]) -> Scalar:
         """The two sides' allocas of one size are the same objects, in order."""
-        f, state, context, parts = self._state.f, self._state, self._state.context, instruction.parts
+        f, state, context, parts = (
+            self._state.f,
+            self._state,
+            self._state.context,
+            instruction.parts,
+        )
         assert parts.type
         space = next((int(w[10:-1]) for w in parts.after if w.startswith("addrspace")), 0)
         type = state.values.scalar_type(Ty("ptr", "ptr", space))

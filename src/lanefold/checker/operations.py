@@ -95,7 +95,9 @@ class Operations:
         if flags and not bits.type.is_float:
             raise UnsupportedError("fast-math is modelled for half, float and double only")
         if flags & _VALUE_FLAGS:
-            bits = f.guard(f.taint(f.true, [f.apply(ops.FABS, bits, flags=flags & _VALUE_FLAGS)]), bits)
+            bits = f.guard(
+                f.taint(f.true, [f.apply(ops.FABS, bits, flags=flags & _VALUE_FLAGS)]), bits
+            )
         if Flag.nsz in flags:
             bits = self._state.choosing(floats.PASS, bits.type, [bits], Flag.nsz)
         return lane._replace(bits=bits)
@@ -112,7 +114,9 @@ class Operations:
         """What `meaning` says of one lane, with the poison that it leaves out."""
         f, state, name = self._f, self._state, intrinsic_name(parts.callee)
         operands = [
-            Operand(Ty("", "int", arg[0].bits.type.bits) if arg[0].object else _element(o.type), str(i))
+            Operand(
+                Ty("", "int", arg[0].bits.type.bits) if arg[0].object else _element(o.type), str(i)
+            )
             for i, (o, arg) in enumerate(zip(parts.operands, args, strict=True))
         ]
         type, flags = parts.type and _element(parts.type), flags_of(parts.words)
@@ -175,7 +179,11 @@ class Operations:
     def _bitcast(self, parts: Parts, args: Sequence[Value]) -> Value:
         assert parts.type
         types = list(map(self._values.scalar_type, self._values.elements(parts.type)))
-        return args[0] if args[0][0].object else list(map(Scalar, self._values.regroup(_bits(args[0]), types)))
+        return (
+            args[0]
+            if args[0][0].object
+            else list(map(Scalar, self._values.regroup(_bits(args[0]), types)))
+        )
 
     def _poison(self, like: Scalar) -> Scalar:
         return like._replace(bits=self._f.poison(like.bits.type))
@@ -191,7 +199,10 @@ class Operations:
             return lanes[index.attr] if index.attr < len(lanes) else self._poison(lanes[0])
 
         def pick(choices: Sequence[Node], index: Node) -> Node:
-            table, number = f.graph.variable(choices[0].type.with_lanes(len(choices)), 0), f.graph.variable(index.type, 1)
+            table, number = (
+                f.graph.variable(choices[0].type.with_lanes(len(choices)), 0),
+                f.graph.variable(index.type, 1),
+            )
             node = f.graph.node(ops.PERMUTE, choices[0].type, [table, number])
             return self._whole(node, [table, number], [choices, [index]])[0]
 
@@ -206,8 +217,14 @@ class Operations:
         if index.op is ops.CONST and index.attr < len(vector):
             return [*vector[: index.attr], scalar, *vector[index.attr + 1 :]]
         inside = f.apply(ops.ULE, index, min(len(vector) - 1, index.type.mask))
-        hits = (f.apply(ops.EQ, index, i) if i <= index.type.mask else f.false for i in range(len(vector)))
-        return [choose(f, f.guard(inside, hit), scalar, old) for hit, old in zip(hits, vector, strict=True)]
+        hits = (
+            f.apply(ops.EQ, index, i) if i <= index.type.mask else f.false
+            for i in range(len(vector))
+        )
+        return [
+            choose(f, f.guard(inside, hit), scalar, old)
+            for hit, old in zip(hits, vector, strict=True)
+        ]
 
     def _member(self, parts: Parts, args: Sequence[Value]) -> Value:
         type, start = parts.operands[0].type, 0
@@ -218,7 +235,9 @@ class Operations:
         whole, end = args[0], start + len(self._values.elements(type))
         return whole[start:end] if len(args) == 1 else whole[:start] + args[1] + whole[end:]
 
-    def _whole(self, node: Node, inputs: Sequence[Node], args: Sequence[Sequence[Node]]) -> list[Node]:
+    def _whole(
+        self, node: Node, inputs: Sequence[Node], args: Sequence[Sequence[Node]]
+    ) -> list[Node]:
         """The lanes of a vector node, given those of its inputs."""
         f = self._f
         if node not in self._bodies:
@@ -281,21 +300,27 @@ class Operations:
         """An intrinsic that is known only to give equal results for equal operands."""
         assert parts.type
         f, state, name = self._f, self._state, intrinsic_name(parts.callee)
-        declared = state.declarations.get(parts.callee, {})
-        is_pure = declared.get("memory") == "none" and "willreturn" in declared
-        has_pointers = any("ptr" in each.text for each in (parts.type, *(o.type for o in parts.operands)))
-        if not name or not is_pure or "convergent" in declared or has_pointers or not args:
-            raise UnsupportedError(f"the call to {parts.callee} is not modelled")
-        state.doubt(f"{parts.callee} is not modelled")
-        flags, flat = flags_of(parts.words), [lane for arg in args for lane in arg]
-        if "speculatable" not in declared:
-            state.forbid(f.make(APPLY, BOOLEAN, flat, Unknown(parts.callee)), "the call")
+        flags = flags_of(parts.words)
         if name not in intrinsics.UNKNOWN_LANEWISE:
+            declared = state.declarations.get(parts.callee, {})
+            is_pure = declared.get("memory") == "none" and "willreturn" in declared
+            has_pointers = any(
+                "ptr" in t.text for t in (parts.type, *(o.type for o in parts.operands))
+            )
+            if not is_pure or "convergent" in declared or has_pointers or not args:
+                raise UnsupportedError(f"the call to {parts.callee} is not modelled")
+        state.doubt(f"{parts.callee} is not modelled")
+        if name not in intrinsics.UNKNOWN_LANEWISE:
+            flat = [lane for arg in args for lane in arg]
+            if "speculatable" not in declared:
+                state.forbid(f.make(APPLY, BOOLEAN, flat, Unknown(parts.callee)), "the call")
             functions = (Unknown((parts.callee, flags, i), True) for i in range(len(types)))
-            return [Scalar(f.make(APPLY, t, flat, g)) for t, g in zip(types, functions, strict=True)]
+            return [
+                Scalar(f.make(APPLY, t, flat, g)) for t, g in zip(types, functions, strict=True)
+            ]
         result = []
         for number, type in enumerate(types):
             lane = [arg[number % len(arg)] for arg in args]
             function = Unknown((name, *(each.type for each in lane)), may_be_poison=True)
-            result.append(Scalar(f.make(APPLY, type, lane, function, flags)))
+            result.append(Scalar(f.taint(f.make(APPLY, type, lane, function, flags), lane)))
         return result

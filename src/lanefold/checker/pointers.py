@@ -23,7 +23,9 @@ def advance(state: State, parts: Parts, args: Sequence[Value]) -> Value:
     space = (type.parts[0] if type.parts else type).size
     for number in range(max(map(len, args))):
         pointer, *indices = (arg[number % len(arg)] for arg in args)
-        scaled = [(i.bits, size, index is None) for i, (index, size) in zip(indices, steps, strict=True)]
+        scaled = [
+            (i.bits, size, index is None) for i, (index, size) in zip(indices, steps, strict=True)
+        ]
         result.append(_lane(state, parts.words, space, pointer, scaled))
     return result
 
@@ -56,7 +58,9 @@ def _lane(
         conditions.append(f.taint(f.true, [total, *promises]))
     if "inbounds" in words:
         stays = f.all(f.apply(ops.EQ, index, 0) for index, _, _ in steps)
-        inside = (state.is_inside(a, pointer.object, 0, address_space) for a in dict.fromkeys(addresses))
+        inside = (
+            state.is_inside(a, pointer.object, 0, address_space) for a in dict.fromkeys(addresses)
+        )
         conditions.append(f.any([stays, f.all(inside)]))
     for condition in conditions:
         address = f.guard(condition, address)

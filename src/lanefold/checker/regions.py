@@ -29,7 +29,9 @@ from lanefold.llvm.tokens import NAME, Cursor, Operand, Ty
 from lanefold.proof.refinement import Verdict
 
 # Of the instructions that may not be modelled, these can change memory or never return.
-_WITH_EFFECTS = frozenset("call invoke callbr load store atomicrmw cmpxchg fence va_arg".split())
+_WITH_EFFECTS = frozenset(
+    ["call", "invoke", "callbr", "load", "store", "atomicrmw", "cmpxchg", "fence", "va_arg"]
+)
 _MOST_STEPS_BACK = 32
 _VALUE = rf"(%{NAME}|splat \([^)]*\)|<[^>]*>|[-+.\w]+)"
 
@@ -74,7 +76,11 @@ class _Outside(Execution):
 
     def _follow(self, made: Instruction) -> None:
         """An address has the same value wherever it is computed."""
-        is_static = made.opcode != "alloca" or not made.parts.operands or not made.parts.operands[0].text.startswith("%")
+        is_static = (
+            made.opcode != "alloca"
+            or not made.parts.operands
+            or not made.parts.operands[0].text.startswith("%")
+        )
         self._depth += 1
         try:
             if is_static and self._depth < _MOST_STEPS_BACK:
@@ -85,11 +91,15 @@ class _Outside(Execution):
 
     def _input(self, operand: Operand, made: Instruction | None) -> Value:
         type, name, _ = operand
-        promised = attributes.named(self._parameters[name].attributes if name in self._parameters else ())
+        promised = attributes.named(
+            self._parameters[name].attributes if name in self._parameters else ()
+        )
         if made and made.opcode == "call":
             promised = attributes.named(made.parts.words)
         elif made:
-            promised = attributes.from_metadata(made.metadata, self.state.function.module.definitions)
+            promised = attributes.from_metadata(
+                made.metadata, self.state.function.module.definitions
+            )
         is_defined = attributes.is_noundef(promised) or bool(made and made.opcode == "freeze")
         value = self.values.unknown(type, name, is_defined=is_defined)
         self.inputs[name] = type, value
@@ -144,7 +154,9 @@ def _compare(region: Region) -> Comparison:
     path = source.state.path
     for before, after in region.outputs:
         if before.text in source.named or before.text != after.text:
-            comparison.values(before.text, before.type, source.value(before), target.value(after), path)
+            comparison.values(
+                before.text, before.type, source.value(before), target.value(after), path
+            )
     comparison.memories("at the end", source.state.memory, target.state.memory, path)
     # Nothing but its own promises is known of this code, which is all that the optimizer knows.
     context.doubts[:] = [doubt for doubt in context.doubts if "metadata" not in doubt]
@@ -158,7 +170,10 @@ def _memory_effects(state: State, instruction: Instruction) -> str:
     parts = instruction.parts
     said = state.function.module.attributes(" ".join(w for w in parts.after if w[0] == "#"))
     declared = state.declarations.get(parts.callee, {})
-    return min((each.get("memory", "readwrite") for each in (said, declared)), key=lambda e: ("write" in e, e != "none"))
+    return min(
+        (each.get("memory", "readwrite") for each in (said, declared)),
+        key=lambda e: ("write" in e, e != "none"),
+    )
 
 
 def _pair_operands(

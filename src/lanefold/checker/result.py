@@ -19,7 +19,9 @@ class Counterexample:
     def __str__(self) -> str:
         rows = [*self.inputs.items(), *((f"bytes at {at}", b) for at, b in self.memory.items())]
         lines = [f"{name} = {value}" for name, value in rows]
-        return "\n".join(f"  {line}" for line in [*lines, f"source: {self.source}", f"target: {self.target}"])
+        return "\n".join(
+            f"  {line}" for line in [*lines, f"source: {self.source}", f"target: {self.target}"]
+        )
 
 
 @dataclass(frozen=True)

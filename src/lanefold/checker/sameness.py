@@ -12,7 +12,13 @@ from lanefold.llvm.tokens import NAME
 _DEBUG = re.compile(r",? !(?:dbg|DIAssignID) !\d+")
 _RENAMED = re.compile(rf'[%@]{NAME}|"[^"]*"|#\d+')
 # These choose the instructions, and not what they compute.
-_MACHINE = ("target-cpu", "target-features", "tune-cpu", "min-legal-vector-width", "prefer-vector-width")
+_MACHINE = (
+    "target-cpu",
+    "target-features",
+    "tune-cpu",
+    "min-legal-vector-width",
+    "prefer-vector-width",
+)
 
 
 def require_same_context(source: Function, target: Function) -> None:
@@ -49,7 +55,9 @@ def _text(function: Function) -> str:
     def renamed(found: re.Match[str]) -> str:
         name = found[0]
         if name[0] == "#":
-            return repr(sorted(a for a in module.attributes(name).items() if a[0] not in _MACHINE) or "")
+            return repr(
+                sorted(a for a in module.attributes(name).items() if a[0] not in _MACHINE) or ""
+            )
         if name[0] == "%" and name not in module.definitions:
             return numbers.setdefault(name, f"%{len(numbers)}")
         return name
@@ -70,7 +78,9 @@ def is_same(source: Function, target: Function) -> bool:
         return True
     functions = [{each.name: each for each in module.functions} for module in (old, new)]
     for name in globals_in(old, str(source)):
-        if name != source.name and _declared(old, functions[0], name) != _declared(new, functions[1], name):
+        if name != source.name and _declared(old, functions[0], name) != _declared(
+            new, functions[1], name
+        ):
             return False
     return True
 

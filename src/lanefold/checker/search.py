@@ -108,7 +108,13 @@ def _guesses(
     for order in (nodes, nodes[::-1]):
         having = {constants[node]: f.make(ops.FREEZE, node.type, [node]) for node in order}
         yield choice | {each: having.get(choice[each], choice[each]) for each in values}
-    for each, result in zip(values[:2] * len(results), [r for r in results for _ in values[:2]], strict=True):
-        if each.type == result.type and not each.type.is_float and constants[result].op is ops.CONST:
+    for each, result in zip(
+        values[:2] * len(results), [r for r in results for _ in values[:2]], strict=True
+    ):
+        if (
+            each.type == result.type
+            and not each.type.is_float
+            and constants[result].op is ops.CONST
+        ):
             offset = choice[each].attr - constants[result].attr
             yield choice | {each: f.apply(ops.ADD, f.make(ops.FREEZE, each.type, [result]), offset)}

@@ -8,7 +8,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lanefold.checker import memory
-from lanefold.checker.formulas import APPLY, BOOLEAN, CONCAT, PIN, TAINT, Formulas, Occurrence, Unknown
+from lanefold.checker.formulas import (
+    APPLY,
+    BOOLEAN,
+    CONCAT,
+    PIN,
+    TAINT,
+    Formulas,
+    Occurrence,
+    Unknown,
+)
 from lanefold.checker.memory import OBJECT, PRIVATE, Scalar
 from lanefold.checker.values import Values
 from lanefold.ir import ops
@@ -132,7 +141,9 @@ class State:
         if first.op is not op or first in args:  # It was simplified away.
             return first
         if first not in self._in_place or op is PIN:
-            self._in_place[first] = f.make(op, type, args, Occurrence(self._occurrences[first]), flags)
+            self._in_place[first] = f.make(
+                op, type, args, Occurrence(self._occurrences[first]), flags
+            )
             self._occurrences[first] += 1
         return self._in_place[first]
 
@@ -160,7 +171,11 @@ class State:
 
     def is_aligned(self, address: Node, alignment: int) -> Node:
         f = self.f
-        return f.apply(ops.EQ, f.apply(ops.AND, address, alignment - 1), 0) if alignment > 1 else f.true
+        return (
+            f.apply(ops.EQ, f.apply(ops.AND, address, alignment - 1), 0)
+            if alignment > 1
+            else f.true
+        )
 
     def access(
         self, pointer: Scalar, size: int, alignment: int, address_space: int, *, writes: bool
@@ -186,4 +201,6 @@ class State:
 
     def write(self, object: Node, address: Node, planes: Sequence[Sequence[Node]]) -> None:
         pairs = zip(self.memory, planes, strict=True)
-        self.memory = memory.Memory(*(memory.store(self.f, p, object, address, b) for p, b in pairs))
+        self.memory = memory.Memory(
+            *(memory.store(self.f, p, object, address, b) for p, b in pairs)
+        )

@@ -20,7 +20,6 @@ from lanefold.checker.search import Goal, search
 from lanefold.checker.state import Context
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
-from lanefold.ir.types import Type
 from lanefold.proof.solver import OutOfTimeError, clock
 
 Pair: TypeAlias = tuple[Node, Node]
@@ -147,7 +146,9 @@ class Sweep:
         support, known = self._support(source) | self._support(target), self._with_proofs(target)
         if known in self._assumptions[-1] and source is self._f.false:
             return True
-        helpers = [[a for a in each if not self._support(a) & ~support] for each in self._assumptions]
+        helpers = [
+            [a for a in each if not self._support(a) & ~support] for each in self._assumptions
+        ]
         tries = [(known, (), depth) for depth in _DEPTHS[:2] if source is not self._f.false]
         tries += [(known, helpers[0], _DEPTHS[1]), (target, helpers[-1], _DEPTHS[2])]
         return any(self._try(source, *each, _GOAL_SHARE) for each in tries)
@@ -160,7 +161,9 @@ class Sweep:
             return () if node in self._in_source else node.args
 
         rebuilt: dict[Node, Node] = {}
-        for node in walk([root], children=lambda n: () if n in new and n is not root else children(n)):
+        for node in walk(
+            [root], children=lambda n: () if n in new and n is not root else children(n)
+        ):
             if node in self._in_source:
                 rebuilt[node] = node
             elif node in new and node is not root:
@@ -180,8 +183,15 @@ class Sweep:
         if clock() > self._deadline:
             return False
         if is_plane := not source.type.lanes:
-            place = f.variable(memory.OBJECT, "any object"), f.variable(Type(64), "any address")
-            source, target = (memory.read(f, plane, *place) for plane in (source, target))
+            places = list(memory.written_places(f, source, target))
+            if len(
+                {(object, memory.split(address)[0]) for object, address in places}
+            ) == 1 and _bottom(source) == _bottom(target):
+                bytes = (memory.compared(f, source, target, *place) for place in places)
+                return all(self.proves(*pair) for pair in bytes)
+            source, target = memory.compared(
+                f, source, target, *memory.anywhere(f, source, "probe")
+            )
         # A choice would have to serve for every address at once.
         sides = _kept([source, *assumptions], target, depth, None if is_plane else self._follows)
         if any(is_inexact(node) and side & _TARGET for node, side in sides.items()):
@@ -199,6 +209,13 @@ class Sweep:
         if is_proved:
             self._follows |= {n: None for n in sides if is_choice(n) and n not in self._follows}
         return is_proved
+
+
+def _bottom(plane: Node) -> Node:
+    """The plane under all the stores."""
+    while plane.op is memory.STORE:
+        plane = plane.args[0]
+    return plane
 
 
 def _kept(
@@ -222,7 +239,11 @@ def _kept(
         is_free = not node.args or node.op is USE or node.attr in (memory.BASE, memory.SIZE)
         if node.op is ops.VARIABLE or (len(kept) > _MOST_NODES and not is_free):
             continue
-        if is_choice(node) and side & _SOURCE and (side == _BOTH or chosen is None or node in chosen):
+        if (
+            is_choice(node)
+            and side & _SOURCE
+            and (side == _BOTH or chosen is None or node in chosen)
+        ):
             continue
         if side == _BOTH and not is_free:
             if level >= depth or not node.type.lanes or is_inexact(node):

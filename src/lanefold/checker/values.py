@@ -194,5 +194,8 @@ def choose(f: Formulas, condition: Node, yes: Scalar, no: Scalar) -> Scalar:
     if not (yes.object and no.object and yes.via and no.via):
         return Scalar(bits)
     condition = f.steady(condition)
-    rest = (a if a is b else f.select(condition, a, b) for a, b in ((yes.object, no.object), (yes.via, no.via)))
+    rest = (
+        a if a is b else f.select(condition, a, b)
+        for a, b in ((yes.object, no.object), (yes.via, no.via))
+    )
     return Scalar(bits, *rest)

@@ -13,7 +13,11 @@ _SIZES = {8: "b", 16: "w", 32: "d", 64: "q"}
 
 
 def _declare(
-    name: str, meaning: Callable[[Term, Term], Term], numbers: tuple[Number, Number], cost: Cost, encodings: list[Encoding]
+    name: str,
+    meaning: Callable[[Term, Term], Term],
+    numbers: tuple[Number, Number],
+    cost: Cost,
+    encodings: list[Encoding],
 ) -> Instruction:
     def definition(a: Term, b: Term) -> Term:
         return meaning(a, b)
@@ -54,7 +58,9 @@ def _shift_encodings(name: str, bits: int) -> Iterator[Encoding]:
     feature = "avx512bw" if bits == 16 else "avx512f"
     yield Encoding(512, feature, f"llvm.x86.avx512.{name}.512")
     if is_late:
-        yield from (Encoding(size, "avx512vl", f"llvm.x86.avx512.{name}.{size}") for size in (128, 256))
+        yield from (
+            Encoding(size, "avx512vl", f"llvm.x86.avx512.{name}.{size}") for size in (128, 256)
+        )
     elif is_each:
         yield Encoding(128, "avx2", f"llvm.x86.avx2.{name}")
         yield Encoding(256, "avx2", f"llvm.x86.avx2.{name}.256")
@@ -72,7 +78,9 @@ def _shifts(kind: str, bits: int) -> Iterator[Instruction]:
             return _shift(kind, x, n if is_each else _spread(x, n))
 
         encodings = list(_shift_encodings(f"ps{kind}{form}.{_SIZES[bits]}", bits))
-        yield _declare(f"vps{kind}{form}{_SIZES[bits]}", meaning, (number, amount), SHIFT, encodings)
+        yield _declare(
+            f"vps{kind}{form}{_SIZES[bits]}", meaning, (number, amount), SHIFT, encodings
+        )
 
 
 def _horizontal(name: str, number: Number, combine: Callable[[Term, Term], Term]) -> Instruction:
@@ -90,7 +98,9 @@ def _horizontal(name: str, number: Number, combine: Callable[[Term, Term], Term]
     def meaning(a: Term, b: Term) -> Term:
         return combine(shuffle(members(0), a, b), shuffle(members(1), a, b))
 
-    return _declare(f"v{name.replace('.', '')}", meaning, (number, number), SHUFFLE, _since_ssse3(name))
+    return _declare(
+        f"v{name.replace('.', '')}", meaning, (number, number), SHUFFLE, _since_ssse3(name)
+    )
 
 
 def _sign(number: Number) -> Instruction:
@@ -98,7 +108,9 @@ def _sign(number: Number) -> Instruction:
         return a * (cast(number, b > 0) - cast(number, b < 0))
 
     size = _SIZES[number.bits]
-    return _declare(f"vpsign{size}", meaning, (number, number), SIMPLE, _since_ssse3(f"psign.{size}"))
+    return _declare(
+        f"vpsign{size}", meaning, (number, number), SIMPLE, _since_ssse3(f"psign.{size}")
+    )
 
 
 INSTRUCTIONS = [
