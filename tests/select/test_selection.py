@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import lanefold
+from lanefold.select import vectorize
 
 RNG = np.random.default_rng(0)
 
@@ -104,6 +106,37 @@ def test_a_filter_is_separated_however_it_was_written():
 def test_channels_that_are_treated_alike_are_not_pulled_apart():
     found = selected(lambda img: np.maximum(img[:, 1:], img[:, :-1]), u8(20, 200, 3))
     assert not [name for name in found if "perm" in name or "shuf" in name]
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "znver5"])
+def test_a_sum_of_one_narrow_value(target):
+    def totals(x, n):
+        return np.full(x.shape, n).sum() + np.full(x.shape, n > 3).sum(axis=1, dtype=np.uint8)
+
+    for value in (np.uint8(200), np.int16(-7)):
+        selected(totals, u8(), value, target=target)
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+def test_factors_may_be_narrower_than_any_value_of_the_step(target):
+    def weigh(a, b):
+        return ((a & 15) * 75 + (b & 15) * 29).astype(np.uint32)
+
+    selected(weigh, wide(i16()), wide(i16()), target=target)
+
+
+def test_the_search_for_a_layout_stops_when_its_budget_is_spent(monkeypatch):
+    def energy(x):
+        return (wide(x) ** 2 >> 3).reshape(10, 2, -1, 2).sum(axis=(1, 3)).astype(np.uint8)
+
+    def layouts_tried():
+        with mock.patch.object(vectorize, "_Vectorizer", wraps=vectorize._Vectorizer) as spy:
+            selected(energy, i16())
+        return spy.call_count
+
+    assert layouts_tried() > 1
+    monkeypatch.setattr(vectorize, "_MOST_GATHERS", 10)
+    assert layouts_tried() == 1
 
 
 def test_a_cpu_with_no_table_gets_portable_vectors():

@@ -126,11 +126,8 @@ class Coverer:
                 low.append(product)
             elif _MOST_PIECES * lowest <= upper <= _MOST_PIECES * highest and not dot.saturates:
                 high.append(Product(data, upper))
-                low += (
-                    [Product(data, part)]
-                    if (part := weight - (upper << weight_number.bits))
-                    else []
-                )
+                if part := weight - (upper << weight_number.bits):
+                    low.append(Product(data, part))
             else:
                 rest.append(product)
         return high, low, rest
@@ -148,19 +145,13 @@ class Coverer:
         groups: list[Group] = []
         while pending:
             group: list[Product | None] = [None] * dot.group
-            first = pending[0]
-            window = (
-                self._window(first.data.node.attr, dot, grid, positions)
-                if has_window(first)
-                else None
-            )
+            window = None
+            if has_window(pending[0]):
+                window = self._window(pending[0].data.node.attr, dot, grid, positions)
             for slot in range(dot.group):
                 for index, product in enumerate(pending):
-                    if (
-                        product.data.node.attr == window[slot]
-                        if window
-                        else not has_window(product)
-                    ):
+                    cell = product.data.node.attr
+                    if (cell == window[slot]) if window else not has_window(product):
                         self._take(pending, index, group, slot, dot, side)
                         break
             if not any(group):

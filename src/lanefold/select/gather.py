@@ -39,6 +39,7 @@ class Gatherer:
         self.router = router(machine.target)
         self.paid: set[Node] = set()
         self.spent: Counter[str] = Counter()
+        self.made: dict[tuple[Byte, ...], Node] = {}
         self._loaded: dict[Stream, list[int]] = {}
 
     def keep(self, registers: Sequence[Node]) -> None:
@@ -54,9 +55,14 @@ class Gatherer:
         return min(options, key=lambda option: machine.cycles(machine.usage(option, self.paid)))
 
     def gather(self, wanted: Sequence[Byte], element: Type) -> Node:
+        key = tuple(wanted)
+        register = self.made.get(key) or self.made.setdefault(key, self._gather(wanted))
+        return self.machine.cast(register, element)
+
+    def _gather(self, wanted: Sequence[Byte]) -> Node:
         lines = [holder for holder in dict(wanted) if isinstance(holder, Line)]
         if not lines:
-            return self.machine.cast(self._from_registers(wanted), element)
+            return self._from_registers(wanted)
         options = []
         for strategy in (self._whole_windows, self._short_window, self._block_windows):
             placed: Sequence[Byte] | None = wanted
@@ -67,7 +73,7 @@ class Gatherer:
                 slots = self.machine.usage(options[-1], self.paid)
                 if slots.total() - slots["load"] <= 1:
                     break
-        return self.machine.cast(self.cheapest(options)[0], element)
+        return self.cheapest(options)[0]
 
     def _from_registers(self, wanted: Sequence[Byte]) -> Node:
         holders = [holder for holder in dict(wanted) if isinstance(holder, Node)]

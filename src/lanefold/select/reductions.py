@@ -40,9 +40,9 @@ class Reducer:
         self.coverer = sums.coverer
 
     def core(self, value: Node) -> Atom:
-        """What a value is an extension of."""
+        """What a value is an extension of. A step has no lanes for a narrow one that is uniform."""
         atom = self.sums.forms.atom(value)
-        while (op := atom.node.op) in (ops.ZEXT, ops.SEXT):
+        while (op := atom.node.op) in (ops.ZEXT, ops.SEXT) and self.values.varies(value):
             if op is ops.SEXT and not atom.signed and atom.node is not value:
                 break
             atom = self.sums.forms.atom(atom.node.args[0], op is ops.SEXT)
@@ -72,13 +72,10 @@ class Reducer:
         differences = machine.target.differences
         if differences and core.node.type.bits == 8 and not core.signed:
             is_difference = core.node.op is absolute_difference and not core.node.attr[0].signed
-            operands = (
-                core.node.args if is_difference and not self.keep else [self._kept(core.node)]
-            )
+            is_fused = is_difference and not self.keep
+            operands = core.node.args if is_fused else [self._kept(core.node)]
             lanes = values.lanes_for(1, operands)
-            (first,), (second,), *_ = [values.registers(each, lanes) for each in operands] + [
-                [zero]
-            ]
+            first, second, *_ = *(values.registers(each, lanes)[0] for each in operands), zero
             yield _Partials([machine.execute(differences, first, second)], (0, 8 * high))
 
         one = Atom(value.graph.const(u8.type(), 1), False)

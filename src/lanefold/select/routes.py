@@ -50,7 +50,7 @@ class Router:
         self.zeros = Route((ZERO,) * self.size)
         # The narrowest lanes that can leave their block.
         self.unit = min((p.unit for p in target.permutes if not p.block), default=target.block)
-        self.route = functools.lru_cache(maxsize=4096)(self._route)
+        self.route = functools.lru_cache(maxsize=1 << 14)(self._route)
 
     def _route(self, wanted: Map) -> Route:
         size = self.size
@@ -60,13 +60,9 @@ class Router:
             dense = [b if b < 0 else places[b // size] + b % size for b in wanted]
             return self._renumbered(self.route(tuple(dense)), numbers)
         sources = [Route(tuple(range(n * size, (n + 1) * size))) for n in numbers]
-        best = (
-            self._after(sources, wanted)
-            if 0 < len(sources) <= 2
-            else None
-            if sources
-            else self.zeros
-        )
+        if not sources:
+            return self.zeros
+        best = self._after(sources, wanted) if len(sources) <= 2 else None
         if best is None:
             # No route is shorter than this, so the search may stop at the first that is as short.
             shortest = max(len(sources) - 1, 2) + (len(sources) > 2 and ZERO in wanted)

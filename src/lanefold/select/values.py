@@ -101,14 +101,17 @@ class Values:
         return self.computed[node]
 
     def pack_for(self, node: Node) -> Instruction | None:
-        """A saturating pack that does a truncation, since the value fits."""
-        if node.op is ops.TRUNC and self.strategy.packs and self.varies(node):
+        """A saturating pack that does a truncation, since the value fits.
+
+        A dot product may want factors narrower than any of the step's values. They would not fill
+        a pack's result.
+        """
+        fills = node.type.bytes in self._default
+        if node.op is ops.TRUNC and self.strategy.packs and fills and self.varies(node):
             range = self.facts.range(node.args[0])
             for pack in self.machine.target.packs:
-                source, result = pack.operands[0], pack.returns
-                if (source.bits, result.bits) == (range.bits, node.type.bits) and range.fits(
-                    result
-                ):
+                widths = pack.operands[0].bits, pack.returns.bits
+                if widths == (range.bits, node.type.bits) and range.fits(pack.returns):
                     return pack
         return None
 

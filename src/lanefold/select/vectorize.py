@@ -35,6 +35,10 @@ from lanefold.select.sums import SumSelector, is_sum
 from lanefold.select.target import Layout, Target
 from lanefold.select.values import Strategy, Values, Vector, byte_shift, is_view
 
+# Planning gathers is most of the selector's time. Once it has planned this many, which takes a
+# step of hundreds of strided terms, it tries no further strategy.
+_MOST_GATHERS = 2000
+
 
 class Selection:
     """The cheapest `step` for some outputs."""
@@ -65,11 +69,15 @@ class Selection:
             for packs in {False, bool(truncates)}
             if layout is not Layout.NATURAL or anchor == self.narrowest
         ]
-        least = math.inf
+        least, gathers = math.inf, 0
         for strategy in strategies:
-            step = _Vectorizer(self, strategy, None).step(give_up_at=least)
+            vectorizer = _Vectorizer(self, strategy, None)
+            step = vectorizer.step(give_up_at=least)
             if step and (cycles := self.cycles(step)) < least:
                 least, self.strategy, self.step = cycles, strategy, step
+            gathers += len(vectorizer.values.gatherer.made)
+            if gathers > _MOST_GATHERS:
+                break
 
     def cycles(self, step: VectorStep) -> float:
         slots = self.machine.usage(step.roots)
