@@ -77,7 +77,7 @@ class Machine:
         """The buffer that owns the memory, and the elements of it."""
         buffer, offset = access.buffer, np.zeros(1, np.int64)
         for subscript, extent, stride in zip(
-            access.index, buffer.shape, buffer.strides, strict=True
+            access.subscripts, buffer.shape, buffer.strides, strict=True
         ):
             at = subscript.offset + (self.number(subscript.base) if subscript.base else 0)
             at = at + sum(step * counters[loop] for loop, step in subscript.steps)
@@ -103,10 +103,10 @@ class Machine:
                 inputs[node] = self.load(node.attr, counters)
             elif node.op is ops.LOOKUP and node.attr.source:
                 start, axis = node.attr.source
-                index = list(start.index)
+                index = list(start.subscripts)
                 assert not any(subscript.steps for subscript in index)
                 index[axis] = index[axis]._replace(steps=((0, 1),))
-                line = start._replace(index=tuple(index))
+                line = start._replace(subscripts=tuple(index))
                 inputs[node.attr] = self.load(line, [np.arange(node.attr.length)])
         results = evaluate(roots, inputs)
         assert not any(result.poison.any() for result in results)

@@ -53,14 +53,15 @@ def _step(subscript: Subscript, loop: int | None) -> int:
 
 
 def _axes(access: Access, loop: int | None) -> list[int]:
-    return [axis for axis, subscript in enumerate(access.index) if _step(subscript, loop)]
+    return [axis for axis, subscript in enumerate(access.subscripts) if _step(subscript, loop)]
 
 
 def _innermost(loops: Sequence[int], accesses: Iterable[Access]) -> int | None:
     """The loop that most accesses have on their last axis that moves, and else the last loop."""
     votes: Counter[int] = Counter()
-    for index in {(access.buffer, tuple(s.steps for s in access.index)) for access in accesses}:
-        moving = [[loop for loop, _ in steps if loop in loops] for steps in index[1]]
+    walks = {(buffer, tuple(s.steps for s in subscripts)) for buffer, subscripts in accesses}
+    for _, axes in walks:
+        moving = [[loop for loop, _ in steps if loop in loops] for steps in axes]
         votes.update(next(filter(None, reversed(moving)), ()))
     return max(loops, key=lambda loop: (votes[loop], loop), default=None)
 
@@ -109,39 +110,34 @@ class Geometry:
         self._merge_channels()
 
     def _split(self, access: Access, *, rows: bool = True, pixels: bool = True) -> _Split:
-        index, shape = list(access.index), access.buffer.shape
+        index = list(access.subscripts)
+
+        def take_offset(axis: int) -> int:
+            offset, index[axis] = index[axis].offset, index[axis]._replace(offset=0)
+            return offset
+
         across, down = _axes(access, self.across), _axes(access, self.down)
         row_axis = pixel_axis = None
         row = pixel = channel = 0
         channels = 1
-        if (
-            pixels
-            and len(across) == 1
-            and abs(_step(index[across[0]], self.across)) <= _LONGEST_STEP
-        ):
-            (pixel_axis,) = across
-            pixel, index[pixel_axis] = (
-                index[pixel_axis].offset,
-                index[pixel_axis]._replace(offset=0),
-            )
-            last, count = index[-1], shape[-1].constant or 0
-            if (
-                pixel_axis == len(index) - 2
-                and last == Subscript(last.offset)
-                and 0 < count <= _MOST_CHANNELS
-            ):
-                channel, channels, index[-1] = last.offset, count, Subscript()
-        is_own_axis = len(down) == 1 and down[0] not in across
-        if rows and is_own_axis and 0 < _step(index[down[0]], self.down) <= _LONGEST_STEP:
-            (row_axis,) = down
-            row, index[row_axis] = index[row_axis].offset, index[row_axis]._replace(offset=0)
-        start = access._replace(index=tuple(index))
+        has_pixels = pixels and len(across) == 1
+        if has_pixels and abs(_step(index[across[0]], self.across)) <= _LONGEST_STEP:
+            pixel_axis, pixel = across[0], take_offset(across[0])
+            last, count = index[-1], access.buffer.shape[-1].constant or 0
+            is_channel = pixel_axis == len(index) - 2 and last == Subscript(last.offset)
+            if is_channel and 0 < count <= _MOST_CHANNELS:
+                channel, channels = take_offset(-1), count
+        has_rows = rows and len(down) == 1 and down[0] not in across
+        if has_rows and 0 < _step(index[down[0]], self.down) <= _LONGEST_STEP:
+            row_axis, row = down[0], take_offset(down[0])
+        start = Access(access.buffer, tuple(index))
         return _Split(_Shape(start, row_axis, pixel_axis, channels), row, pixel, channel)
 
     def _steps(self, shape: _Shape) -> tuple[int, int]:
         """The rows and the pixels from one iteration to the next."""
+        start = shape.start
         rows, pixels = (
-            bool(_axes(shape.start, loop)) if axis is None else _step(shape.start.index[axis], loop)
+            bool(_axes(start, loop)) if axis is None else _step(start.subscripts[axis], loop)
             for axis, loop in ((shape.row_axis, self.down), (shape.pixel_axis, self.across))
         )
         return int(rows), int(pixels)
@@ -187,7 +183,7 @@ class Geometry:
         return cells
 
     def _new_stream(self, shape: _Shape, top: int, left: int, is_stored: bool) -> Stream:
-        buffer, index = shape.start.buffer, list(shape.start.index)
+        buffer, index = shape.start.buffer, list(shape.start.subscripts)
         strides = []
         for axis, loop, first in (
             (shape.row_axis, self.down, top),

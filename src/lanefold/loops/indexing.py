@@ -58,7 +58,8 @@ class Indexing:
     def offset(self, access: Access) -> Node:
         """The distance in bytes from a buffer's first element, at the current counters."""
         terms = []
-        for (offset, steps, base), stride in zip(access.index, access.buffer.strides, strict=True):
+        buffer, subscripts = access
+        for (offset, steps, base), stride in zip(subscripts, buffer.strides, strict=True):
             moved = (self.product(self.counter(loop), step) for loop, step in steps)
             terms.append(self.product(self.sum(offset, base or 0, *moved), stride))
         return self.sum(*terms)

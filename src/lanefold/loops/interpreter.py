@@ -81,12 +81,9 @@ class _Tile:
             low, high = (bound // stream.size for bound in stream.hull(width))
             first, count = low // channels, -(-high // channels) - low // channels
             strides = placement.row_stride, placement.pixel_stride, placement.channel_stride
-            origin = owner.view(placement.origin, (2,), [owner.index.product(strides[1], first)])[
-                1:
-            ]
-            original = as_strided(
-                origin, (rows, count, channels), [owner.integer(s) for s in strides]
-            )
+            origin = owner.view(placement.origin, (2,), [owner.index.product(strides[1], first)])
+            shape = rows, count, channels
+            original = as_strided(origin[1:], shape, [*map(owner.integer, strides)])
             start, stop = (bound // stream.size for bound in stream.hull(padded))
             copy = np.zeros((rows, stop - start + channels), original.dtype)
             inside = slice(first * channels - start, (first + count) * channels - start)

@@ -98,10 +98,10 @@ class Access(NamedTuple):
     """An element of a buffer; the attribute of a load. It is in bounds at every iteration."""
 
     buffer: Buffer
-    index: tuple[Subscript, ...]
+    subscripts: tuple[Subscript, ...]
 
     def __str__(self) -> str:
-        return f"{self.buffer}[{', '.join(map(str, self.index))}]"
+        return f"{self.buffer}[{', '.join(map(str, self.subscripts))}]"
 
 
 class Line(NamedTuple):
