@@ -39,6 +39,62 @@ def test_an_attribute(agrees, image):
         fast(image(100))
 
 
+def test_a_name_that_was_undefined(monkeypatch, agrees, image):
+    settings = types.SimpleNamespace()
+    fast = lanefold.jit(lambda x: abs(x) + getattr(settings, "bias", 0))
+    agrees(fast, image(100))
+    settings.bias = 5
+    agrees(fast, image(100))
+    monkeypatch.setitem(globals(), "abs", np.invert)
+    agrees(fast, image(100))
+
+
+def test_a_method_that_is_overridden(agrees, image):
+    class Base:
+        def apply(self, x):
+            return x + 1
+
+    class Derived(Base):
+        pass
+
+    instance = Derived()
+    fast = lanefold.jit(lambda x: instance.apply(x))
+    agrees(fast, image(100))
+    Derived.apply = lambda self, x: x + 2
+    agrees(fast, image(100))
+    instance.apply = lambda x: x + 3
+    agrees(fast, image(100))
+
+
+@pytest.mark.parametrize("is_helper", [False, True])
+def test_a_function_that_is_reloaded_in_place(agrees, image, is_helper):
+    def scale(x, shift=1, *, bias=0):
+        return (x >> shift) + bias
+
+    fast = lanefold.jit((lambda x: scale(x)) if is_helper else scale)
+    agrees(fast, image(100))
+    scale.__defaults__ = (2,)
+    agrees(fast, image(100))
+    scale.__kwdefaults__ = {"bias": 4}
+    agrees(fast, image(100))
+    scale.__code__ = (lambda x, shift, *, bias: (x << shift) - bias).__code__
+    agrees(fast, image(100))
+
+
+def test_an_array_that_is_reshaped_in_place(agrees, image):
+    bias = image(4)
+    fast = lanefold.jit(lambda x: x + bias)
+    agrees(fast, image(4, 4))
+    bias.resize((4, 1), refcheck=False)
+    agrees(fast, image(4, 4))
+
+
+def test_a_buffer_that_cannot_be_watched_is_refused(image):
+    table = bytearray(range(256))
+    with pytest.raises(lanefold.UnsupportedError, match="captured bytearray"):
+        lanefold.jit(lambda x: np.frombuffer(table, np.uint8)[x])(image(100))
+
+
 def test_containers(agrees, image):
     taps, options = [1, 2], {"bias": 3}
     fast = lanefold.jit(lambda x: sum(t * x for t in taps) + options["bias"])

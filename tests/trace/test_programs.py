@@ -65,6 +65,13 @@ def masks(x):
     return y, x[bright].sum()
 
 
+def masked_functions(x):
+    y, bright = x.astype(int), x > 100
+    y[bright] = np.clip(y[bright] ** 2 // 99, 0, 255) + np.round(x[bright] / 7).clip(max=30)
+    y[~bright] = np.where(x[~bright] > 50, x[~bright], 3)
+    return y
+
+
 def built_table(x):
     table = np.empty(256, np.uint8)
     for i in range(256):
@@ -91,6 +98,7 @@ PLANES = {
     "views": (views, None, None),
     "through_reshape": (through_reshape, 1, 0),
     "masks": (masks, 4, 1),
+    "masked_functions": (masked_functions, 1, 0),
     "built_table": (built_table, 1, 0),
     "pipeline": (lambda x: blur(blur(blur(x))), 3, 2),
     "pool": (lambda x: (pooled(x).sum(axis=(1, 3)), pooled(x).mean((1, 3))), 1, 0),
@@ -180,6 +188,27 @@ def test_a_lattice_traced_at_odd_sizes_serves_even_ones():
     for size in ((8, 8), (7, 8), (8, 9), (1, 1)):
         image = np.random.default_rng(0).integers(0, 256, size, np.uint8)
         assert_same(interpreted(image), bayer(image))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric", "wrap"])
+def test_padding_may_be_wider_than_the_array(mode):
+    def padded(x):
+        return np.pad(x, (2, 7), mode)
+
+    for size in ((1, 1), (2, 30), (30, 3), (7, 8)):
+        image = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+        assert_same(Interpreted(padded, image)(image), padded(image))
+
+
+@pytest.mark.parametrize("function", [np.convolve, np.correlate])
+@pytest.mark.parametrize("mode", ["valid", "same", "full"])
+def test_a_signal_may_be_shorter_than_its_taps(function, mode):
+    def filtered(signal, taps):
+        return function(signal, taps, mode)
+
+    for lengths in ((1, 3), (2, 5), (3, 4), (4, 4), (4, 300)):
+        args = [np.random.default_rng(n).integers(-99, 99, n) for n in lengths]
+        assert_same(Interpreted(filtered, *args)(*args), filtered(*args))
 
 
 def test_temporaries_are_as_narrow_as_their_values():

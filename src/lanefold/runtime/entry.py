@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +20,13 @@ from lanefold.runtime.call import Call, can_change, fingerprint
 from lanefold.runtime.dispatch import ENTRY_PARAMETERS, MISS
 from lanefold.runtime.export import WORD, load, load_words, store
 from lanefold.runtime.specialization import Specialization
-from lanefold.trace.result import Captures
+from lanefold.trace.result import ABSENT, Captures
 
 # Below this many elements in all, a kernel is over before another thread could use the GIL.
 _RELEASE_GIL_FROM = 1 << 19
 _NAME, _KERNEL = "entry", "kernel"
+# These give borrowed references, in a fraction of the time of a lookup by name.
+_FUNCTION_GETTERS = {"__code__": "PyFunction_GetCode", "__defaults__": "PyFunction_GetDefaults"}
 
 
 class Entry:
@@ -79,7 +82,7 @@ class _Writer:
 
     def constant(self, value: Any) -> str:
         self.mentioned.append(value)
-        return f"inttoptr (i64 {id(value)} to ptr)"
+        return "null" if value is ABSENT else f"inttoptr (i64 {id(value)} to ptr)"
 
     def require(self, comparison: str, otherwise: str = "miss") -> None:
         self.function.branch(self.function.emit(f"icmp {comparison}"), otherwise)
@@ -177,6 +180,16 @@ class _Writer:
         store(self.function, f"ptr {array.strides}", descriptor, export.STRIDES)
         return "ptr", descriptor
 
+    def attribute(self, owner: Any, name: str) -> str:
+        """A pointer that is only good for comparing, or null."""
+        if isinstance(owner, FunctionType) and name in _FUNCTION_GETTERS:
+            return self.python(_FUNCTION_GETTERS[name], "ptr", self.constant(owner))
+        found = self.python("PyObject_GetAttr", "ptr", self.constant(owner), self.constant(name))
+        with self.function.when(self.function.emit(f"icmp eq ptr {found}, null")):
+            self.python("PyErr_Clear", "void")
+        self.python("Py_DecRef", "void", found)
+        return found
+
     def check_captures(self, captures: Captures) -> None:
         f, constant = self.function, self.constant
         for mapping, key, value in captures.entries:
@@ -185,17 +198,14 @@ class _Writer:
         for cell, value in captures.cells:
             self.require_field("ptr", constant(cell), cpython.CONTENTS, constant(value))
         for owner, name, value in captures.attributes:
-            found = self.python("PyObject_GetAttr", "ptr", constant(owner), constant(name))
-            with f.when(f.emit(f"icmp eq ptr {found}, null")):
-                self.python("PyErr_Clear", "void")
-            self.python("Py_DecRef", "void", found)
-            self.require(f"eq ptr {found}, {constant(value)}")
+            self.require(f"eq ptr {self.attribute(owner, name)}, {constant(value)}")
 
         rare = Captures()
-        for array, snapshot in captures.arrays:
+        for array, state in captures.arrays:
             if not array.flags.c_contiguous:
-                rare.arrays.append((array, snapshot))
+                rare.arrays.append((array, state))
                 continue
+            *_, snapshot = state
             self.require_flag(constant(array), cpython.C_CONTIGUOUS)
             self.require_field("ptr", constant(array), cpython.ARRAY_DTYPE, constant(array.dtype))
             self.require_field("i32", constant(array), cpython.ARRAY_RANK, array.ndim)

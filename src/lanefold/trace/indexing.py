@@ -13,7 +13,7 @@ from lanefold.trace.boxes import CHANNELS, SHORT
 from lanefold.trace.context import current, refuse, sizes
 from lanefold.trace.fields import Field, Lookup, broadcast, cast, view
 from lanefold.trace.numbers import size_of
-from lanefold.trace.operands import INT64, as_array, assigned, axis_of, reveal, stacked
+from lanefold.trace.operands import INT64, as_array, assigned, axis_of, is_weak, reveal, stacked
 from lanefold.trace.shapes import reshaped
 from lanefold.trace.sizes import ONE, ZERO, Size, product
 from lanefold.trace.ufuncs import choose
@@ -186,18 +186,34 @@ class Selection(Operand, NDArrayOperatorsMixin):
                 self.reveal()
         return value
 
-    def _map(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Selection:
-        if "out" in kwargs:
-            if not all(isinstance(each, Selection) for each in leaves(kwargs["out"])):
-                self.reveal()
-            kwargs["out"] = map_items(kwargs["out"], self.align)
-        whole = call(name, function, list(map(self.align, args)), kwargs)
+    def apply(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Selection:
+        """An elementwise function, which must not fail on the elements that are left out."""
+        if isinstance(function, np.ufunc):
+            may_fail = function is np.power and not is_weak(args[1])
+            is_elementwise = not (function.signature or function.nout > 1 or may_fail)
+        else:
+            is_elementwise = name in ("clip", "where", "round", "around")
+        out = kwargs.get("out")
+        if not is_elementwise or not all(isinstance(each, Selection) for each in leaves(out)):
+            self.reveal()
+        options = {key: self.align(value) for key, value in kwargs.items() if key != "out"}
+        if out is not None:
+            options["out"] = map_items(out, self.align)
+        whole = call(name, function, list(map(self.align, args)), options)
         return Selection(whole, self.mask, self.origin)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method != "__call__" or ufunc.signature or ufunc.nout > 1 or ufunc is np.power:
+        if method != "__call__":
             self.reveal()
-        return self._map(ufunc.__name__, ufunc, args, kwargs)
+        return self.apply(ufunc.__name__, ufunc, args, kwargs)
+
+    def __pow__(self, exponent: Any) -> Any:
+        if not is_weak(exponent):
+            self.reveal()
+        return Selection(self.whole**exponent, self.mask, self.origin)
+
+    def clip(self, *args: Any, **kwargs: Any) -> Selection:
+        return self.apply("clip", np.clip, (self, *args), kwargs)
 
     def astype(self, dtype: Any) -> Selection:
         return Selection(self.whole.astype(dtype), self.mask, self.origin)

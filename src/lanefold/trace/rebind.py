@@ -24,6 +24,7 @@ from types import (
     MethodType,
     ModuleType,
     NoneType,
+    UnionType,
 )
 from typing import Any
 
@@ -35,10 +36,10 @@ from lanefold.trace.context import TRACED, Place, refuse
 from lanefold.trace.indexing import Selection
 from lanefold.trace.numbers import Symbol, as_real
 from lanefold.trace.operands import reveal
-from lanefold.trace.result import Captures, items_of
+from lanefold.trace.result import ABSENT, Captures, is_filled, items_of
 
 _IMMUTABLE = (
-    *(Number, str, bytes, NoneType, EllipsisType, slice, range, frozenset),
+    *(Number, str, bytes, NoneType, EllipsisType, slice, range, frozenset, UnionType, CodeType),
     *(np.generic, np.dtype, np.iinfo, np.finfo),
 )
 # What these return may differ from call to call.
@@ -55,10 +56,6 @@ def _home(value: Any) -> str:
     if isinstance(value, ModuleType):
         return value.__name__
     return getattr(value, "__module__", None) or type(value).__module__
-
-
-def _is_filled(cell: CellType) -> bool:
-    return cell != CellType()  # Cells compare their contents only if both have some.
 
 
 def _check_identity_tests(code: CodeType) -> None:
@@ -84,7 +81,16 @@ class StandIn(Traced):
         return True
 
     def reveal(self) -> Any:
+        """What NumPy would read inside an instance, such as a bytearray, could change unseen."""
+        if not isinstance(self._target, type | ModuleType):
+            refuse(
+                f"NumPy cannot be given a captured {self.real_type().__name__}",
+                "Convert it to an ndarray outside the jitted function.",
+            )
         return self._target
+
+    def real_type(self) -> type:
+        return type(self._target)
 
     def __getattr__(self, name: str) -> Any:
         return self._binder.attribute(self, self._target, name)
@@ -112,7 +118,8 @@ class StandIn(Traced):
         return not hasattr(type(self._target), "__len__") or bool(self._special("__len__"))
 
     def __eq__(self, other: object) -> bool:
-        return bool(self._target == reveal(other))
+        other = other._target if isinstance(other, StandIn) else reveal(other)
+        return bool(self._target == other)
 
     def __hash__(self) -> int:
         return hash(self._target)
@@ -127,11 +134,14 @@ class StandIn(Traced):
 
 
 class _OfNumPy(StandIn):
+    def reveal(self) -> Any:
+        return self._target
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        target = self._target
-        if isinstance(target, np.ufunc) and any(isinstance(x, Selection) for x in args):
-            return target(*args, **kwargs)
-        return call(self._name, target, args, kwargs)
+        for each in args:
+            if isinstance(each, Selection):
+                return each.apply(self._name, self._target, args, kwargs)
+        return call(self._name, self._target, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
         return call(self._name, lambda key: self._target[key], (key,), {})
@@ -199,9 +209,8 @@ class _Namespace(dict[str, Any]):
         self.real, self.binder, self.initial = real, binder, set(self)
 
     def __missing__(self, name: str) -> Any:
-        if name in self.real:
-            return self.binder.entry(self.real, name)
-        return self.binder.wrap(vars(builtins)[name])
+        value = self.binder.entry(self.real, name)
+        return self.binder.wrap(vars(builtins)[name]) if value is ABSENT else value
 
 
 class Binder:
@@ -220,30 +229,38 @@ class Binder:
         return first
 
     def entry(self, mapping: dict[str, Any], name: str) -> Any:
+        """It is `ABSENT` if there is none, which is captured as well."""
+        value = mapping.get(name, ABSENT)
         if self._first_read(mapping, name):
-            self.captures.entries.append((mapping, name, mapping[name]))
-        return self.wrap(mapping[name], name)
+            self.captures.entries.append((mapping, name, value))
+        return self.wrap(value, name)
 
-    def attribute(self, stand_in: Any, owner: Any, name: str) -> Any:
-        if isinstance(owner, ModuleType):
-            value = getattr(owner, name)
-            is_fixed = owner.__name__.partition(".")[0] in ("numpy", "math")
-            return self.wrap(value, name) if is_fixed else self.entry(vars(owner), name)
-        found = inspect.getattr_static(owner, name, None)
-        if isinstance(found, property) and not isinstance(owner, type):
-            return self.wrap(found.fget)(stand_in)
-        value = getattr(owner, name)
-        if isinstance(value, MethodType) and value is not found:  # Made anew at each read.
-            kind = owner if isinstance(owner, type) else type(owner)
-            holder = next(base for base in kind.__mro__ if name in vars(base))
-            if not isinstance(found, classmethod) and self._first_read(holder, name):
-                self.captures.attributes.append((holder, name, found))
-        elif self._first_read(owner, name):
+    def _own_attribute(self, owner: Any, name: str) -> Any:
+        value = getattr(owner, name, ABSENT)
+        if self._first_read(owner, name):
             self.captures.attributes.append((owner, name, value))
         return self.wrap(value, name)
 
+    def attribute(self, stand_in: Any, owner: Any, name: str) -> Any:
+        if isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] in ("numpy", "math"):
+            return self.wrap(getattr(owner, name), name)
+        found = inspect.getattr_static(owner, name, None)
+        if isinstance(found, property) and not isinstance(owner, type):
+            return self.wrap(found.fget)(stand_in)
+        value = getattr(owner, name, ABSENT)
+        if isinstance(value, MethodType) and value is not found:  # Made anew at each read.
+            if isinstance(found, FunctionType) and not isinstance(owner, type):
+                self._own_attribute(type(owner), name)
+                self.entry(getattr(owner, "__dict__", {}), name)
+            return self.wrap(value, name)
+        is_global = isinstance(owner, ModuleType) and name in vars(owner)
+        wrapped = self.entry(vars(owner), name) if is_global else self._own_attribute(owner, name)
+        if wrapped is ABSENT:
+            raise AttributeError(name)
+        return wrapped
+
     def wrap(self, value: Any, name: str = "captured") -> Any:
-        if isinstance(value, (*_IMMUTABLE, Traced, Enum)):
+        if value is ABSENT or isinstance(value, (*_IMMUTABLE, Traced, Enum)):
             return value
         if id(value) not in self._wrapped:
             self._wrapped[id(value)] = value, self._stand_in(value, name)
@@ -309,12 +326,13 @@ class Binder:
         copy = FunctionType(function.__code__, self._namespaces[id(scope)], closure=closure)
         self._wrapped[id(function)] = function, copy  # It may be in its own closure.
         for cell, own, name in zip(cells, closure, function.__code__.co_freevars, strict=True):
-            if id(cell) in fresh and _is_filled(cell):
+            if id(cell) in fresh and is_filled(cell):
                 self.captures.cells.append((cell, cell.cell_contents))
                 own.cell_contents = self.wrap(cell.cell_contents, name)
                 self._cells[id(cell)] = own, own.cell_contents
-        copy.__defaults__ = self.wrap(function.__defaults__)
-        copy.__kwdefaults__ = self.wrap(function.__kwdefaults__)
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):  # Reloaders replace these.
+            if getattr(function, name):
+                setattr(copy, name, self._own_attribute(function, name))
         vars(copy).update({name: self.entry(vars(function), name) for name in vars(function)})
         return copy
 
@@ -322,7 +340,7 @@ class Binder:
         """A compiled call could not repeat an assignment to a global or nonlocal variable."""
         assigned = any(set(scope) - scope.initial for scope in self._namespaces.values())
         if assigned or any(
-            _is_filled(cell) and cell.cell_contents is not value
+            is_filled(cell) and cell.cell_contents is not value
             for cell, value in self._cells.values()
         ):
             refuse(

@@ -262,9 +262,12 @@ def _einsum(subscripts: str, *operands: Any) -> Any:
 @implements("correlate")
 def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     a, v = as_array(a), as_array(v)
-    if a.ndim != 1 or v.ndim != 1 or not 0 < len(v) <= _MOST_TERMS:
+    if a.ndim != 1 or v.ndim != 1:
         return NotImplemented
-    if not sizes().at_least(a.extents[0], len(v)):
+    if a.shape[0] < v.shape[0]:  # As in NumPy, the shorter one gives the taps.
+        swapped = _correlate(v, a, mode)
+        return swapped if swapped is NotImplemented else swapped[::-1]
+    if not 0 < len(v) <= _MOST_TERMS:
         return NotImplemented
     spare = len(v) - 1
     margins: dict[str, Any] = {"valid": 0, "same": (spare - spare // 2, spare // 2), "full": spare}
@@ -280,4 +283,6 @@ def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
 
 @implements("convolve")
 def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    return _correlate(a, as_array(v)[::-1], mode)
+    a, v = as_array(a), as_array(v)
+    signal, taps = (v, a) if a.size < v.size else (a, v)
+    return _correlate(signal, taps[::-1], mode)

@@ -332,19 +332,22 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     return a
 
 
-def _margin(a: Array, axis: int, width: Any, mode: str, fill: Any) -> Any:
+def _margin(a: Array, axis: int, width: Any, mode: Any, fill: Any) -> Any:
     """What `np.pad` puts before the start of an axis."""
     shape = (*a.shape[:axis], width, *a.shape[axis + 1 :])
     if mode == "constant":
         return _broadcast_to(Array.of(assigned(fill, a.dtype)), shape)
     if mode == "edge":
         return _broadcast_to(along(a, axis, 1), shape)
-    skipped, extent = int(mode == "reflect"), a.shape[axis]
-    if mode not in ("reflect", "symmetric", "wrap") or width + skipped > extent:
+    if mode not in ("reflect", "symmetric", "wrap"):
         refuse(
-            f"np.pad in mode {mode!r} cannot be compiled for this array",
-            "Use constant or edge; or reflect, symmetric or wrap by less than the array's size.",
+            f"np.pad in mode {mode!r} cannot be compiled",
+            "Use constant, edge, reflect, symmetric or wrap.",
         )
+    skipped, extent = int(mode == "reflect"), a.shape[axis]
+    if width + skipped > extent:  # It passes over the array more than once.
+        places = np.pad(np.arange(operator.index(extent)), (width, 0), mode)[:width].tolist()
+        return _concatenate([along(a, axis, place, place + 1) for place in places], axis)
     if mode == "wrap":
         return along(a, axis, extent - width, None)
     return _flip(along(a, axis, skipped, width + skipped), axis)

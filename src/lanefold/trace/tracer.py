@@ -26,7 +26,7 @@ from lanefold.trace.indexing import Selection
 from lanefold.trace.numbers import Integer, Real
 from lanefold.trace.operands import as_array
 from lanefold.trace.rebind import Binder
-from lanefold.trace.result import Trace
+from lanefold.trace.result import Trace, state_of
 from lanefold.trace.sizes import I64, Shape
 from lanefold.trace.storage import Storage
 
@@ -74,7 +74,7 @@ class _Tracer:
         _check_array(array, name)
         owner = f"the captured array `{name}`"
         if array.nbytes <= _LARGEST_CONSTANT:
-            self.binder.captures.arrays.append((array, array.tobytes()))
+            self.binder.captures.arrays.append((array, state_of(array)))
             snapshot = np.array(array)
             snapshot.flags.writeable = False
             return Array(Storage(snapshot, owner))
