@@ -81,6 +81,21 @@ def rounding_shift(a: Term, n: Term) -> Term:
     return (a >> n) + select(n == 0, 0, (a >> (n - 1)) & 1)
 
 
+@operation(static=1)
+def saturate_shifted(number: Number, x: Term, n: Term) -> Term:
+    return saturate(number, x >> n)
+
+
+@operation(static=1)
+def saturate_rounded(number: Number, x: Term, n: Term) -> Term:
+    return saturate(number, rounding_shift(x, n))
+
+
+@operation(static=1)
+def truncate_shifted(number: Number, x: Term, n: Term) -> Term:
+    return cast(number, x >> n)
+
+
 @operation(commutative=True)
 def absolute_difference(a: Term, b: Term) -> Term:
     return cast(unsigned, maximum(a, b) - minimum(a, b))

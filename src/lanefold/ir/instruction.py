@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from lanefold.errors import Error
@@ -27,15 +27,25 @@ class Cost(NamedTuple):
 
     resource: str
     slots: int = 1
+    also: str | None = None  # Another resource, of which it takes as many.
 
 
 class Encoding(NamedTuple):
     """An instruction at one register size, the feature that it needs, and LLVM's name for it.
-    With no name, LLVM finds the instruction in its definition."""
+    With no name, LLVM finds the instruction in its definition.
+
+    form       how the intrinsic takes the operands, if not each as it is: `v` is one register, `w`
+               two that are a pair, and a digit that many low bytes, repeated to fill a scalar word
+    constants  further scalar words, which come last
+    word       the width of the lanes that the intrinsic has for all vectors, if it has only one
+    """
 
     bits: int
     feature: str
     intrinsic: str | None = None
+    form: str = ""
+    constants: tuple[int, ...] = ()
+    word: int | None = None
 
 
 class Instruction(Operation):
@@ -72,3 +82,23 @@ def instruction(
 ) -> Callable[[Callable[..., Term]], Instruction]:
     """Declares an instruction. The annotations of its definition give its operands' numbers."""
     return lambda definition: Instruction(definition, encodings, cost, lanewise)
+
+
+def declare(
+    name: str,
+    definition: Callable[..., Term],
+    operands: Sequence[Number],
+    result: Number,
+    encoding: Encoding,
+    cost: Cost,
+    *,
+    lanewise: bool = False,
+) -> Instruction:
+    """Declares one of a family of instructions, whose definition is not annotated."""
+
+    def named(*args: Term) -> Term:
+        return definition(*args)
+
+    named.__name__ = name
+    named.__annotations__ = {str(i): Annotated[Term, n] for i, n in enumerate([*operands, result])}
+    return Instruction(named, [encoding], cost, lanewise)

@@ -339,6 +339,20 @@ def phase(x: Term, first: int, step: int) -> Term:
     return Term("phase({}, {}, {})", make, x, first, step)
 
 
+def _spread(x: Value, first: int, count: int, model: Value) -> Value:
+    mask = (first + lane % count for lane in range(model.node.type.lanes))
+    return Value(x.node.graph.shuffle([x.node], mask), x.number)
+
+
+def repeat(x: Term, count: int, model: Term) -> Term:
+    """The first `count` lanes of `x`, again and again, to as many lanes as `model` has."""
+    return Term("repeat({}, {}, {})", lambda v, n, m: _spread(v, 0, n, m), x, count, model)
+
+
+def repeat_lane(x: Term, lane: int, model: Term) -> Term:
+    return Term("repeat_lane({}, {}, {})", lambda v, n, m: _spread(v, n, 1, m), x, lane, model)
+
+
 def lane_count(x: Term) -> Term:
     return Term("lane_count({})", lambda value: value.literal(value.node.type.lanes), x)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lanefold.ir import intrinsics, ops
 from lanefold.ir.definitions import Operation
 from lanefold.ir.graph import Node, walk
-from lanefold.ir.instruction import Instruction
+from lanefold.ir.instruction import Encoding, Instruction
 from lanefold.ir.types import Type, float_pattern, float_value, to_signed
 from lanefold.llvm.meaning import INTRINSICS
 
@@ -96,11 +96,64 @@ def _permute(function: Function, node: Node, operands: Sequence[str]) -> str:
     return result
 
 
+def _recast(function: Function, operand: str, old: Type, element: Type) -> tuple[Type, str]:
+    new = element.with_lanes(old.bits * old.lanes // element.bits)
+    if new == old:
+        return new, operand
+    return new, function.emit(f"bitcast {spell_type(old)} {operand} to {spell_type(new)}")
+
+
+def _scalar_word(function: Function, node: Node, operand: str, size: int, word: Type) -> str:
+    """The low `size` bytes of a vector, repeated to fill a word. Reading them back from the vector
+    is slow, so where it is made from a scalar they come from that."""
+    piece = Type(8 * size)
+    repeats = word.mask // piece.mask
+    source = node
+    while source.op is ops.BITCAST:
+        (source,) = source.args
+    if source.op is ops.CONST:
+        lanes = [source.attr] * size if isinstance(source.attr, int) else source.attr[:size]
+        bits = sum(lane << i * source.type.bits for i, lane in enumerate(lanes))
+        return _scalar((bits & piece.mask) * repeats, word)
+    scalar = source.args[0] if source.op is ops.SHUFFLE and set(source.attr) == {0} else source
+    if scalar.type.lanes == 1 and scalar.type.bits >= piece.bits and scalar in function.values:
+        type, value = scalar.type, function.values[scalar]
+    else:
+        pieces, vector = _recast(function, operand, node.type, piece)
+        type, value = piece, function.emit(f"extractelement {spell_type(pieces)} {vector}, i32 0")
+    for cast, new in (("trunc", piece), ("zext", word)):
+        if new != type:
+            type, value = new, function.emit(f"{cast} {spell_type(type)} {value} to {new}")
+    return value if repeats == 1 else function.emit(f"mul {word} {value}, {repeats}")
+
+
+def _in_words(function: Function, node: Node, operands: Sequence[str], encoding: Encoding, word: Type) -> str:
+    pending, arguments = list(zip(node.args, operands, strict=True)), []
+    for letter in encoding.form or "v" * len(operands):
+        arg, operand = pending.pop(0)
+        if letter.isdigit():
+            arguments.append((spell_type(word), _scalar_word(function, arg, operand, int(letter), word)))
+            continue
+        type, operand = _recast(function, operand, arg.type, word)
+        if letter == "w":
+            _, upper = _recast(function, pending.pop(0)[1], arg.type, word)
+            pair = node.graph.shuffle([node.graph.variable(type, half) for half in "lu"], range(2 * type.lanes))
+            type, operand = pair.type, _shuffle(function, pair, [operand, upper])
+        arguments.append((spell_type(type), operand))
+    arguments += [(spell_type(word), str(each)) for each in encoding.constants]
+    result = word.with_lanes(node.type.bits * node.type.lanes // word.bits)
+    called = function.external(encoding.intrinsic or "", spell_type(result), arguments)
+    return _recast(function, called, result, node.type.element)[1]
+
+
 def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
     op, type = node.op, node.type
     assert isinstance(op, Operation)
     arguments = [(spell_type(a.type), o) for a, o in zip(node.args, operands, strict=True)]
-    encoding = isinstance(op, Instruction) and op.encodings.get(type.bits * type.lanes)
+    size = node.args[0].type.bits * node.args[0].type.lanes
+    encoding = isinstance(op, Instruction) and op.encodings.get(size)
+    if encoding and encoding.intrinsic and encoding.word:
+        return _in_words(function, node, operands, encoding, Type(encoding.word))
     if encoding and encoding.intrinsic:
         return function.external(encoding.intrinsic, spell_type(type), arguments)
     parameters = [node.graph.variable(arg.type, (op, i)) for i, arg in enumerate(node.args)]

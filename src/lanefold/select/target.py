@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
+from lanefold.ir.definitions import Operation
+from lanefold.ir.fixed_point import saturate
 from lanefold.ir.instruction import Cost, Instruction
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Term
@@ -62,16 +64,68 @@ class Permute(NamedTuple):
 class Dot(NamedTuple):
     """An instruction that sums the products of `group` neighbouring lanes of two operands, and
     adds an accumulator if it has one. Each operand is a `factors` number, in the low bits of its
-    lane. If it `saturates`, it is right only for sums that fit its result."""
+    lane. If it `saturates`, it is right only for sums that fit its result. `adding` is its twin with
+    an accumulator. Scalar weights are one group's, packed into the low bytes of their operand."""
 
     instruction: Instruction
     group: int
     factors: tuple[Number, Number]
     saturates: bool = False
+    adding: Instruction | None = None
+    has_scalar_weights: bool = False
 
     @property
     def accumulates(self) -> bool:
         return len(self.instruction.operands) == 3
+
+
+class Weights(Enum):
+    SCALAR = "one for each tap, in the first lanes of their operand"
+    VECTOR = "one for each lane of the data"
+
+
+class Tap(NamedTuple):
+    """One product of a `Widening`. For the even and the odd result, it reads a register of the
+    data at the first or second lane of each pair. It may have a fixed `weight`."""
+
+    even: tuple[int, int]
+    odd: tuple[int, int]
+    weight: int | None = None
+
+
+class Widening(NamedTuple):
+    """An instruction that sums products of `data` and `weight` numbers into two registers of twice
+    as wide lanes, and its twin that is `adding` them to two others."""
+
+    data: Number
+    taps: tuple[Tap, ...]
+    weight: Number | None
+    weights: Weights
+    instruction: Instruction | None = None
+    adding: Instruction | None = None
+
+    @property
+    def registers(self) -> int:
+        return 1 + max(register for tap in self.taps for register, _ in (tap.even, tap.odd))
+
+
+class Pack(NamedTuple):
+    """An instruction that does a narrowing `op` on two registers, for these `shifts` if the op
+    has one. A third operand, if it has one, is the shift."""
+
+    instruction: Instruction
+    op: Operation = saturate
+    shifts: range = range(1)
+
+
+class Segments(NamedTuple):
+    """Looks up the bytes whose index is in one segment of `entries`, and gives zero for the rest.
+    `adding` ors them into a register. Byte i of a table's register is its entry `order[i]`."""
+
+    instruction: Instruction
+    adding: Instruction
+    entries: int
+    order: tuple[int, ...]
 
 
 class LaneCosts(NamedTuple):
