@@ -13,4 +13,4 @@ PERMUTE_AND_SHIFT = Cost("shuffle", 1, also="shift")
 
 def hvx(name: str, form: str = "", version: int = 60, constants: tuple[int, ...] = ()) -> Encoding:
     """`form` is as for `Encoding`; by default every operand is one register."""
-    return Encoding(BITS, f"hvxv{version}", f"llvm.hexagon.V6.{name}.128B", form, constants, 32)
+    return Encoding(BITS, f"hvxv{version}", f"llvm.hexagon.V6.{name.replace('_', '.')}.128B", form, constants, 32)
