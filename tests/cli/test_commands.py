@@ -61,7 +61,7 @@ def test_targets():
     assert rows["native"][0] == "yes"
     assert rows["x86-64-v3"][-2:] == ["sse2", "avx2"]
     assert rows["cortex-a53"][1:3] == ["opt", "compile"]
-    assert rows["hexagon-v66"] == ["no", "opt", "hvx-length128b"]
+    assert rows["hexagon-v66"] == ["no", "opt", "compile", "hvx-length128b"]
 
 
 def test_bench():

@@ -251,7 +251,7 @@ def test_rules_are_proved_and_then_applied():
     assert "wrong.py:5: refuted" in result.stderr
 
 
-@pytest.mark.parametrize("target", ["hexagon-v66", "gfx906"])
+@pytest.mark.parametrize("target", ["gfx600", "gfx906"])
 def test_kernels_are_refused_where_they_would_be_wrong(target):
     for build in (lanefold.jit, lambda f, target: lanefold.compile(f, 1, target=target)):
         with pytest.raises(lanefold.UnsupportedError, match="cannot be compiled for"):

@@ -24,20 +24,27 @@ binding.initialize_native_asmparser()  # For inline assembly.
 
 
 def _feature_list(cpu: Cpu) -> str:
-    return ",".join(f"+{feature}" for feature in sorted(cpu.features))
+    return ",".join([*(f"+{each}" for each in sorted(cpu.features)), *cpu.convention.switches])
+
+
+def _base(cpu: Cpu) -> str:
+    """The CPU that the features add to. Hexagon's say nothing of its scalar unit."""
+    return cpu.name if cpu.architecture == "hexagon" else ""
 
 
 def new_module(cpu: Cpu) -> Module:
     """An empty module whose functions are for `cpu`."""
     attributes = {
         "target-features": _feature_list(cpu),
+        "target-cpu": _base(cpu),
         "tune-cpu": cpu.name,
         # We choose the vector width, so LLVM must not split what the CPU can hold.
         "min-legal-vector-width": "512",
         "prefer-vector-width": "512",
         "probe-stack": "inline-asm",  # A large frame must not step over the guard page.
     }
-    module = Module(cpu.triple, " ".join(f'"{key}"="{value}"' for key, value in attributes.items()))
+    listed = " ".join(f'"{key}"="{value}"' for key, value in attributes.items() if value)
+    module = Module(cpu.triple, listed, str(_machine(cpu, False).target_data))
     if cpu.architecture == "x86_64" and "f16c" not in cpu.features:
         module.declare(half.CONVERSIONS)
     return module
@@ -46,7 +53,11 @@ def new_module(cpu: Cpu) -> Module:
 @functools.cache
 def _machine(cpu: Cpu, quick: bool) -> Any:
     return binding.Target.from_triple(cpu.triple).create_target_machine(
-        features=_feature_list(cpu), opt=0 if quick else 2, reloc="pic", codemodel="small"
+        cpu=_base(cpu),
+        features=_feature_list(cpu),
+        opt=0 if quick else cpu.convention.level,
+        reloc=cpu.convention.relocation,
+        codemodel="small",
     )
 
 
@@ -67,7 +78,7 @@ def assembly(module: Module | str, cpu: Cpu) -> str:
 
 
 def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes:
-    """A position-independent object file. `quick` trades the code's speed for the compiler's."""
+    """An object file. `quick` trades the code's speed for the compiler's."""
     with _parsed(module) as parsed:
         return bytes(_machine(cpu, quick).emit_object(parsed))
 

@@ -4,13 +4,35 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 _SYNONYMS = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64", "arm64e": "aarch64"}
+
+
+class Convention(NamedTuple):
+    """How kernels are built for an architecture. `word` is the bits of a pointer, and `alignment`
+    the bytes that stack objects and constants are aligned to. `switches` join the features.
+    With `counted_loops`, the hardware repeats a loop whose last counter is known exactly."""
+
+    word: int = 64
+    alignment: int = 64
+    level: int = 2
+    relocation: str = "pic"
+    switches: tuple[str, ...] = ()
+    counted_loops: bool = False
+
+
+# Linux on Hexagon has no register for small data.
+_CONVENTIONS = {"hexagon": Convention(32, 128, 3, "static", ("-small-data",), counted_loops=True)}
 
 
 def architecture_of(triple: str) -> str:
     name = triple.partition("-")[0]
     return _SYNONYMS.get(name, name)
+
+
+def convention_of(triple: str) -> Convention:
+    return _CONVENTIONS.get(architecture_of(triple), Convention())
 
 
 @dataclass(frozen=True)
@@ -24,6 +46,10 @@ class Cpu:
     @property
     def architecture(self) -> str:
         return architecture_of(self.triple)
+
+    @property
+    def convention(self) -> Convention:
+        return convention_of(self.triple)
 
     @property
     def runs_here(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lanefold.ir.graph import Node, walk
+from lanefold.llvm.cpu import convention_of
 from lanefold.llvm.spelling import spell, spell_type
 
 
@@ -19,9 +20,11 @@ def quote(text: str | bytes) -> str:
 class Module:
     """`attributes` go on each function that the module defines."""
 
-    def __init__(self, triple: str, attributes: str = "") -> None:
-        self.triple = triple
-        self.attributes = attributes
+    def __init__(self, triple: str, attributes: str = "", data_layout: str = "") -> None:
+        self.triple, self.attributes, self.data_layout = triple, attributes, data_layout
+        self.convention = convention_of(triple)
+        self.word = f"i{self.convention.word}"  # C's `ptrdiff_t`.
+        self.alignment = self.convention.alignment
         self.functions: list[Function] = []
         self._declarations: dict[str, None] = {}
         self._constants: dict[bytes, str] = {}
@@ -35,7 +38,7 @@ class Module:
         if data not in self._constants:
             name = self._constants[data] = f"@.data{len(self._constants)}"
             array = f"[{len(data)} x i8] c{quote(data)}"
-            self.declare(f"{name} = private unnamed_addr constant {array}, align 64")
+            self.declare(f"{name} = private unnamed_addr constant {array}, align {self.alignment}")
         return self._constants[data]
 
     def aligned_loop(self) -> str:
@@ -53,8 +56,9 @@ class Module:
         return self.functions[-1]
 
     def __str__(self) -> str:
-        parts = [f"target triple = {quote(self.triple)}", "\n".join(self._declarations)]
-        parts += map(str, self.functions)
+        head = f"target datalayout = {quote(self.data_layout)}\n"
+        head += f"target triple = {quote(self.triple)}"
+        parts = [head, "\n".join(self._declarations), *map(str, self.functions)]
         return "\n\n".join([*parts, f"attributes #0 = {{ nounwind {self.attributes} }}\n"])
 
 
@@ -89,8 +93,19 @@ class Function:
     def stack(self, size: int) -> str:
         """A pointer to `size` bytes of this function's frame."""
         name = self.fresh()
-        self._allocas.append(f"  {name} = alloca [{size} x i8], align 64")
+        self._allocas.append(f"  {name} = alloca [{size} x i8], align {self.module.alignment}")
         return name
+
+    def to_word(self, operand: str | int) -> str:
+        """An i64 as a `ptrdiff_t`."""
+        word = self.module.word
+        if word == "i64" or not str(operand).startswith("%"):
+            return str(operand)
+        return self.emit(f"trunc i64 {operand} to {word}")
+
+    def from_word(self, operand: str) -> str:
+        word = self.module.word
+        return operand if word == "i64" else self.emit(f"sext {word} {operand} to i64")
 
     def offset(self, pointer: str, distance: str | int) -> str:
         """`pointer` plus an i64 number of bytes."""
@@ -181,22 +196,28 @@ class Function:
         *,
         hot: bool = False,
     ) -> Iterator[str]:
-        """Runs the body for an i64 counter from 0 to below `stop`, which must be positive.
+        """Runs the body for an i64 counter from 0 to below `stop`, which must be positive and
+        fit a `ptrdiff_t`.
 
         The body may replace the operands in `carried`, of `types`, for the next iteration.
         """
         before, head, carried = self.block, self.fresh("loop"), carried or []
+        word, is_counted = self.module.word, self.module.convention.counted_loops
+        end, stride, test = self.to_word(stop), self.to_word(step), "ult" if is_counted else "slt"
+        if is_counted and stride.isdigit() and int(stride).bit_count() == 1:
+            beyond = self.emit(f"add {word} {end}, {int(stride) - 1}")
+            end, test = self.emit(f"and {word} {beyond}, -{stride}"), "ne"
         self.join(head)
-        counter = self.phi("i64", ("0", before))
+        counter = self.phi(word, ("0", before))
         phis = [self.phi(type, (a, before)) for type, a in zip(types, carried, strict=True)]
         carried[:] = [phi.name for phi in phis]
         with self.scope():
-            yield counter.name
-        following = self.emit(f"add i64 {counter.name}, {step}")
+            yield self.from_word(counter.name)
+        following = self.emit(f"add {word} {counter.name}, {stride}")
         for phi, operand in zip([counter, *phis], [following, *carried], strict=True):
             phi.add(operand, self.block)
-        after, again = self.fresh("after"), self.emit(f"icmp slt i64 {following}, {stop}")
-        hint = f", !llvm.loop {self.module.aligned_loop()}" if hot else ""
+        after, again = self.fresh("after"), self.emit(f"icmp {test} {word} {following}, {end}")
+        hint = f", !llvm.loop {self.module.aligned_loop()}" if hot and not is_counted else ""
         self.do(f"br i1 {again}, label %{head}, label %{after}{hint}")
         self.start(after)
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from lanefold.errors import UnsupportedError
-from lanefold.runtime.export import WORD
 
+WORD = 8
 _HEAD = object.__basicsize__
 TYPE = _HEAD - WORD
 LENGTH = _HEAD  # Of a tuple or a list.

@@ -18,7 +18,8 @@ from lanefold.loops.program import Buffer, Scalar
 from lanefold.runtime import cpython, export
 from lanefold.runtime.call import Call, can_change, fingerprint
 from lanefold.runtime.dispatch import ENTRY_PARAMETERS, MISS
-from lanefold.runtime.export import WORD, load, load_words, store
+from lanefold.runtime.cpython import WORD
+from lanefold.runtime.export import load, load_words, store
 from lanefold.runtime.specialization import Specialization
 from lanefold.trace.result import ABSENT, Captures
 
@@ -174,10 +175,10 @@ class _Writer:
         return _Array(data, shape, strides, buffer)
 
     def descriptor(self, array: _Array) -> tuple[str, str]:
-        descriptor = self.function.stack(export.DESCRIPTOR_BYTES)
-        store(self.function, f"ptr {array.data}", descriptor, export.DATA)
-        store(self.function, f"ptr {array.shape}", descriptor, export.SHAPE)
-        store(self.function, f"ptr {array.strides}", descriptor, export.STRIDES)
+        descriptor = self.function.stack(3 * WORD)
+        store(self.function, f"ptr {array.data}", descriptor, WORD * export.DATA)
+        store(self.function, f"ptr {array.shape}", descriptor, WORD * export.SHAPE)
+        store(self.function, f"ptr {array.strides}", descriptor, WORD * export.STRIDES)
         return "ptr", descriptor
 
     def attribute(self, owner: Any, name: str) -> str:

@@ -23,11 +23,8 @@ from lanefold.loops.plan import Plan
 from lanefold.loops.program import Buffer, Program, Scalar
 from lanefold.runtime import variables
 
-WORD = 8
-DATA, SHAPE, STRIDES = 0, WORD, 2 * WORD  # The fields of `lanefold_array`.
-DESCRIPTOR_BYTES = 3 * WORD
+DATA, SHAPE, STRIDES = range(3)  # The fields of `lanefold_array`, a word each.
 STACK_BYTES = 16384  # Temporaries that total more come from malloc.
-_ALIGNMENT = 64
 
 
 class Status(IntEnum):
@@ -45,8 +42,22 @@ def store(function: Function, typed: str, pointer: str, offset: int = 0) -> None
     function.do(f"store {typed}, ptr {function.offset(pointer, offset)}")
 
 
+def _word_at(function: Function, pointer: str, number: int) -> str:
+    return function.offset(pointer, number * function.module.convention.word // 8)
+
+
+def _load_word(function: Function, pointer: str, number: int) -> str:
+    """As an i64."""
+    word = load(function, function.module.word, _word_at(function, pointer, number))
+    return function.from_word(word)
+
+
 def load_words(function: Function, pointer: str, count: int) -> list[str]:
-    return [load(function, "i64", pointer, WORD * i) for i in range(count)]
+    return [_load_word(function, pointer, number) for number in range(count)]
+
+
+def _field(function: Function, descriptor: str, field: int) -> str:
+    return load(function, "ptr", _word_at(function, descriptor, field))
 
 
 def parameter_type(parameter: Buffer | Scalar) -> str:
@@ -86,7 +97,7 @@ def export(
             data, start = span(fixed[parameter])
             pointers[parameter] = function.offset(module.constant(data), start)
         else:
-            pointers[parameter] = load(function, "ptr", operands[parameter], DATA)
+            pointers[parameter] = _field(function, operands[parameter], DATA)
             _enter(function, variables.extents(graph, parameter), operands[parameter], SHAPE)
             _enter(function, variables.strides(graph, parameter), operands[parameter], STRIDES)
 
@@ -94,7 +105,7 @@ def export(
         function.branch(function.value(guard), Status.BAD_SHAPE.name)
     _settle_shapes(function, {result: operands[result] for result in program.results})
     for result in program.results:
-        pointers[result] = load(function, "ptr", operands[result], DATA)
+        pointers[result] = _field(function, operands[result], DATA)
         _enter(function, variables.strides(graph, result), operands[result], STRIDES)
     heap = _allocate(function, program.temporaries, pointers)
 
@@ -112,7 +123,7 @@ def export(
 
 
 def _enter(function: Function, nodes: Sequence[Node], descriptor: str, field: int) -> None:
-    words = load_words(function, load(function, "ptr", descriptor, field), len(nodes))
+    words = load_words(function, _field(function, descriptor, field), len(nodes))
     function.values.update(zip(nodes, words, strict=True))
 
 
@@ -120,20 +131,21 @@ def _settle_shapes(function: Function, results: Mapping[Buffer, str]) -> None:
     """Answers a query for the results' shapes, or else checks them."""
     extents = []
     for result, descriptor in results.items():
-        shape = load(function, "ptr", descriptor, SHAPE)
-        extents += [(function.value(n), shape, WORD * i) for i, n in enumerate(result.shape)]
+        shape = _field(function, descriptor, SHAPE)
+        extents += [(function.value(n), shape, i) for i, n in enumerate(result.shape)]
 
     first, given = next(iter(results.values())), function.fresh("given")
     for field in (DATA, STRIDES):
-        pointer = load(function, "ptr", first, field)
+        pointer = _field(function, first, field)
         function.branch(function.emit(f"icmp eq ptr {pointer}, null"), given)
-    for extent, shape, offset in extents:
-        store(function, f"i64 {extent}", shape, offset)
+    for extent, shape, axis in extents:
+        word = f"{function.module.word} {function.to_word(extent)}"
+        store(function, word, _word_at(function, shape, axis))
     function.do(f"br label %{Status.OK.name}")
 
     function.start(given)
-    for extent, shape, offset in extents:
-        same = function.emit(f"icmp eq i64 {load(function, 'i64', shape, offset)}, {extent}")
+    for extent, shape, axis in extents:
+        same = function.emit(f"icmp eq i64 {_load_word(function, shape, axis)}, {extent}")
         function.branch(same, Status.BAD_SHAPE.name)
 
 
@@ -152,16 +164,17 @@ def _allocate(
         operands = [("i64", a), ("i64", b), ("i32", "0")]
         return function.external("llvm.umul.fix.sat.i64", "i64", operands)
 
+    word, alignment = function.module.word, function.module.alignment
     offsets, total = [], "0"
     for buffer in temporaries:
         offsets.append(total)
         size = str(buffer.dtype.itemsize)
         for extent in buffer.shape:
             size = multiply(size, function.value(extent))
-        total = function.emit(f"and i64 {add(add(total, size), _ALIGNMENT - 1)}, {-_ALIGNMENT}")
+        total = function.emit(f"and i64 {add(add(total, size), alignment - 1)}, {-alignment}")
 
     # Weak, so that the object links where there is no C library.
-    function.module.declare("declare extern_weak ptr @malloc(i64)")
+    function.module.declare(f"declare extern_weak ptr @malloc({word})")
     function.module.declare("declare extern_weak void @free(ptr)")
     stack, large = (
         function.stack(STACK_BYTES),
@@ -171,12 +184,15 @@ def _allocate(
     with function.when(large):
         for name in ("malloc", "free"):
             function.branch(function.emit(f"icmp ne ptr @{name}, null"), Status.NO_MEMORY.name)
-        block = function.emit(f"call ptr @malloc(i64 {add(total, _ALIGNMENT - 1)})")
+        most = 2**function.module.convention.word - 1
+        operands = [("i64", add(total, alignment - 1)), ("i64", str(most))]
+        size = function.to_word(function.external("llvm.umin.i64", "i64", operands))
+        block = function.emit(f"call ptr @malloc({word} {size})")
         function.branch(function.emit(f"icmp ne ptr {block}, null"), Status.NO_MEMORY.name)
         aligned = function.external(
-            "llvm.ptrmask.p0.i64",
+            f"llvm.ptrmask.p0.{word}",
             "ptr",
-            [("ptr", function.offset(block, _ALIGNMENT - 1)), ("i64", str(-_ALIGNMENT))],
+            [("ptr", function.offset(block, alignment - 1)), (word, str(-alignment))],
         )
         large_block = function.block
     heap = function.phi("ptr", ("null", small_block), (block, large_block))

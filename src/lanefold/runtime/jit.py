@@ -32,8 +32,10 @@ class Compiler:
         self.cpu = targets.kernel_cpu(target)
         if not self.cpu.runs_here:
             missing = " ".join(sorted(self.cpu.features - host().features))
+            is_foreign = self.cpu.architecture != host().architecture
+            cause = f"it is {host().architecture}" if is_foreign else f"it lacks {missing}"
             raise Error(
-                f"this machine ({host().name}) cannot run code for {target}: it lacks {missing}\n"
+                f"this machine ({host().name}) cannot run code for {target}: {cause}\n"
                 "lanefold.compile builds for any target, and its run() works anywhere."
             )
         self.takes_out = OUT not in signature_of(function).parameters

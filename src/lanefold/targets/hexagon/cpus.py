@@ -19,5 +19,4 @@ FAMILY = Family(
         "hvx-length128b hvxv60",  # LLVM then takes the CPU's version, which is at least this.
     ],
     optional=True,
-    has_kernels=False,
 )
