@@ -9,6 +9,14 @@ from lanefold.ir.types import Type
 from lanefold.proof.arithmetic import AbstractEncoder
 
 
+def assert_true_of_exact_operations(laws, smt):
+    exact = {unknown: formula for formula, unknown in smt.unknowns.items()}
+    for law in laws:
+        solver = Bitwuzla(smt.manager, Options())
+        solver.assert_formula(smt(Kind.NOT, smt.manager.substitute_term(law, exact)))
+        assert solver.check_sat() == Result.UNSAT, law
+
+
 @pytest.mark.parametrize(
     "widths",
     [(1, 1), (1, 2), (2, 2), (2, 4), (3, 3), (3, 7), (4, 4), (4, 8), (5, 5), (6, 6)],
@@ -21,13 +29,21 @@ def test_the_laws_hold_of_the_exact_operations(widths):
             smt.encode(
                 graph.apply(op, *(graph.variable(Type(bits), (side, op, i)) for i in (0, 1)))
             )
-    exact = {unknown: formula for formula, unknown in smt.unknowns.items()}
     laws = list(smt.laws())
     assert len(laws) > 50
-    for law in laws:
-        solver = Bitwuzla(smt.manager, Options())
-        solver.assert_formula(smt(Kind.NOT, smt.manager.substitute_term(law, exact)))
-        assert solver.check_sat() == Result.UNSAT, law
+    assert_true_of_exact_operations(laws, smt)
+
+
+@pytest.mark.parametrize("bits", range(4, 9))
+def test_the_laws_of_long_multiplication_hold(bits):
+    graph, smt = Graph(), AbstractEncoder()
+    a, *factors = (graph.variable(Type(bits), name) for name in "abcd")
+    products = [graph.apply(ops.MUL, a, factor) for factor in factors]
+    operands = [(smt.encode(each).bits, smt.lanes[each.args[1]].bits) for each in products]
+    arguments = [formula for result, factor in operands for formula in (factor, result)]
+    laws = list(smt._split_product_laws(smt.lanes[a].bits, *arguments))
+    assert laws
+    assert_true_of_exact_operations(laws, smt)
 
 
 @pytest.mark.parametrize("op", [ops.MUL, *ops.DIVISIONS], ids=str)

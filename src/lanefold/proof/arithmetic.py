@@ -7,6 +7,7 @@ counterexample to this encoding means nothing.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import permutations, product
 from typing import NamedTuple
@@ -90,6 +91,13 @@ class AbstractEncoder(Encoder):
         for first, second in permutations(products, 2):
             if first[2] is not second[2] and width_of(first[0]) == width_of(second[0]):
                 yield from self._shifted_product_laws(*first, *second)
+        by_factor: dict[Formula, list[tuple[Formula, Formula]]] = defaultdict(list)
+        for a, b, result in products:
+            by_factor[a].append((b, result))
+        for a, others in by_factor.items():
+            if len(others) == 3:  # With more, the orders of any three would swamp the solver.
+                for whole, upper, lower in permutations(others):
+                    yield from self._split_product_laws(a, *whole, *upper, *lower)
         for division in self._unsigned:
             yield from self._division_laws(*division)
         for division, other in permutations(self._unsigned, 2):
@@ -151,6 +159,34 @@ class AbstractEncoder(Encoder):
                 nothing_lost = [self._same(self(back, x, amount), a), *self._fit_half(signed, x, y)]
                 then = [self._same(self(back, scaled, amount), plain)]
                 yield self._law(given=shifted + nothing_lost, then=then)
+
+    def _split_product_laws(
+        self,
+        a: Formula,
+        b: Formula,
+        whole: Formula,
+        high: Formula,
+        upper: Formula,
+        low: Formula,
+        lower: Formula,
+    ) -> Iterator[Formula]:
+        """Long multiplication by two digits, each a quarter as wide as the product."""
+        width = width_of(a)
+        if not (digit := width // 4):
+            return
+
+        def joined(first: Formula, second: Formula) -> Formula:
+            return self(Kind.BV_ADD, self(Kind.BV_SHL, first, self.number(digit, width)), second)
+
+        def fits(value: Formula, bits: int, signed: bool) -> Formula:
+            return self._same(value, self.resize(self.resize(value, bits), width, signed))
+
+        given = [self._same(b, joined(high, low))]
+        yield self._law(given=given, then=[self._same(whole, joined(upper, lower))])
+        yield self._law(
+            given=[fits(a, 2 * digit, True), fits(high, digit, True), fits(low, digit, False)],
+            then=[fits(upper, 3 * digit, True), fits(lower, 3 * digit, True)],
+        )
 
     def _division_laws(self, a: Formula, b: Formula, q: Formula, r: Formula) -> Iterator[Formula]:
         bounds = [self(Kind.BV_ULT, r, b), self(Kind.BV_ULE, r, a), self(Kind.BV_ULE, q, a)]
