@@ -13,4 +13,11 @@ PERMUTE_AND_SHIFT = Cost("shuffle", 1, also="shift")
 
 def hvx(name: str, form: str = "", version: int = 60, constants: tuple[int, ...] = ()) -> Encoding:
     """`form` is as for `Encoding`; by default every operand is one register."""
-    return Encoding(BITS, f"hvxv{version}", f"llvm.hexagon.V6.{name.replace('_', '.')}.128B", form, constants, 32)
+    intrinsic = f"llvm.hexagon.V6.{name.replace('_', '.')}.128B"
+    return Encoding(BITS, f"hvxv{version}", intrinsic, form, constants, word=32)
+
+
+def name_of(encoding: Encoding) -> str:
+    """The name that `hvx` was given, and its constants."""
+    assert encoding.intrinsic
+    return "_".join([*encoding.intrinsic.split(".")[3:-1], *map(str, encoding.constants)])

@@ -1,13 +1,12 @@
 """The HVX instructions that move lanes, narrow them, or look them up in a table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lanefold.ir.definitions import Operation
 from lanefold.ir.fixed_point import saturate, saturate_rounded, saturate_shifted, truncate_shifted
-from lanefold.ir.instruction import Cost, Instruction, declare
+from lanefold.ir.instruction import Cost, Encoding, Instruction, declare
 from lanefold.ir.terms import (
     Term,
-    cast,
     lane_count,
     lane_numbers,
     permute,
@@ -16,22 +15,35 @@ from lanefold.ir.terms import (
     select,
     shuffle,
     twice,
+    widen,
 )
 from lanefold.ir.types import Number, i8, i16, i32, u8, u16, u32
 from lanefold.select.target import Fixed, Pack, Segments
-from lanefold.targets.hexagon.encoding import PERMUTE, PERMUTE_AND_SHIFT, SHIFT, SIMPLE, hvx
+from lanefold.targets.hexagon.encoding import (
+    PERMUTE,
+    PERMUTE_AND_SHIFT,
+    SHIFT,
+    SIMPLE,
+    hvx,
+    name_of,
+)
 
-Mask = Callable[[int], Iterator[int] | range]
+Mask = Callable[[int], Iterable[int]]
 INSTRUCTIONS: list[Instruction] = []
 
 
-def _declare(name: str, definition: Callable[..., Term], operands: tuple[Number, ...], result: Number, cost: Cost, form: str = "", version: int = 60, constants: tuple[int, ...] = ()) -> Instruction:
-    encoding = hvx(name.partition(".")[0], form, version, constants)
-    INSTRUCTIONS.append(declare(name, definition, operands, result, encoding, cost))
+def _declare(
+    encoding: Encoding,
+    definition: Callable[..., Term],
+    operands: Sequence[Number],
+    result: Number,
+    cost: Cost,
+) -> Instruction:
+    INSTRUCTIONS.append(declare(name_of(encoding), definition, operands, result, encoding, cost))
     return INSTRUCTIONS[-1]
 
 
-# The lanes of an instruction's *second* operand come first in its result.
+# Orders of lanes. Those of an instruction's *second* operand are numbered first.
 def _joined(lanes: int) -> range:
     return range(2 * lanes)
 
@@ -60,43 +72,52 @@ def _dealt(lanes: int) -> Iterator[int]:
     yield from (*range(0, lanes, 2), *range(1, lanes, 2))
 
 
+def _both_dealt(lanes: int) -> Iterator[int]:
+    return _dealt(2 * lanes)
+
+
 def _shuffled(lanes: int) -> Iterator[int]:
     return _interleaved(lanes // 2)
 
 
-def _halves(instruction: Instruction, sources: int) -> list[Fixed]:
+def _on_bytes(instruction: Instruction) -> Callable[..., Term]:
+    return lambda *registers: instruction(*map(reinterpret, instruction.operands, registers))
+
+
+def _halves(instruction: Instruction) -> list[Fixed]:
     """Each register of a pair result, as a move. Both together cost what one does."""
+    pair, sources = _on_bytes(instruction), len(instruction.operands)
 
     def half(upper: int) -> Fixed:
         def register(lanes: int) -> range:
             return range(upper * lanes // 2, (upper + 1) * lanes // 2)
 
-        def term(*registers: Term) -> Term:
-            return shuffle(register, instruction(*(reinterpret(n, r) for n, r in zip(instruction.operands, registers, strict=True))))
-
-        return Fixed(term, sources, instruction.cost)
+        return Fixed(lambda *each: shuffle(register, pair(*each)), sources, instruction.cost)
 
     return [half(0), half(1)]
 
 
-def _move(name: str, number: Number, mask: Mask, cost: Cost, sources: int = 2) -> Fixed:
+def _moving(
+    encoding: Encoding, number: Number, mask: Mask, cost: Cost, sources: int
+) -> Instruction:
     def definition(*registers: Term) -> Term:
         return shuffle(mask, *registers[::-1])
 
-    instruction = _declare(name, definition, (number,) * sources, number, cost)
-    return Fixed(lambda *registers: instruction(*(reinterpret(number, r) for r in registers)), sources, cost)
+    return _declare(encoding, definition, (number,) * sources, number, cost)
 
 
-def _pair_moves(number: Number) -> list[Fixed]:
-    """Interleaves two registers. The scalar says how wide the lanes are."""
-    size = number.bits // 8
-    interleave = _declare(f"vshuffvdd.{size}", lambda u, v: shuffle(_interleaved, v, u), (number,) * 2, number, PERMUTE_AND_SHIFT, constants=(-size,))
-    deal = _declare(f"vdealvdd.{size}", lambda u, v: shuffle(_dealt, shuffle(_joined, v, u)), (number,) * 2, number, PERMUTE_AND_SHIFT, constants=(-size,))
-    return [*_halves(interleave, 2), *_halves(deal, 2)]
+def _move(name: str, number: Number, mask: Mask, cost: Cost, sources: int = 2) -> Fixed:
+    return Fixed(_on_bytes(_moving(hvx(name), number, mask, cost, sources)), sources, cost)
+
+
+def _pair_move(name: str, number: Number, mask: Mask) -> list[Fixed]:
+    """Two registers to two. A scalar says how wide the lanes are."""
+    encoding = hvx(name, constants=(-number.bits // 8,))
+    return _halves(_moving(encoding, number, mask, PERMUTE_AND_SHIFT, 2))
 
 
 def _unpack(name: str, number: Number) -> list[Fixed]:
-    return _halves(_declare(name, lambda a: cast(twice, a), (number,), twice(number), PERMUTE_AND_SHIFT), 1)
+    return _halves(_declare(hvx(name), widen, (number,), twice(number), PERMUTE_AND_SHIFT))
 
 
 MOVES = [
@@ -108,9 +129,16 @@ MOVES = [
     _move("vpackob", u8, _every_other(1), PERMUTE),
     _move("vpackeh", u16, _every_other(0), PERMUTE),
     _move("vpackoh", u16, _every_other(1), PERMUTE),
-    *(_move(f"vdeal{s}", n, _dealt, PERMUTE, sources=1) for s, n in (("b", u8), ("h", u16))),
-    *(_move(f"vshuff{s}", n, _shuffled, PERMUTE, sources=1) for s, n in (("b", u8), ("h", u16))),
-    *(move for number in (u8, u16, u32) for move in _pair_moves(number)),
+    _move("vdealb", u8, _dealt, PERMUTE, sources=1),
+    _move("vdealh", u16, _dealt, PERMUTE, sources=1),
+    _move("vshuffb", u8, _shuffled, PERMUTE, sources=1),
+    _move("vshuffh", u16, _shuffled, PERMUTE, sources=1),
+    *_pair_move("vshuffvdd", u8, _interleaved),
+    *_pair_move("vdealvdd", u8, _both_dealt),
+    *_pair_move("vshuffvdd", u16, _interleaved),
+    *_pair_move("vdealvdd", u16, _both_dealt),
+    *_pair_move("vshuffvdd", u32, _interleaved),
+    *_pair_move("vdealvdd", u32, _both_dealt),
     *_unpack("vunpackub", u8),
     *_unpack("vunpackuh", u16),
 ]
@@ -121,14 +149,16 @@ def _align(upper: Term, lower: Term, distance: Term) -> Term:
     return permute(shuffle(_joined, lower, upper), lane_numbers(lower) + start)
 
 
-valign = _declare("valignb", _align, (u8, u8, u8), u8, PERMUTE, "vv1")
+valign = _declare(hvx("valignb", "vv1"), _align, (u8, u8, u8), u8, PERMUTE)
 
 
-def _pack(name: str, source: Number, result: Number, order: Mask, cost: Cost, version: int = 60) -> Pack:
+def _pack(
+    name: str, source: Number, result: Number, order: Mask, cost: Cost, version: int = 60
+) -> Pack:
     def definition(u: Term, v: Term) -> Term:
         return saturate(result, shuffle(order, v, u))
 
-    return Pack(_declare(name, definition, (source, source), result, cost, version=version))
+    return Pack(_declare(hvx(name, "", version), definition, (source, source), result, cost))
 
 
 def _shifting(name: str, source: Number, result: Number, op: Operation, version: int = 60) -> Pack:
@@ -138,16 +168,17 @@ def _shifting(name: str, source: Number, result: Number, op: Operation, version:
         both = shuffle(_interleaved, v, u)
         return op(result, both, repeat(n, 1, both) & (result.bits - 1))
 
-    form = f"vv{source.bits // 8}"
-    return Pack(_declare(name, definition, (source,) * 3, result, SHIFT, form, version), op, range(1, result.bits))
+    encoding = hvx(name, f"vv{source.bits // 8}", version)
+    instruction = _declare(encoding, definition, (source,) * 3, result, SHIFT)
+    return Pack(instruction, op, range(1, result.bits))
 
 
 def _rounding(name: str, source: Number, result: Number, version: int = 60) -> Pack:
     def definition(u: Term, v: Term) -> Term:
         return saturate_rounded(result, shuffle(_interleaved, v, u), result.bits)
 
-    shifts = range(result.bits, result.bits + 1)
-    return Pack(_declare(name, definition, (source, source), result, SHIFT, version=version), saturate_rounded, shifts)
+    instruction = _declare(hvx(name, "", version), definition, (source, source), result, SHIFT)
+    return Pack(instruction, saturate_rounded, range(result.bits, result.bits + 1))
 
 
 PACKS = [
@@ -187,9 +218,13 @@ def _look_up(index: Term, table: Term, segment: Term) -> Term:
     return select(index >> 5 == wanted & 7, permute(table, (index & 63) * 2 + (wanted >> 1 & 1)), 0)
 
 
+def _look_up_more(found: Term, index: Term, table: Term, segment: Term) -> Term:
+    return found | _look_up(index, table, segment)
+
+
 LOOKUP = Segments(
-    _declare("vlutvvb", _look_up, (u8,) * 3, u8, PERMUTE, "vv1"),
-    _declare("vlutvvb_oracc", lambda found, *rest: found | _look_up(*rest), (u8,) * 4, u8, PERMUTE_AND_SHIFT, "vvv1"),
+    _declare(hvx("vlutvvb", "vv1"), _look_up, (u8,) * 3, u8, PERMUTE),
+    _declare(hvx("vlutvvb_oracc", "vvv1"), _look_up_more, (u8,) * 4, u8, PERMUTE_AND_SHIFT),
     entries=32,
     order=tuple(_shuffled(128)),
 )

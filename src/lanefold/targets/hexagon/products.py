@@ -11,6 +11,7 @@ from lanefold.select.widening import definition_of
 from lanefold.targets.hexagon.encoding import MULTIPLY, TWO_MULTIPLY, TWO_SIMPLE, hvx
 
 NEVER = None
+SCALAR, VECTOR = Weights.SCALAR, Weights.VECTOR
 
 
 def _dot(
@@ -23,26 +24,35 @@ def _dot(
     *,
     saturates: bool = False,
 ) -> Dot:
-    """Neighbouring products summed into one register. Scalar weights repeat in every group."""
-    is_scalar = weights is Weights.SCALAR
-    form = "v" + (str(group * factors[1].bits // 8) if is_scalar else "v")
+    """Neighbouring products summed into one register. Scalar weights repeat in every group, and
+    a vector's are in the low bits of lanes that are as wide as the data's."""
+    data, weight = factors
+    is_scalar = weights is SCALAR
+    operands = data, weight if is_scalar else Number(weight.kind, data.bits)
+    form = f"v{group * weight.bits // 8}" if is_scalar else "vv"
     exact = twice(result) if saturates else result
 
     def products(a: Term, b: Term) -> Term:
-        total = sum_of_groups(cast(exact, a) * cast(exact, repeat(b, group, a) if is_scalar else b), group)
+        b = repeat(b, group, a) if is_scalar else cast(weight, b)
+        total = sum_of_groups(cast(exact, a) * cast(exact, b), group)
         return saturate(result, total) if saturates else total
 
     def added(total: Term, a: Term, b: Term) -> Term:
         return total + products(a, b)
 
-    plain = declare(name, products, factors, result, hvx(name, form), cost)
-    acc = f"{name}_acc"
-    # A saturating accumulation would clamp where a sum wraps.
-    adding = None if saturates else declare(acc, added, (result, *factors), result, hvx(acc, f"v{form}"), cost)
+    plain = declare(name, products, operands, result, hvx(name, form), cost)
+    if saturates:  # Its accumulating form would clamp where a sum wraps.
+        return Dot(plain, group, factors, saturates, None, is_scalar)
+    name, cost = f"{name}_acc", cost if is_scalar else TWO_MULTIPLY
+    adding = declare(name, added, (result, *operands), result, hvx(name, f"v{form}"), cost)
     return Dot(plain, group, factors, saturates, adding, is_scalar)
 
 
-SCALAR, VECTOR = Weights.SCALAR, Weights.VECTOR
+def _only_adding(dot: Dot) -> Dot:
+    assert dot.adding
+    return dot._replace(instruction=dot.adding, adding=None)
+
+
 DOTS = [
     _dot("vdmpybus", 2, (u8, i8), i16, SCALAR),
     _dot("vdmpyhb", 2, (i16, i8), i32, SCALAR),
@@ -57,6 +67,8 @@ DOTS = [
     _dot("vmpyih", 1, (i16, i16), i16, VECTOR, TWO_MULTIPLY),
     _dot("vmpyiwb", 1, (i32, i8), i32, SCALAR),
     _dot("vmpyiwh", 1, (i32, i16), i32, SCALAR, TWO_MULTIPLY),
+    _dot("vmpyiewuh", 1, (i32, u16), i32, VECTOR, TWO_MULTIPLY),
+    _only_adding(_dot("vmpyiewh", 1, (i32, i16), i32, VECTOR, TWO_MULTIPLY)),
 ]
 
 # Which register, and which lane of a pair in it, each product of the even and odd results reads.
@@ -81,18 +93,20 @@ def _widening(
     """Products into a pair of registers: the even results, and the odd. `adds` is the version
     that has the accumulating form."""
     row = Widening(data, tuple(taps), weight, weights)
-    scalars = sum(tap.weight is None for tap in taps) * (weight.bits // 8 if weight else 0)
-    # Data for a multiply comes as a pair, and for a sum as two registers.
-    form = "v" * row.registers if weight is None or row.registers == 1 else "w"
-    form += "" if weight is None else str(scalars) if weights is SCALAR else "v"
-    operands = (*[data] * row.registers, *[weight] * bool(weight)) if weight else (data,) * row.registers
-    result, cost = twice(data), TWO_MULTIPLY if weight else TWO_SIMPLE
-    plain = declare(name, definition_of(row, adds=False), operands, result, hvx(name, form, version), cost)
+    operands, form = [data] * row.registers, "v" * row.registers
+    if weight:  # Then two registers of data are a pair.
+        scalar_bytes = sum(tap.weight is None for tap in taps) * weight.bits // 8
+        operands.append(weight)
+        form = form.replace("vv", "w") + (str(scalar_bytes) if weights is SCALAR else "v")
+    result, cost = twice(data), TWO_SIMPLE if taps is EXTENSION else TWO_MULTIPLY
+
+    definition, encoding = definition_of(row, adds=False), hvx(name, form, version)
+    row = row._replace(instruction=declare(name, definition, operands, result, encoding, cost))
     if adds is NEVER:
-        return row._replace(instruction=plain)
-    acc, encoding = f"{name}_acc", hvx(f"{name}_acc", f"w{form}", max(adds, version))
-    adding = declare(acc, definition_of(row, adds=True), (result, result, *operands), result, encoding, TWO_MULTIPLY)
-    return row._replace(instruction=plain, adding=adding)
+        return row
+    name, operands = f"{name}_acc", [result, result, *operands]
+    definition, encoding = definition_of(row, adds=True), hvx(name, f"w{form}", max(adds, version))
+    return row._replace(adding=declare(name, definition, operands, result, encoding, cost))
 
 
 # Among equals, an earlier one is preferred.
@@ -112,7 +126,10 @@ WIDENING = [
     _widening("vmpabuu", u8, TWO, u8, version=65),
     _widening("vmpahb", i16, TWO, i8),
     _widening("vmpauhb", u16, TWO, i8, version=62),
-    *(_widening(name, n, EXTENSION, adds=NEVER) for name, n in (("vzb", u8), ("vsb", i8), ("vzh", u16), ("vsh", i16))),
+    _widening("vzb", u8, EXTENSION, adds=NEVER),
+    _widening("vsb", i8, EXTENSION, adds=NEVER),
+    _widening("vzh", u16, EXTENSION, adds=NEVER),
+    _widening("vsh", i16, EXTENSION, adds=NEVER),
     _widening("vmpyub", u8, ONE, u8),
     _widening("vmpybus", u8, ONE, i8),
     _widening("vmpyuh", u16, ONE, u16),
