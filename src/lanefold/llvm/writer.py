@@ -47,6 +47,14 @@ class Module:
         self.declare(f'{name} = distinct !{{{name}, !{{!"llvm.loop.align", i32 64}}}}')
         return name
 
+    def alias_scope(self) -> str:
+        """Metadata for a new scope: accesses in it never overlap those marked `!noalias` for it."""
+        domain, scope, scopes = (f"!{len(self._declarations) + i}" for i in range(3))
+        self.declare(f"{domain} = distinct !{{{domain}}}")
+        self.declare(f"{scope} = distinct !{{{scope}, {domain}}}")
+        self.declare(f"{scopes} = !{{{scope}}}")
+        return scopes
+
     def function(
         self, name: str, result: str, parameters: Sequence[str], *, exported: bool = False
     ) -> Function:
@@ -56,8 +64,8 @@ class Module:
         return self.functions[-1]
 
     def __str__(self) -> str:
-        head = f"target datalayout = {quote(self.data_layout)}\n"
-        head += f"target triple = {quote(self.triple)}"
+        head = f"target triple = {quote(self.triple)}\n"
+        head += f"target datalayout = {quote(self.data_layout)}"
         parts = [head, "\n".join(self._declarations), *map(str, self.functions)]
         return "\n\n".join([*parts, f"attributes #0 = {{ nounwind {self.attributes} }}\n"])
 
@@ -194,10 +202,11 @@ class Function:
         types: Sequence[str] = (),
         carried: list[str] | None = None,
         *,
+        start: str = "0",
         hot: bool = False,
     ) -> Iterator[str]:
-        """Runs the body for an i64 counter from 0 to below `stop`, which must be positive and
-        fit a `ptrdiff_t`.
+        """Runs the body for an i64 counter from `start`, a multiple of `step`, to below `stop`,
+        which must be greater and fit a `ptrdiff_t`.
 
         The body may replace the operands in `carried`, of `types`, for the next iteration.
         """
@@ -207,8 +216,9 @@ class Function:
         if is_counted and stride.isdigit() and int(stride).bit_count() == 1:
             beyond = self.emit(f"add {word} {end}, {int(stride) - 1}")
             end, test = self.emit(f"and {word} {beyond}, -{stride}"), "ne"
+        start = self.to_word(start)
         self.join(head)
-        counter = self.phi(word, ("0", before))
+        counter = self.phi(word, (start, before))
         phis = [self.phi(type, (a, before)) for type, a in zip(types, carried, strict=True)]
         carried[:] = [phi.name for phi in phis]
         with self.scope():

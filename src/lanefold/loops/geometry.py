@@ -30,6 +30,7 @@ class Placement:
     pixel_stride: Node
     channel_stride: Node
     is_stored: bool
+    lead: int  # The bytes known to lie before `origin` in its row.
 
 
 class _Split(NamedTuple):
@@ -207,6 +208,7 @@ class Geometry:
             strides[1],
             channel_stride,
             is_stored,
+            lead=0 if shape.pixel_axis is None or index[shape.pixel_axis].base else left * shape.channels * size,
         )
         return stream
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lanefold.ir import ops
-from lanefold.ir.evaluate import Array, evaluate
+from lanefold.ir.evaluate import Array, as_signed, evaluate, patterns
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Op, Table
 from lanefold.ir.types import Type, to_signed
@@ -58,7 +58,7 @@ class Interpreter:
         height, width = (
             1 if loop is None else extents[loop] for loop in (geometry.down, geometry.across)
         )
-        columns = min(width, _BYTES_AT_ONCE)
+        columns = min(width, (self.schedule.longest or _BYTES_AT_ONCE) // geometry.unit, _BYTES_AT_ONCE)
         rows = _BYTES_AT_ONCE // columns
         strides = {geometry.down: rows, geometry.across: columns}
         counters = [range(0, extent, strides.get(loop, 1)) for loop, extent in enumerate(extents)]
@@ -166,6 +166,9 @@ class _Tile:
 
     def _store(self, cell: Cell, type: Type, bits: Array, combine: Op | None, rows: range) -> None:
         """Stores one element for each row, or combines all of a row's `bits` into it."""
+        if type.bytes < cell.stream.size:  # A sum that was taken in narrower lanes.
+            total = as_signed(patterns(bits.sum(axis=2, keepdims=True), type.bits), type.bits)
+            type, bits = Type(8 * cell.stream.size), total.view(np.uint64)
         elements = self._lanes(cell, type, range(1), rows)
         if combine:
             graph = self.owner.index.graph

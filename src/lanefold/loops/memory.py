@@ -25,14 +25,6 @@ class Tile(NamedTuple):
     channel: str
 
 
-def load(function: Function, type: Type, pointer: str) -> str:
-    return function.emit(f"load {spell_type(type)}, ptr {pointer}, align 1")
-
-
-def store(function: Function, type: Type, value: str, pointer: str) -> None:
-    function.do(f"store {spell_type(type)} {value}, ptr {pointer}, align 1")
-
-
 def advance(function: Function, pointer: str, count: str | int, stride: str | int) -> str:
     if count in (0, 1) or stride in (0, 1):
         return function.offset(
@@ -44,9 +36,22 @@ def advance(function: Function, pointer: str, count: str | int, stride: str | in
 class Memory:
     """The buffers of one kernel, as one function sees them."""
 
-    def __init__(self, function: Function, index: Indexing, pointers: Mapping[Buffer, str]) -> None:
+    def __init__(self, function: Function, index: Indexing, pointers: Mapping[Buffer, str], is_strict: bool) -> None:
         self.function, self.index, self.pointers = function, index, pointers
+        self.is_strict = is_strict
         self._copiers: dict[int, Function] = {}
+
+    def load(self, type: Type, pointer: str, alignment: int = 0, metadata: str = "") -> str:
+        alignment = alignment or self._alignment(type)
+        return self.function.emit(f"load {spell_type(type)}, ptr {pointer}, align {alignment}{metadata}")
+
+    def store(self, type: Type, value: str, pointer: str, alignment: int = 0, metadata: str = "") -> None:
+        alignment = alignment or self._alignment(type)
+        self.function.do(f"store {spell_type(type)} {value}, ptr {pointer}, align {alignment}{metadata}")
+
+    def _alignment(self, type: Type) -> int:
+        """A CPU that faults on a misaligned scalar is given none, as C promises."""
+        return type.bytes if self.is_strict and type.lanes == 1 else 1
 
     def address(self, access: Access) -> str:
         buffer, function = access.buffer, self.function
@@ -69,6 +74,7 @@ class Memory:
     def _copier(self, element: Type) -> Function:
         tile = ["ptr", "i64", "i64", "i64"]
         function = self.function.module.function("copy", "void", [*tile, *tile, *tile[1:]])
+        inner = Memory(function, self.index, {}, self.is_strict)
         to, source = Tile(*function.parameters[:4]), Tile(*function.parameters[4:8])
         rows, pixels, channels = function.parameters[8:]
         with function.loop(rows) as row, function.loop(channels) as channel:
@@ -79,8 +85,8 @@ class Memory:
                 for each in (to, source)
             ]
             with function.loop(pixels, hot=True) as pixel:
-                value = load(function, element, advance(function, starts[1], pixel, source.pixel))
-                store(function, element, value, advance(function, starts[0], pixel, to.pixel))
+                value = inner.load(element, advance(function, starts[1], pixel, source.pixel))
+                inner.store(element, value, advance(function, starts[0], pixel, to.pixel))
         function.do("ret void")
         return function
 
@@ -109,20 +115,19 @@ class Memory:
         def entry(index: str) -> str:
             if index_type.bits < 64:
                 index = function.emit(f"zext i{index_type.bits} {index} to i64")
-            return load(function, element, advance(function, table, index, stride))
+            return self.load(element, advance(function, table, index, stride))
 
         lanes = node.type.lanes
         if lanes == 1:
             return entry(indices)
         wanted, found = (function.stack(lanes * type.bytes) for type in (index_type, element))
-        store(function, index_type, indices, wanted)
+        self.store(index_type, indices, wanted)
         batch = min(lanes, _LOOKUPS_PER_ITERATION)
         with function.loop(str(lanes), batch, hot=True) as first:
             source = advance(function, wanted, first, index_type.bytes)
             to = advance(function, found, first, element.bytes)
             for lane in range(batch):
-                index = load(
-                    function, index_type.element, function.offset(source, lane * index_type.bytes)
+                index = self.load(index_type.element, function.offset(source, lane * index_type.bytes)
                 )
-                store(function, element, entry(index), function.offset(to, lane * element.bytes))
-        return load(function, node.type, found)
+                self.store(element, entry(index), function.offset(to, lane * element.bytes))
+        return self.load(node.type, found)

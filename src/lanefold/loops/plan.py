@@ -25,7 +25,7 @@ class Plan:
     """`schedules` run in order; `log` has the rules that fired."""
 
     def __init__(self, program: Program, target: Target) -> None:
-        self.program = program
+        self.program, self.target = program, target
         self.log: list[Firing] = []
         self.schedules: list[Schedule] = []
         self._failed = Buffer("failed", Role.TEMPORARY, np.dtype(np.uint8), (), ())
@@ -48,7 +48,8 @@ class Plan:
         """Appends the work to `function`, which must know the variables, and returns an i1 that is
         true if no check failed. `pointers` are to the arguments, results and temporaries."""
         failed = function.stack(1)
-        memory = Memory(function, Indexing(self.program.graph), {**pointers, self._failed: failed})
+        pointers = {**pointers, self._failed: failed}
+        memory = Memory(function, Indexing(self.program.graph), pointers, bool(self.target.align))
 
         def has_passed() -> str:
             return function.emit(f"icmp eq i8 {function.emit(f'load i8, ptr {failed}')}, 0")

@@ -6,17 +6,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from lanefold.analysis.facts import Facts
+from lanefold.analysis.linear import Atom
 from lanefold.ir import ops
+from lanefold.rewrite.sums import resized
 from lanefold.ir.graph import Graph, Node, walk
 from lanefold.loops.geometry import Geometry
 from lanefold.loops.program import Nest
 from lanefold.rewrite.driver import Firing
 from lanefold.select.passes import optimize
-from lanefold.select.step import DOWN, Cell, Stream, Variance, VectorStep, Window
+from lanefold.select.step import ACROSS, DOWN, Cell, Output, Stream, Variance, VectorStep, Window
 from lanefold.select.target import Target
-from lanefold.select.vectorize import Selection
+from lanefold.select.vectorize import Selection, one_position
 
 _WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
+_SHORTEST_PART = 4096  # At least what a small tile holds.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
 
 
@@ -69,18 +72,40 @@ class Schedule:
         self.last_step: VectorStep | None = None
         self.mask: Stream | None = None
         self.rows = 1
+        self.longest: int | None = None  # The most positions of a row in one sum.
         self._facts = facts
 
     def select(self) -> None:
         if self.geometry.across is None:
             return
-        selection = Selection(self.outputs, self.target, self._facts)
-        self.step = selection.step
-        if self.outputs[0].combine:
-            self.mask = Stream("mask", selection.narrowest, step=1, row_step=0)
-            self.last_step = selection.masked(self.mask)
-        elif self.geometry.down is not None:
+        self._narrow_sums()
+        values = [output.value for output in self.outputs]
+        varying = (node for node in walk(values) if self.unroller.variance[node] & ACROSS)
+        combines = self.outputs[0].combine is not None
+        if all(self.target.has_lanes(node.type) for node in (*varying, *values)):
+            selection = Selection(self.outputs, self.target, self._facts)
+            self.step = selection.step
+            if combines:
+                self.mask = Stream("mask", selection.narrowest, step=1, row_step=0)
+                self.last_step = selection.masked(self.mask)
+        else:
+            self.step = one_position(self.outputs)
+            if combines:
+                self.mask, self.last_step = Stream("mask", 1, step=1, row_step=0), self.step
+        if not combines and self.geometry.down is not None:
             self.rows = self._rows_per_step(self.step.roots)
+
+    def _narrow_sums(self) -> None:
+        """Where lanes cannot hold a row's sum, it is taken in parts short enough for those that
+        there are."""
+        bits = self.target.widest_lane
+        for number, (cell, value, combine) in enumerate(self.outputs):
+            if combine is ops.ADD and not cell.stream.step and value.type.bits > bits:
+                low, high = self._facts.range(value).signed
+                longest = (1 << bits - 1) // (max(-low, high) + 1)
+                if longest >= _SHORTEST_PART:
+                    self.outputs[number] = Output(cell, resized(Atom(value, True), bits), combine)
+                    self.longest = min(longest, self.longest or longest)
 
     def _rows_per_step(self, roots: Sequence[Node]) -> int:
         """Several, if a second row costs less than the first."""

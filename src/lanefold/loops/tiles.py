@@ -122,6 +122,8 @@ class NestEmitter:
             return index.apply(ops.SLE, positions, index.product(width, geometry.unit))
 
         is_whole = index.all([contiguous, is_wide(width)])
+        if longest := self.schedule.longest:
+            is_whole = index.all([is_whole, index.apply(ops.SLE, width, longest // geometry.unit)])
         tile_size = self._tile_size(positions)
         sizes = []
         with ExitStack() as loops:

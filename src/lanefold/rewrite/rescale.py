@@ -91,13 +91,13 @@ def float_reciprocal(divisor: int, largest: int) -> float | None:
     return None
 
 
-def rescale(roots: Sequence[Node], facts: Facts) -> list[Node]:
-    return transform(roots, _Rescaler(facts).rewrite)
+def rescale(roots: Sequence[Node], facts: Facts, *, use_floats: bool = True) -> list[Node]:
+    return transform(roots, _Rescaler(facts, use_floats).rewrite)
 
 
 class _Rescaler:
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
+    def __init__(self, facts: Facts, use_floats: bool) -> None:
+        self.facts, self.use_floats = facts, use_floats
         self.of_one_atom = LinearForms(facts.range, limit=2)
         self.of_few_atoms = LinearForms(facts.range, limit=_FEW)
         self.sums = SumBuilder(self.of_one_atom)
@@ -189,7 +189,7 @@ class _Rescaler:
         multiplier, shift = reciprocal(divisor, largest)
         if not (largest * multiplier) >> 32 and shift < 32:
             quotient = _shifted(graph.apply(ops.MUL, x, graph.const(type, multiplier)), shift)
-        elif fraction := float_reciprocal(divisor, largest):
+        elif self.use_floats and (fraction := float_reciprocal(divisor, largest)):
             real = Variable("x")
             term = cast(i32, cast(f32, real) * fraction)
             quotient = build(term, {real: Value(x, i32)}).node

@@ -32,7 +32,7 @@ def portable_cost(node: Node) -> float:
 
 
 def is_in_registers(lookup: Node, target: Target) -> bool:
-    return target.lookup is not None and lookup.attr.length <= _LARGEST_REGISTER_TABLE
+    return bool(target.lookup or target.segments) and lookup.attr.length <= _LARGEST_REGISTER_TABLE
 
 
 class TargetCosts:
@@ -48,8 +48,8 @@ class TargetCosts:
         op = node.op
         if isinstance(op, Instruction):
             return op.cost
-        if op is saturate and (pack := self.target.pack(node.attr)):
-            return pack.cost
+        if packs := self.target.packs_for(node):
+            return packs[0].instruction.cost
         width = node.attr if isinstance(op, Operation) else lane_bits(node)
         return self.target.costs.get((op, width))
 
@@ -61,7 +61,7 @@ class TargetCosts:
         if op in (*_FREE, ops.ZEXT, ops.SEXT, ops.TRUNC) or not node.args:
             return portable_cost(node)
         if cost := self.listed(node):
-            size = lane_bits(node) / (16 if op is saturate else 8)
+            size = lane_bits(node) / (16 if self.target.packs_for(node) else 8)
             return size * lanes * self.target.weight(cost) / self._unit
         if not isinstance(op, Operation):
             is_scalar = op in (*ops.DIVISIONS, ops.FREM) and node.args[1].op is not ops.CONST
@@ -76,8 +76,12 @@ class TargetCosts:
 
     def _lookup(self, node: Node) -> float:
         target, size = self.target, node.type.bytes
-        if not target.lookup or not is_in_registers(node, target):
+        if not is_in_registers(node, target):
             return 4 * target.register
+        if segments := target.segments:
+            parts = -(-node.attr.length // segments.entries)
+            return float(size * parts * target.weight(segments.adding.cost) / self._unit)
+        assert target.lookup
         parts = -(-node.attr.length // target.entries(target.lookup))
         permutes = parts * target.weight(target.lookup.instruction.cost) / self._unit
         return float(size * (permutes + 2 * (parts - 1) + (size - 1)))

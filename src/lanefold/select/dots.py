@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from lanefold.analysis.facts import Facts
@@ -61,8 +61,8 @@ def _totals(products: Iterator[tuple[int, Product]]) -> dict[Hashable, int]:
 class Coverer:
     """For a step of so many `positions`."""
 
-    def __init__(self, facts: Facts, positions: int) -> None:
-        self.facts, self.positions = facts, positions
+    def __init__(self, facts: Facts, positions: int, varies: Callable[[Node], bool]) -> None:
+        self.facts, self.positions, self.varies = facts, positions, varies
 
     def bounds(self, factor: Atom | int) -> Bounds:
         if isinstance(factor, int):
@@ -78,7 +78,7 @@ class Coverer:
     ) -> Iterator[list[Cover]]:
         """The different ways to use `dot`, for each register. Each is checked to be the sum."""
         seen, wanted = list[list[Cover]](), _totals((1, each) for each in products)
-        for side in range(1 if dot.factors[0] == dot.factors[1] else 2):
+        for side in range(1 if dot.factors[0] == dot.factors[1] or dot.has_scalar_weights else 2):
             high, low, rest = self._sorted(products, dot, side)
             is_windowed = any(_is_windowed(product, dot, lanes[0]) for product in low)
             grids = [grid for grid in (4, 2, 1) if is_windowed and grid <= dot.group]
@@ -105,26 +105,30 @@ class Coverer:
         data_number, weight_number = dot.factors[side], dot.factors[1 - side]
         bits = dot.instruction.returns.bits
         high, low, rest = list[Product](), list[Product](), list[Product]()
+
+        def holds(factor: Atom, number: Number) -> bool:
+            return number.bits == bits or self.fits(factor, number)  # Whole lanes may wrap.
+
         for product in products:
             data, weight = product
             if not isinstance(weight, int):
                 for a, b in ((data, weight), (weight, data)):
-                    if self.fits(a, data_number) and self.fits(b, weight_number):
+                    is_allowed = not (dot.has_scalar_weights and self.varies(b.node))
+                    if is_allowed and holds(a, data_number) and holds(b, weight_number):
                         low.append(Product(a, b))
                         break
                 else:
                     rest.append(product)
                 continue
-            is_cheap = abs(weight).bit_count() == 1 and (
-                data.node.type.bits >= bits or dot.group == 1
-            )
+            is_shift = abs(weight).bit_count() == 1 and (abs(weight) == 1 or not dot.adding)
+            is_cheap = is_shift and (data.node.type.bits >= bits or dot.group == 1)
             lowest, highest = weight_number.lowest, weight_number.highest
             upper = (weight - lowest) >> weight_number.bits
-            if is_cheap or not self.fits(data, data_number):
+            if is_cheap or not holds(data, data_number):
                 rest.append(product)
             elif _MOST_PIECES * lowest <= weight <= _MOST_PIECES * highest:
                 low.append(product)
-            elif _MOST_PIECES * lowest <= upper <= _MOST_PIECES * highest and not dot.saturates:
+            elif _MOST_PIECES * lowest <= upper <= _MOST_PIECES * highest and not dot.saturates and weight_number.bits < bits:
                 high.append(Product(data, upper))
                 if part := weight - (upper << weight_number.bits):
                     low.append(Product(data, part))
@@ -141,7 +145,7 @@ class Coverer:
         def has_window(product: Product) -> bool:
             return grid > 0 and _is_windowed(product, dot, positions)
 
-        pending = sorted(products, key=lambda product: _memory_order(product.data.node))
+        pending = sorted(products, key=lambda product: memory_order(product.data.node))
         groups: list[Group] = []
         while pending:
             group: list[Product | None] = [None] * dot.group
@@ -221,7 +225,7 @@ def _is_windowed(product: Product, dot: Dot, positions: Positions) -> bool:
     return is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
 
 
-def _memory_order(node: Node) -> tuple[str, int, int]:
+def memory_order(node: Node) -> tuple[str, int, int]:
     if isinstance(cell := node.attr, Cell):
         return cell.stream.name, cell.row, cell.column
     return "", 0, node.id

@@ -128,7 +128,7 @@ class Gatherer:
         """A load of part of a register, which brings the bytes to its low end."""
         bytes = [byte for holder, byte in wanted if holder == line]
         start, size = min(bytes), 1 << (max(bytes) - min(bytes)).bit_length()
-        if not 2 <= size < self.size or start + size > line.stream.hull(self.positions)[1]:
+        if self.machine.target.align or not 2 <= size < self.size or start + size > line.stream.hull(self.positions)[1]:
             return None
         window = self.machine.padded(self.machine.load(*line, start, size))
         return list(_relocated(wanted, line, [start], [window], size))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from lanefold.analysis.facts import Facts
+from lanefold.rewrite.fold import fold
 from lanefold.analysis.linear import Atom
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
@@ -15,7 +17,6 @@ from lanefold.select.gather import BYTE
 from lanefold.select.machine import Machine
 from lanefold.select.moves import apply_permute
 from lanefold.select.stages import at_row
-from lanefold.select.target import Permute
 from lanefold.select.values import Values, Vector
 
 
@@ -33,13 +34,13 @@ class TablePart(NamedTuple):
 
 def select_lookup(node: Node, values: Values) -> Vector:
     machine = values.machine
-    permute = machine.target.lookup
-    if not permute or not is_in_registers(node, machine.target):
+    if not is_in_registers(node, machine.target):
         return _through_memory(node, values)
     index = values.vector(resized(Atom(node.args[0], False), 8))
     planes = []
     for plane in range(node.type.bytes):
-        found = [_permuted(node, plane, each, permute, machine) for each in index.registers]
+        look_up = _by_segments if machine.target.segments else _permuted
+        found = [look_up(node, plane, each, machine) for each in index.registers]
         planes += values.planes_of(Vector(found, index.lanes), 1)
     lanes = index.lanes if node.type.bytes == 1 else values.lanes_for(node.type.bytes)
     return Vector(values.gathered(planes, lanes, node.type), lanes)
@@ -56,9 +57,23 @@ def _table_register(lookup: Node, plane: int, start: int, size: int, machine: Ma
     return machine.graph.shuffle([part], [*range(size)] * repeats) if repeats > 1 else part
 
 
-def _permuted(lookup: Node, plane: int, index: Node, permute: Permute, machine: Machine) -> Node:
+def _by_segments(lookup: Node, plane: int, index: Node, machine: Machine) -> Node:
+    """Each segment of the table gives its entries, and zeros for the other indices."""
+    segments, found = machine.target.segments, None
+    assert segments
+    for number, first in enumerate(range(0, lookup.attr.length, segments.entries)):
+        part = _table_register(lookup, plane, first - first % machine.size, machine.size, machine)
+        table = fold(machine.graph.shuffle([part], segments.order), Facts())
+        operands = index, table, machine.const(BYTE, number)
+        found = machine.execute(segments.adding, found, *operands) if found else machine.execute(segments.instruction, *operands)
+    assert found
+    return found
+
+
+def _permuted(lookup: Node, plane: int, index: Node, machine: Machine) -> Node:
     """Looks up in each part of the table, and lets the index's upper bits choose among them."""
-    (index,), row = machine.lifted([index])
+    ((index,), row), permute = machine.lifted([index]), machine.target.lookup
+    assert permute
     graph, size = machine.graph, permute.block or machine.size
     entries = machine.target.entries(permute)
     low = index

@@ -110,15 +110,19 @@ class Machine:
 
     def charge(self, result: Node, operands: Container[Node], cost: Cost) -> None:
         """Says that the nodes from `operands` to `result` are one instruction."""
-        for node in walk([result], operands):
-            self._charged.setdefault(node, cost._replace(slots=0))
-        self._charged[unwrapped(result)[0]] = cost
+        nodes = list(walk([result], operands))
+        if not any(isinstance(node.op, Instruction) for node in nodes):
+            self._charged[unwrapped(result)[0]] = cost
+        for node in nodes:
+            if not isinstance(node.op, Instruction):
+                self._charged.setdefault(node, _FREE)
 
     def _cost(self, node: Node) -> Cost | None:
         if node.op in (ops.ROW, ops.BITCAST, ops.FREEZE) or not self.variance[node]:
             return None
         if node.op is ops.LOAD:
-            return _LOAD
+            is_cut = self.target.align and isinstance(node.attr, Window) and node.attr.start % self.size
+            return self.target.align.cost if self.target.align and is_cut else _LOAD
         add = self.target.costs[ops.ADD, 8]
         if cost := self._charged.get(node) or self.costs.listed(node):
             return cost
@@ -132,6 +136,8 @@ class Machine:
         for node in walk(roots, paid):
             if cost := self._cost(node):
                 slots[cost.resource] += cost.slots
+                if cost.also:
+                    slots[cost.also] += cost.slots
         return slots
 
     def cycles(self, slots: Counter[str]) -> float:

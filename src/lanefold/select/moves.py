@@ -6,11 +6,10 @@ in a wanted map, `ANY`.
 
 from __future__ import annotations
 
+import array
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
-
-import numpy as np
 
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
@@ -58,7 +57,7 @@ def _in_lanes(wanted: Map, unit: int) -> Sequence[int] | None:
 
 
 def _packed(bytes_: Iterable[int]) -> int:
-    return int.from_bytes(bytes([byte & 255 for byte in bytes_]))
+    return int.from_bytes(array.array("h", bytes_).tobytes())
 
 
 def apply_permute(permute: Permute, indices: Node, *tables: Node) -> Node:
@@ -106,10 +105,11 @@ class Moves:
         """Its map comes from its definition, by moving numbered bytes."""
         graph, type = Graph(), Type(8, self.size)
         sources = [graph.variable(type, number) for number in range(move.sources)]
-        numbered = np.arange(1, move.sources * self.size + 1).reshape(-1, 1, self.size)
-        result = graph.bitcast(_make_fixed(move, *sources), type)
-        (lanes,) = evaluate([result], dict(zip(sources, numbered, strict=True)))
-        moved = tuple(byte - 1 if byte else ZERO for byte in lanes.bits[0].tolist())
+        # The first case numbers each byte's source, and the second its place there, both from 1.
+        numbered = {s: [[n + 1] * self.size, range(1, self.size + 1)] for n, s in enumerate(sources)}
+        (lanes,) = evaluate([graph.bitcast(_make_fixed(move, *sources), type)], numbered)
+        pairs = zip(*lanes.bits.tolist(), strict=True)
+        moved = tuple((n - 1) * self.size + place - 1 if n else ZERO for n, place in pairs)
         return Move(moved, (0, 1)[: move.sources], functools.partial(_make_fixed, move), move.cost)
 
     def _seen_from_sources(self, moved: Map, operands: Sequence[int]) -> Iterator[int]:
@@ -145,7 +145,8 @@ class Moves:
             return
         shuffles = dict(target.blends) if in_place else {}
         if target.any_shuffle:
-            shuffles.setdefault(1, target.any_shuffle)
+            slots = target.any_shuffle.slots * (len(operands) ** 2 if target.moves else 1)
+            shuffles.setdefault(1, target.any_shuffle._replace(slots=slots))
         for unit, cost in shuffles.items() if ZERO not in wanted else ():
             if lanes := _in_lanes(wanted, unit):
                 lanes = [i if lane == ANY else lane for i, lane in enumerate(lanes)]

@@ -24,16 +24,17 @@ Pass = Callable[[Sequence[Node]], list[Node]]
 
 
 @functools.cache
-def _indexes(target: Target) -> tuple[RuleIndex, RuleIndex, RuleIndex]:
+def _indexes(target: Target) -> tuple[RuleIndex, ...]:
     algebraic = RuleIndex(ALGEBRAIC, target.features)
     fixed_point = algebraic.extended(FIXED_POINT)
-    return algebraic, fixed_point, algebraic.extended([*target.rules, *LOWERING])
+    instructions = algebraic.extended(target.rules)
+    return algebraic, fixed_point, instructions, instructions.extended(LOWERING)
 
 
 def optimize(
     roots: Sequence[Node], target: Target, facts: Facts, log: list[Firing] | None = None
 ) -> list[Node]:
-    algebraic, fixed_point, selection = _indexes(target)
+    algebraic, fixed_point, instructions, selection = _indexes(target)
     costs, variance = TargetCosts(target), Variance()
 
     def rules(index: RuleIndex, cost: CostModel) -> Pass:
@@ -43,9 +44,10 @@ def optimize(
         rules(algebraic, portable_cost),
         lambda graph: collapse(graph, facts),
         lambda graph: regroup(graph, facts, StagedSums),
-        lambda graph: rescale(graph, facts),
+        lambda graph: rescale(graph, facts, use_floats=target.has_float_lanes),
         rules(fixed_point, portable_cost),
         group_by_row,
+        rules(instructions, costs),  # A lowered operand would hide a pattern from its user.
         rules(selection, costs),
         lambda graph: tabulate(graph, facts, costs, lambda node: not variance[node] & ACROSS),
         lambda graph: lower(graph, keep=lambda node: costs.listed(node) is not None),

@@ -9,53 +9,62 @@ from lanefold.ir.evaluate import evaluate
 from lanefold.ir.fixed_point import absolute_difference, saturate, sum_of_groups
 from lanefold.ir.graph import Graph
 from lanefold.ir.instruction import Instruction
-from lanefold.ir.terms import Term, Variable, cast, shuffle, twice
+from lanefold.ir.terms import Term, Variable, cast, repeat, shuffle, twice
 from lanefold.rewrite.rule import Rule, RuleSet
-from lanefold.select.target import Dot
+from lanefold.select.target import Dot, Pack
 
 
 @functools.cache
-def pack_order(pack: Instruction, bits: int) -> list[int]:
+def pack_order(pack: Pack, bits: int) -> list[int]:
     """Which lane of its two operands, laid end to end, each lane of a pack's result is."""
-    graph, lanes = Graph(), bits // pack.operands[0].bits
-    operands = [graph.variable(pack.operands[0].type(lanes), number) for number in (0, 1)]
-    numbered = {node: [range(i * lanes, (i + 1) * lanes)] for i, node in enumerate(operands)}
-    return list(evaluate([pack.node(*operands)], numbered)[0].bits[0].tolist())
+    instruction, graph = pack.instruction, Graph()
+    type = instruction.operands[0].type(bits // instruction.operands[0].bits)
+    shift = pack.shifts[0]
+    operands = [graph.const(type, [i * type.lanes + n << shift for n in range(type.lanes)]) for i in (0, 1)]
+    operands += [graph.const(type, shift)] * (len(instruction.operands) - 2)
+    return list(evaluate([instruction.node(*operands)], {})[0].bits[0].tolist())
 
 
-def _variables(instruction: Instruction) -> list[Variable]:
+def _of_dot(dot: Dot, instruction: Instruction) -> tuple[Term, Term]:
     names = ("total", "a", "b")[-len(instruction.operands) :]
-    return [Variable(*pair) for pair in zip(names, instruction.operands, strict=True)]
+    *total, a, b = variables = list(map(Variable, names, instruction.operands))
+    result = instruction.returns
+    exact = twice(result) if dot.saturates else result
+    factors = a, repeat(b, dot.group, a) if dot.has_scalar_weights else b
+    x, y = (cast(exact, cast(number, v)) for number, v in zip(dot.factors, factors, strict=True))
+    products = sum_of_groups(x * y, dot.group)
+    products = saturate(result, products) if dot.saturates else products
+    return total[0] + products if total else products, instruction(*variables)
 
 
-def promises(
-    dots: Iterable[Dot], packs: Iterable[Instruction], differences: Instruction
-) -> list[Rule]:
+def _of_pack(pack: Pack) -> tuple[Term, Term, Term | None]:
+    instruction, (result, source) = pack.instruction, pack.signature
+
+    def in_order(lanes: int) -> list[int]:
+        return pack_order(pack, lanes * source.bits)
+
+    a, b, n = Variable("a", source), Variable("b", source), Variable("n", source, constant=True)
+    has_operand = len(instruction.operands) == 3
+    shift = [n] if has_operand else [pack.shifts[0]] * (pack.op is not saturate)
+    pattern = shuffle(in_order, *(pack.op(result, each, *shift) for each in (a, b)))
+    if not has_operand:
+        return pattern, instruction(a, b), None
+    return pattern, instruction(a, b, n), (n >= pack.shifts[0]) & (n <= pack.shifts[-1])
+
+
+def promises(dots: Iterable[Dot], packs: Iterable[Pack], differences: Instruction | None = None) -> list[Rule]:
     rule = RuleSet()
 
-    def promise(pattern: Term, instruction: Instruction, variables: list[Variable]) -> None:
-        sizes = list(instruction.encodings)
-        rule(pattern, instruction(*variables), types=[instruction.returns], bits=sizes)
+    def promise(instruction: Instruction, pattern: Term, use: Term, when: Term | None = None) -> None:
+        rule(pattern, use, when=when, types=[instruction.returns], bits=list(instruction.encodings))
 
     for dot in dots:
-        *total, a, b = variables = _variables(dot.instruction)
-        result = dot.instruction.returns
-        exact = twice(result) if dot.saturates else result
-        x, y = (cast(exact, cast(number, v)) for number, v in zip(dot.factors, (a, b), strict=True))
-        products = sum_of_groups(x * y, dot.group)
-        products = saturate(result, products) if dot.saturates else products
-        promise(total[0] + products if total else products, dot.instruction, variables)
-
+        for instruction in filter(None, (dot.instruction, dot.adding)):
+            promise(instruction, *_of_dot(dot, instruction))
     for pack in packs:
-
-        def in_order(lanes: int, pack: Instruction = pack) -> list[int]:
-            return pack_order(pack, lanes * pack.operands[0].bits)
-
-        variables = _variables(pack)
-        saturated = [saturate(pack.returns, each) for each in variables]
-        promise(shuffle(in_order, *saturated), pack, variables)
-
-    variables = _variables(differences)
-    wide = cast(differences.returns, absolute_difference(*variables))
-    promise(sum_of_groups(wide, differences.returns.bits // 8), differences, variables)
+        promise(pack.instruction, *_of_pack(pack))
+    if differences:
+        a, b = map(Variable, "ab", differences.operands)
+        wide = cast(differences.returns, absolute_difference(a, b))
+        promise(differences, sum_of_groups(wide, differences.returns.bits // 8), differences(a, b))
     return rule.rules

@@ -16,6 +16,7 @@ from lanefold.ir.types import Number, Type, float_pattern, u8
 from lanefold.rewrite.sums import resized
 from lanefold.select.sums import SumSelector
 from lanefold.select.values import Values
+from lanefold.select.widening import scalar_weights
 
 
 def identity(combine: Op, type: Type) -> int:
@@ -89,10 +90,13 @@ class Reducer:
                 least, most = dot.group * min(least, 0), dot.group * max(most, 0)
                 is_exact = result.lowest <= least and most <= result.highest
                 wraps_alike = result.bits >= bits and not dot.saturates
-                if fits(a, number) and fits(b, dot.factors[1]) and (is_exact or wraps_alike):
-                    nodes = [self._kept(resized(a, number.bits)), resized(b, number.bits)]
+                is_allowed = not (dot.has_scalar_weights and values.varies(b.node))
+                if is_allowed and fits(a, number) and fits(b, dot.factors[1]) and (is_exact or wraps_alike):
+                    nodes = [self._kept(resized(a, number.bits)), resized(b, dot.factors[1].bits)]
                     lanes = values.lanes_for(number.bits // 8, nodes)
-                    columns = [values.registers(node, lanes) for node in nodes]
+                    columns = [values.registers(node, lanes) for node in nodes[: 2 - dot.has_scalar_weights]]
+                    if dot.has_scalar_weights:
+                        columns.append([scalar_weights([b] * dot.group, dot.factors[1], machine)] * len(lanes))
                     columns[:0] = [[zero] * len(lanes)] * dot.accumulates
                     sums = [
                         machine.execute(dot.instruction, *r) for r in zip(*columns, strict=True)

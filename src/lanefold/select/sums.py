@@ -15,6 +15,7 @@ from lanefold.select.dots import Cover, Coverer, Group, Product
 from lanefold.select.gather import ANY_BYTE
 from lanefold.select.target import Positions
 from lanefold.select.values import Lanes, Plane, Values, Vector
+from lanefold.select.widening import Widener, scalar_weights
 
 Registers = Sequence[Node]
 
@@ -35,7 +36,8 @@ class SumSelector:
     def __init__(self, values: Values, forms: LinearForms, uses: Mapping[Node, int]) -> None:
         self.values, self.forms, self.uses = values, forms, uses
         self.machine, self.facts = values.machine, values.facts
-        self.coverer = Coverer(values.facts, values.positions)
+        self.coverer = Coverer(values.facts, values.positions, values.varies)
+        self.widener = Widener(values, self.coverer)
 
     def factors(self, atom: Atom, bits: int) -> list[Atom]:
         """The two narrowest atoms whose product is `atom`, with the one that varies first."""
@@ -68,12 +70,15 @@ class SumSelector:
     def select(self, root: Node) -> Vector:
         values, total = self.values, self.read(root)
         lanes = values.lanes_for(root.type.bytes, self.operands(root))
-        options = [self._plain(self._start(total, root, lanes), total.products, root.type, lanes)]
-        dots = [d for d in self.machine.target.dots if d.instruction.returns.bits == root.type.bits]
-        for variant in (total, *self._centred(total, root.type.bits)):
-            start = self._start(variant, root, lanes)
+        bits, start = root.type.bits, self._start(total, root, lanes)
+        ways: list[tuple[Registers | None, Sequence[Product]]] = [(start, total.products)]
+        ways += filter(None, [self.widener.cover(start, total.products, bits, lanes)])
+        options = [self._plain(*way, root.type, lanes) for way in ways]
+        ways += [(self._start(each, root, lanes), each.products) for each in self._centred(total, bits)]
+        dots = [dot for dot in self.machine.target.dots if dot.instruction.returns.bits == bits]
+        for start, products in ways:
             for dot in dots:
-                for covers in self.coverer.covers(variant.products, dot, lanes):
+                for covers in self.coverer.covers(products, dot, lanes):
                     options.append(self._covered(start, covers, lanes))
         return Vector(values.gatherer.cheapest(options), lanes)
 
@@ -170,12 +175,14 @@ class SumSelector:
         for group in groups:
             data: list[Atom | int | None] = [each and each.data for each in group]
             weights: list[Atom | int | None] = [each.weight if each else 0 for each in group]
-            sides = zip((weights, data) if side else (data, weights), dot.factors, strict=True)
-            operands = [self._operand(factors, n, element, positions) for factors, n in sides]
-            if dot.accumulates:
-                total = machine.execute(
-                    dot.instruction, total or machine.const(element, 0), *operands
-                )
+            operands = [self._operand(data, dot.factors[side], element, positions)]
+            if dot.has_scalar_weights:
+                operands.append(scalar_weights(weights, dot.factors[1], machine))
+            else:
+                operands.insert(1 - side, self._operand(weights, dot.factors[1 - side], element, positions))
+            if dot.accumulates or (total and dot.adding):
+                start = total or machine.const(element, 0)
+                total = machine.execute(dot.adding or dot.instruction, start, *operands)
             else:
                 products = machine.execute(dot.instruction, *operands)
                 total = machine.apply(ops.ADD, total, products) if total else products

@@ -10,10 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 from lanefold.ir.definitions import Operation
 from lanefold.ir.fixed_point import saturate
+from lanefold.ir.graph import Node
 from lanefold.ir.instruction import Cost, Instruction
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Term
-from lanefold.ir.types import Number
+from lanefold.ir.types import Number, Type
 from lanefold.rewrite.rule import Rule
 
 Positions: TypeAlias = tuple[int, ...]  # The position that each lane of a register holds.
@@ -117,6 +118,10 @@ class Pack(NamedTuple):
     op: Operation = saturate
     shifts: range = range(1)
 
+    @property
+    def signature(self) -> tuple[Number, Number]:
+        return self.instruction.returns, self.instruction.operands[0]
+
 
 class Segments(NamedTuple):
     """Looks up the bytes whose index is in one segment of `entries`, and gives zero for the rest.
@@ -162,7 +167,9 @@ class Target:
     throughput       issue slots per cycle of each resource; "any" limits all but "load" and "store"
     costs            the lane-wise operations that LLVM makes well from portable IR, per register
     blends           the cost of choosing between two registers, by the bytes in a lane
-    packs            saturating narrows of two registers into one
+    any_shuffle      the cost of a shuffle of one register that is left to LLVM
+    packs            narrows of two registers into one
+    align            cuts a window from two registers, where only aligned loads are fast
     differences      an instruction that sums absolute differences of bytes into wide lanes
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
     """
@@ -180,14 +187,20 @@ class Target:
     permutes: Sequence[Permute] = ()
     any_shuffle: Cost | None = None
     dots: Sequence[Dot] = ()
-    packs: Sequence[Instruction] = ()
+    widening: Sequence[Widening] = ()
+    packs: Sequence[Pack] = ()
+    segments: Segments | None = None
+    align: Instruction | None = None
+    widest_lane: int = 64
+    has_float_lanes: bool = True
     differences: Instruction | None = None
     pin: str | None = None
     lane_costs: LaneCosts = LaneCosts()  # noqa: RUF009
 
     def weight(self, cost: Cost) -> float:
         """A cost as one number, for choices that see too little code to know what is busiest."""
-        return cost.slots * (1 / self.throughput[cost.resource] + 1 / self.throughput["any"])
+        resources = ("any", cost.resource, *filter(None, [cost.also]))
+        return cost.slots * sum(1 / self.throughput[each] for each in resources)
 
     @functools.cached_property
     def lookup(self) -> Permute | None:
@@ -203,6 +216,14 @@ class Target:
     def entries(self, permute: Permute) -> int:
         return permute.sources * (permute.block or self.register)
 
-    def pack(self, signature: Hashable) -> Instruction | None:
-        """The pack for a `saturate` of this signature."""
-        return next((p for p in self.packs if (p.returns, p.operands[0]) == signature), None)
+    def packs_for(self, node: Node) -> list[Pack]:
+        """Those that do a node's operation, with its shift."""
+        shift = node.args[1].constant if len(node.args) == 2 else 0
+        return [
+            pack
+            for pack in self.packs
+            if pack.op is node.op and pack.signature == node.attr[:2] and shift in pack.shifts
+        ]
+
+    def has_lanes(self, type: Type) -> bool:
+        return type.bits <= self.widest_lane and (self.has_float_lanes or not type.is_float)

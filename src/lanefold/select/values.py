@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
+from lanefold.ir.fixed_point import saturate
 from lanefold.ir.graph import Node
-from lanefold.ir.instruction import Instruction
-from lanefold.ir.types import Type
+from lanefold.ir.types import Number, Type
 from lanefold.select.gather import ZERO_BYTE, Byte, Gatherer, Line
 from lanefold.select.machine import Machine
 from lanefold.select.step import ACROSS
-from lanefold.select.target import Layout, Positions
+from lanefold.select.target import Layout, Pack, Positions
 
 Lanes = tuple[Positions, ...]  # The positions in each of a value's registers.
 Plane = list[Byte]  # One byte of a value, for each position.
@@ -85,7 +85,7 @@ class Values:
         for operand in operands:
             while operand.op in (ops.ROW, ops.FREEZE):
                 operand = operand.args[0]
-            if self.pack_for(operand):
+            if self.packs_for(operand):
                 self.vector(operand)
             if operand in self.computed and len(self.computed[operand].lanes) == len(default):
                 return self.computed[operand].lanes
@@ -94,26 +94,28 @@ class Values:
     def vector(self, node: Node) -> Vector:
         """The node in whichever lanes it is computed in."""
         if node not in self.computed:
-            if (is_view(node) and not self.pack_for(node)) or not self.varies(node):
+            if (is_view(node) and not self.packs_for(node)) or not self.varies(node):
                 lanes = self.lanes_for(node.type.bytes, [node])
                 return Vector(self.registers(node, lanes), lanes)
             self.computed[node] = self._compute(node)
         return self.computed[node]
 
-    def pack_for(self, node: Node) -> Instruction | None:
-        """A saturating pack that does a truncation, since the value fits.
+    def packs_for(self, node: Node) -> list[Pack]:
+        """The saturating packs that do a truncation, since the value fits.
 
         A dot product may want factors narrower than any of the step's values. They would not fill
         a pack's result.
         """
         fills = node.type.bytes in self._default
-        if node.op is ops.TRUNC and self.strategy.packs and fills and self.varies(node):
-            range = self.facts.range(node.args[0])
-            for pack in self.machine.target.packs:
-                widths = pack.operands[0].bits, pack.returns.bits
-                if widths == (range.bits, node.type.bits) and range.fits(pack.returns):
-                    return pack
-        return None
+        if not (node.op is ops.TRUNC and self.strategy.packs and fills and self.varies(node)):
+            return []
+        range = self.facts.range(node.args[0])
+
+        def does_it(result: Number, source: Number) -> bool:
+            widths = source.bits == range.bits and result.bits == node.type.bits
+            return widths and range.fits(result) and (source.signed or not result.signed)
+
+        return [p for p in self.machine.target.packs if p.op is saturate and does_it(*p.signature)]
 
     def registers(self, node: Node, lanes: Lanes) -> list[Node]:
         if (node, lanes) not in self._registers:
@@ -128,7 +130,7 @@ class Values:
             return [machine.row(each, node.attr) for each in self.registers(node.args[0], lanes)]
         if node.op is ops.FREEZE:
             return [machine.apply(ops.FREEZE, each) for each in self.registers(node.args[0], lanes)]
-        if not is_view(node) or self.pack_for(node):
+        if not is_view(node) or self.packs_for(node):
             vector = self.vector(node)
             if vector.lanes == lanes:
                 return list(vector.registers)
@@ -160,7 +162,7 @@ class Values:
         if op is ops.ROW:
             return self._moved_down(self.planes(node.args[0], count), node.attr)
         source = node.args[0]
-        if source.type.bits > 1 and not self.pack_for(node):
+        if source.type.bits > 1 and not self.packs_for(node):
             skipped, own = byte_shift(node), source.type.bytes
             if op is ops.ZEXT and count > own:
                 return self.planes(source, own) + [[ZERO_BYTE] * self.positions] * (count - own)

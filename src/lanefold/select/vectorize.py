@@ -9,12 +9,11 @@ from collections.abc import Iterator, Sequence
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, LinearForms
 from lanefold.ir import ops
-from lanefold.ir.fixed_point import saturate
 from lanefold.ir.graph import Node, count_uses, walk
-from lanefold.ir.instruction import Instruction
 from lanefold.ir.types import Type
 from lanefold.rewrite.sums import resized
 from lanefold.select.costs import is_in_registers, lane_bits
+from lanefold.select.dots import Product
 from lanefold.select.gather import ANY_BYTE, BYTE, Byte, Line
 from lanefold.select.lookups import select_lookup
 from lanefold.select.machine import Machine
@@ -32,7 +31,7 @@ from lanefold.select.step import (
     Write,
 )
 from lanefold.select.sums import SumSelector, is_sum
-from lanefold.select.target import Layout, Target
+from lanefold.select.target import Layout, Pack, Target
 from lanefold.select.values import Strategy, Values, Vector, byte_shift, is_view
 
 # Planning gathers is most of the selector's time. Once it has planned this many, which takes a
@@ -94,10 +93,32 @@ class Selection:
         return step
 
 
+def _updated(output: Output, keep: Node | None) -> Output:
+    """Combining into a row of elements is a load, an operation and a store."""
+    cell, value, combine = output
+    if combine is None or not cell.stream.step:
+        return output
+    graph = value.graph
+    old = graph.node(ops.LOAD, value.type, (), cell)
+    new = graph.apply(combine, old, value)
+    return Output(cell, graph.apply(ops.SELECT, keep, new, old) if keep else new)
+
+
+def one_position(outputs: Sequence[Output]) -> VectorStep:
+    """The step for values that the target's vectors cannot hold."""
+    step = VectorStep(1, [], [])
+    for cell, value, combine in (_updated(output, None) for output in outputs):
+        if combine:
+            step.partials.append(Partial(cell, value, combine))
+        else:
+            step.writes.append(Write(Window(cell.stream, cell.row, cell.column * cell.stream.size), value))
+    return step
+
+
 class _Vectorizer:
     def __init__(self, selection: Selection, strategy: Strategy, keep: Node | None) -> None:
         self.machine, facts = selection.machine, selection.facts
-        self.outputs = [self._updated(output, keep) for output in selection.outputs]
+        self.outputs = [_updated(output, keep) for output in selection.outputs]
         self.roots = [output.value for output in self.outputs]
         self.values = Values(self.machine, facts, selection.positions, strategy, self._compute)
 
@@ -107,17 +128,6 @@ class _Vectorizer:
         forms = LinearForms(facts.range, lambda node: uses[node] > 1 or node in resized_sums)
         self.sums = SumSelector(self.values, forms, uses)
         self.reducer = Reducer(self.values, self.sums, keep)
-
-    @staticmethod
-    def _updated(output: Output, keep: Node | None) -> Output:
-        """Combining into a row of elements is a load, an operation and a store."""
-        cell, value, combine = output
-        if combine is None or not cell.stream.step:
-            return output
-        graph = value.graph
-        old = graph.node(ops.LOAD, value.type, (), cell)
-        new = graph.apply(combine, old, value)
-        return Output(cell, graph.apply(ops.SELECT, keep, new, old) if keep else new)
 
     def step(self, give_up_at: float = math.inf) -> VectorStep | None:
         values = self.values
@@ -151,9 +161,8 @@ class _Vectorizer:
             return self.sums.select(node)
         if node.op is ops.LOOKUP:
             return select_lookup(node, values)
-        pack = self.machine.target.pack(node.attr) if node.op is saturate else values.pack_for(node)
-        if pack:
-            return self._packed(pack, values.vector(node.args[0]))
+        if packs := self.machine.target.packs_for(node) or values.packs_for(node):
+            return self._packed(packs, node)
         if node.op is ops.SEXT and node.args[0].type.bits > 1:
             return self._sign_extended(node)
         if len({each.type.bits for each in (node, *node.args)} - {1}) > 1:
@@ -175,19 +184,30 @@ class _Vectorizer:
             [self.machine.node(node.op, type, each, node.attr) for each in operands], lanes
         )
 
-    def _packed(self, pack: Instruction, wide: Vector) -> Vector:
-        registers, lanes = [], []
-        order = pack_order(pack, 8 * self.machine.size)
-        for first in range(0, len(wide.lanes), 2):
-            registers.append(self.machine.execute(pack, *wide.registers[first : first + 2]))
-            positions = wide.lanes[first] + wide.lanes[first + 1]
-            lanes.append(tuple([positions[lane] for lane in order]))
-        return Vector(registers, tuple(lanes))
+    def _packed(self, packs: Sequence[Pack], node: Node) -> Vector:
+        """By a pack, and an order of its operands, that leaves the lanes as others want them."""
+        values, machine = self.values, self.machine
+        wide = values.vector(node.args[0])
+        usual = values.lanes_for(node.type.bytes)
+
+        def by(pack: Pack, turn: int) -> Vector:
+            registers, lanes, order = [], [], pack_order(pack, 8 * machine.size)
+            shift = [machine.splat(n, len(wide.lanes[0])) for n in node.args[1:]]
+            for first in range(0, len(wide.lanes), 2):
+                operands = [*wide.registers[first : first + 2][::turn], *shift]
+                registers.append(machine.execute(pack.instruction, *operands[: len(pack.instruction.operands)]))
+                positions = sum(wide.lanes[first : first + 2][::turn], ())
+                lanes.append(tuple([positions[lane] for lane in order]))
+            return Vector(registers, tuple(lanes))
+
+        options = [by(pack, turn) for pack in packs for turn in (1, -1)]
+        return min(options, key=lambda vector: (vector.lanes != usual, vector.lanes[0][0]))
 
     def _sign_extended(self, node: Node) -> Vector:
         """Either by an arithmetic shift down from the top of each lane, or by a conversion."""
         values, machine, source = self.values, self.machine, node.args[0]
-        while source.op is ops.SEXT and source.args[0].type.bits > 1:
+        # A target with widening instructions extends by one doubling at a time.
+        while source.op is ops.SEXT and source.args[0].type.bits > 1 and not machine.target.widening:
             source = source.args[0]
         converted = self._converted(node.graph.node(ops.SEXT, node.type, (source,)))
         gap = node.type.bytes - source.type.bytes
@@ -196,7 +216,11 @@ class _Vectorizer:
         shifted = [
             machine.apply(ops.ASHR, each, machine.const(node.type, 8 * gap)) for each in raised
         ]
-        return Vector(values.gatherer.cheapest([converted.registers, shifted]), converted.lanes)
+        options = [converted.registers, shifted]
+        extension = [Product(Atom(source, True), 1)]
+        if gap == source.type.bytes and (widened := self.sums.widener.cover(None, extension, node.type.bits, converted.lanes)):
+            options.append(widened[0])
+        return Vector(values.gatherer.cheapest(options), converted.lanes)
 
     def _converted(self, node: Node) -> Vector:
         """A cast between widths, whose narrow side is the low part of a register."""

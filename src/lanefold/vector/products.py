@@ -23,7 +23,7 @@ def pair_products(
 ) -> list[Node]:
     uses = count_uses(roots)
     forms = LinearForms(facts.range, lambda node: uses[node] > 1, limit=16)
-    plain = [dot for dot in dots if dot.group == 2 and not dot.accumulates]
+    plain = [dot for dot in dots if dot.group == 2 and not (dot.accumulates or dot.has_scalar_weights)]
 
     def factors(atom: Atom, weight: int, bits: int, dot: Dot) -> Factors | None:
         """The lanes of the two operands of `dot` whose products are a term's lanes."""

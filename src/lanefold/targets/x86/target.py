@@ -7,7 +7,7 @@ from lanefold.ir.fixed_point import absolute_difference, saturating_add, saturat
 from lanefold.ir.instruction import Cost, Instruction
 from lanefold.ir.types import UNSIGNED, i8, i16, i32, u8, u16, u32, u64
 from lanefold.select.promises import promises
-from lanefold.select.target import CostKey, Dot, Fixed, LaneCosts, Layout, Permute, Target, costs
+from lanefold.select.target import CostKey, Dot, Fixed, LaneCosts, Layout, Pack, Permute, Target, costs
 from lanefold.targets import moves
 from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
 from lanefold.targets.x86 import instructions as x86
@@ -82,7 +82,7 @@ DOTS = [
     Dot(x86.vpmuldq, 1, (i32, i32)),
     Dot(x86.vpmuludq, 1, (u32, u32)),
 ]
-PACKS = [x86.vpackuswb, x86.vpacksswb, x86.vpackssdw, x86.vpackusdw]
+PACKS = [Pack(each) for each in (x86.vpackuswb, x86.vpacksswb, x86.vpackssdw, x86.vpackusdw)]
 RULES = [*rule.rules, *promises(DOTS, PACKS, x86.vpsadbw)]
 
 
