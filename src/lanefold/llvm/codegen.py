@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import binding
 
 from lanefold.errors import UnsupportedError
-from lanefold.llvm import constructors, half
+from lanefold.llvm import constructors, routines
 from lanefold.llvm.cpu import Cpu, architecture_of
 from lanefold.llvm.writer import Module
 
@@ -21,6 +21,8 @@ _GPUS = ("amdgcn", "nvptx", "nvptx64")  # Their back ends make kernels of constr
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
 binding.initialize_native_asmparser()  # For inline assembly.
+# This Hexagon pass trades each unaligned load for five packets of realignment.
+binding.set_option("lanefold", "-hvc-va=false")
 
 
 def _feature_list(cpu: Cpu) -> str:
@@ -44,10 +46,7 @@ def new_module(cpu: Cpu) -> Module:
         "probe-stack": "inline-asm",  # A large frame must not step over the guard page.
     }
     listed = " ".join(f'"{key}"="{value}"' for key, value in attributes.items() if value)
-    module = Module(cpu.triple, listed, str(_machine(cpu, False).target_data))
-    if cpu.architecture == "x86_64" and "f16c" not in cpu.features:
-        module.declare(half.CONVERSIONS)
-    return module
+    return Module(cpu.triple, listed, str(_machine(cpu, False).target_data))
 
 
 @functools.cache
@@ -81,6 +80,15 @@ def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes
     """An object file. `quick` trades the code's speed for the compiler's."""
     with _parsed(module) as parsed:
         return bytes(_machine(cpu, quick).emit_object(parsed))
+
+
+def standalone(module: Module, cpu: Cpu) -> bytes:
+    """An object that needs no library: the routines that LLVM calls are added to `module`."""
+    code = object_code(str(module), cpu)
+    missing = routines.named_in(code)
+    for name in missing:
+        routines.define(module, name)
+    return object_code(str(module), cpu) if missing else code
 
 
 def data_layout(triple: str) -> str:

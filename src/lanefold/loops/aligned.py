@@ -35,7 +35,7 @@ class AlignedLoop:
         self.leads = {s: p.lead % self.size for s, p in schedule.geometry.placements.items() if s.step}
         body = list(walk(self._roots(1)))
         work = sum(bool(schedule.unroller.variance[n]) and n.op not in (ops.BITCAST, ops.SHUFFLE) for n in body)
-        self.repeats = max(1, min(_MOST_REPEATS, 1 << (_ENOUGH_WORK // work).bit_length() >> 1))
+        self.repeats = max(1, min(_MOST_REPEATS, 1 << (_ENOUGH_WORK // max(work, 1)).bit_length() >> 1))
 
         misfit, spare = "0", 0
         for stream, lead in {} if self.is_scalar else self.leads.items():
@@ -60,7 +60,7 @@ class AlignedLoop:
 
     def _roots(self, repeats: int) -> list[Node]:
         """The step's registers for each of its rows, and then for each further step across."""
-        target, at = self.schedule.target, self.schedule.unroller.at
+        at = self.schedule.unroller.at
         block = [at(root, row) for row in range(self.schedule.rows) for root in self.step.roots]
 
         def aligned(node: Node, steps: int) -> Node:
@@ -74,8 +74,8 @@ class AlignedLoop:
                 graph.node(ops.LOAD, node.type, (), place._replace(start=place.start - past + skip))
                 for skip in (0, self.size)
             )
-            assert target.align
-            return target.align.node(upper, lower, graph.const(node.type, past))
+            lanes = past // node.type.bytes
+            return graph.shuffle([lower, upper], range(lanes, lanes + node.type.lanes))
 
         return [
             root
@@ -83,10 +83,9 @@ class AlignedLoop:
             for root in transform(block, lambda node, steps=steps: aligned(node, steps))  # type: ignore[misc]
         ]
 
-    def emit(self, starts: Mapping[Stream, str], has_rows: str, totals: list[str]) -> str:
+    def emit(self, starts: Mapping[Stream, str], totals: list[str]) -> str:
         """Runs the steps that it can, adding to `totals`, and returns how many positions that was."""
-        function = self.function
-        steps = function.emit(f"select i1 {has_rows}, i64 {self.steps}, i64 0")
+        function, steps = self.function, self.steps
         count, word = function.to_word(steps), function.module.word
         pointers = [starts[stream] for stream in self.leads]
         for repeats in dict.fromkeys([self.repeats, 1]):

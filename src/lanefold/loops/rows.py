@@ -133,15 +133,27 @@ class RowEmitter:
             self._aligned = AlignedLoop(self, streams, width)
         spare = function.emit(f"sub i64 {width}, {schedule.step.positions}")
         last = function.external("llvm.smax.i64", "i64", [("i64", spare), ("i64", "0")])
-        with function.loop(height, schedule.rows) as y:
-            starts = {
+
+        def starts(y: str) -> dict[Stream, str]:
+            return {
                 stream: advance(function, pointer, y, _times(function, stride, stream.row_step))
                 for stream, (pointer, stride) in streams.items()
             }
-            if schedule.last_step:
-                self._combining_row(starts, width, last)
-            else:
-                self._row_block(starts, function.emit(f"sub i64 {height}, {y}"), width, last)
+
+        if schedule.last_step:
+            with function.loop(height) as y:
+                self._combining_row(starts(y), width, last)
+        elif not self._aligned or schedule.rows == 1:
+            with function.loop(height, schedule.rows) as y:
+                rows_left = function.emit(f"sub i64 {height}, {y}")
+                self._row_block(starts(y), schedule.rows, width, last, rows_left)
+        else:
+            # Packets fill up only in a block without exits, so the last rows overlap the others.
+            lowest = function.emit(f"sub i64 {height}, {schedule.rows}")
+            with function.when(function.emit(f"icmp sge i64 {lowest}, 0")), function.loop(height, schedule.rows) as y:
+                self._row_block(starts(_least(function, y, lowest)), schedule.rows, width, last)
+            with function.when(function.emit(f"icmp slt i64 {lowest}, 0")), function.loop(height) as y:
+                self._row_block(starts(y), 1, width, last)
 
     def _run(self, step: VectorStep, row: int, totals: Sequence[str] = ()) -> list[str]:
         registers = [self.schedule.unroller.at(root, row) for root in step.roots]
@@ -151,22 +163,19 @@ class RowEmitter:
             self.write(moved_down(window, row), register)
         return self.combine(step, totals, registers[len(step.writes) :])
 
-    def _row_block(self, starts: Mapping[Stream, str], rows_left: str, width: str, last: str) -> None:
+    def _row_block(self, starts: Mapping[Stream, str], rows: int, width: str, last: str, rows_left: str = "") -> None:
         function, step = self.function, self.schedule.step
         assert step
-        first = "0"
-        if self._aligned:
-            has_rows = function.emit(f"icmp sge i64 {rows_left}, {self.schedule.rows}")
-            first = self._aligned.emit(starts, has_rows, [])
+        first = self._aligned.emit(starts, []) if self._aligned and rows == self.schedule.rows else "0"
         with (
             function.when(function.emit(f"icmp slt i64 {first}, {width}")),
             function.loop(width, step.positions, start=first, hot=True) as x,
         ):
-            self.point(starts, function.external("llvm.smin.i64", "i64", [("i64", x), ("i64", last)]))
+            self.point(starts, _least(function, x, last))
             # Leaving between rows serves any height, and keeps LLVM from mixing the rows up.
             done = function.fresh("done")
-            for row in range(self.schedule.rows):
-                if row:
+            for row in range(rows):
+                if row and rows_left:
                     function.branch(function.emit(f"icmp sgt i64 {rows_left}, {row}"), done)
                 self._run(step, row)
             function.join(done)
@@ -181,7 +190,7 @@ class RowEmitter:
             function.value(register.graph.const(register.type, identity(combine, register.type)))
             for _, register, combine in partials
         ]
-        first = self._aligned.emit(starts, "true", totals) if self._aligned else "0"
+        first = self._aligned.emit(starts, totals) if self._aligned else "0"
         whole = function.emit(f"and i64 {width}, {-positions}")
         with (
             function.when(function.emit(f"icmp slt i64 {first}, {whole}"), types, totals),
@@ -231,6 +240,12 @@ def _is_chosen(node: Node) -> bool:
     if isinstance(node.op, Instruction):
         return any(encoding.intrinsic for encoding in node.op.encodings.values())
     return node.op is ops.MUL and 8 < node.type.bits < 64
+
+
+def _least(function: Function, a: str, b: str) -> str:
+    word = function.module.word
+    operands = [(word, function.to_word(each)) for each in (a, b)]
+    return function.from_word(function.external(f"llvm.smin.{word}", word, operands))
 
 
 def _times(function: Function, operand: str, factor: int) -> str | int:
