@@ -17,8 +17,8 @@ from lanefold.llvm.cpu import host
 from lanefold.loops.program import Buffer, Scalar
 from lanefold.runtime import cpython, export
 from lanefold.runtime.call import Call, can_change, fingerprint
-from lanefold.runtime.dispatch import ENTRY_PARAMETERS, MISS
 from lanefold.runtime.cpython import WORD
+from lanefold.runtime.dispatch import ENTRY_PARAMETERS, MISS
 from lanefold.runtime.export import load, load_words, store
 from lanefold.runtime.specialization import Specialization
 from lanefold.trace.result import ABSENT, Captures

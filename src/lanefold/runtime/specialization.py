@@ -53,8 +53,9 @@ class Specialization:
             if frozen and name not in call.slots
         }
         self.plan = Plan(program, target_for(cpu))
-        self.llvm = str(export(symbol, program, self.plan, cpu, self.fixed))
-        self.object = codegen.object_code(self.llvm, cpu)
+        module = export(symbol, program, self.plan, cpu, self.fixed)
+        self.object = codegen.standalone(module, cpu)
+        self.llvm = str(module)
         self.loaded = codegen.Loaded(self.object, symbol) if cpu.runs_here else None
 
     def values(self, arguments: Arguments) -> dict[Buffer | Scalar, Any]:
