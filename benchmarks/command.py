@@ -1,4 +1,4 @@
-"""The benchmark's options, and the loading of what they name."""
+"""The options that both benchmarks take, and the loading of what they name."""
 
 import argparse
 import importlib.util
@@ -12,7 +12,7 @@ import numpy as np
 
 from cache import CLANG, HERE
 
-LEAST_HEIGHT, LEAST_WIDTH = 32, 128
+LEAST_WIDTH = 128
 
 
 class Case(NamedTuple):
@@ -21,11 +21,21 @@ class Case(NamedTuple):
     args: Sequence[Any]
 
 
-def parse_size(text: str) -> tuple[int, int]:
-    height, width = map(int, text.split("x"))
-    if height < LEAST_HEIGHT or width < LEAST_WIDTH or height % 2 or width % 2:
-        raise argparse.ArgumentTypeError(f"must be even, and at least {LEAST_HEIGHT}x{LEAST_WIDTH}")
-    return height, width
+def parser(description: str, size: str, least_height: int) -> argparse.ArgumentParser:
+    def parse_size(text: str) -> tuple[int, int]:
+        height, width = map(int, text.split("x"))
+        if height < least_height or width < LEAST_WIDTH or height % 2 or width % 2:
+            least = f"{least_height}x{LEAST_WIDTH}"
+            raise argparse.ArgumentTypeError(f"must be even, and at least {least}")
+        return height, width
+
+    parser = argparse.ArgumentParser(description=description)
+    add = parser.add_argument
+    add("kernels", type=Path, nargs="?", default=HERE / "kernels.py", metavar="KERNELS.py")
+    add("--only", metavar="a,b", help="run only these kernels")
+    add("--size", type=parse_size, default=size, metavar="HxW")
+    add("--json", type=Path, metavar="OUT", help="also write every number here")
+    return parser
 
 
 def load_cases(path: Path) -> dict[str, Any]:
@@ -35,19 +45,8 @@ def load_cases(path: Path) -> dict[str, Any]:
     return module.CASES
 
 
-def parse(description: str) -> tuple[argparse.Namespace, list[Case]]:
-    """The options, and the kernels that they name, each with arguments of the chosen size."""
-    parser = argparse.ArgumentParser(description=description)
-    add = parser.add_argument
-    add("kernels", type=Path, nargs="?", default=HERE / "kernels.py", metavar="KERNELS.py")
-    add("--only", metavar="a,b", help="run only these kernels")
-    add("--size", type=parse_size, default="128x1280", metavar="HxW")
-    add("--target", choices=["native", "x86-64-v3"], default="native")
-    add("--rounds", type=int, default=64, help="take the minimum of this many")
-    add("--json", type=Path, metavar="OUT", help="also write every number here")
-    options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be positive")
+def chosen_cases(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Case]:
+    """The kernels that the options name, each with arguments of the chosen size."""
     if not options.kernels.is_file():
         parser.error(f"no such file: {options.kernels}")
     if not shutil.which(CLANG):
@@ -61,4 +60,4 @@ def parse(description: str) -> tuple[argparse.Namespace, list[Case]]:
     for name in names:
         function, make_inputs = cases[name]
         chosen.append(Case(name, function, make_inputs(np.random.default_rng(1), *options.size)))
-    return options, chosen
+    return chosen
