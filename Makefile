@@ -4,12 +4,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PLANE := 'u8[1080,1920]'
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-hexagon
 
 demo: .venv/has-lanefold
 	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
 
 test: .venv/has-dev
+	@.ci/hexagon-tools .venv || echo 'QEMU or lld is missing: the tests that run Hexagon code will skip, or fail under CI.'
 	$(BIN)/pytest -q -n auto $(TESTS)
 
 lint: .venv/has-dev
@@ -20,6 +21,9 @@ lint: .venv/has-dev
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/run.py $(BENCH)
+
+bench-hexagon: .venv/has-bench
+	$(BIN)/python benchmarks/emulated.py $(BENCH)
 
 .venv/has-lanefold: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
