@@ -18,14 +18,13 @@ from lanefold.targets.hexagon.encoding import BITS
 from tests.hexagon.guest import needs_tools, run
 
 INSTRUCTIONS = [*instructions.INSTRUCTIONS, *moves.INSTRUCTIONS, *products.INSTRUCTIONS]
+DEFINED = [*INSTRUCTIONS, *instructions.MUL_HIGH]
 VERSIONS = [60, 62, 65, 66]
 CASES = 96
 REGISTER = BITS // 8
 SLOT = 8 * REGISTER  # A case: up to two registers of result, then the operands.
 # How an intrinsic's name starts, where that is not with its mnemonic.
 STEMS = {"vzxt": "vz", "vsxt": "vs", "vlut32": "vlutvvb", "vshuffe": "vshuf", "vshuffo": "vshuf"}
-
-each_instruction = pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=str)
 
 
 def version_of(instruction):
@@ -83,8 +82,8 @@ def memory_after():
     cpu = targets.cpu("hexagon-v66")
     module = codegen.new_module(cpu)
     main = module.function("run", "void", ["ptr"], exported=True)
-    memory = np.zeros((len(INSTRUCTIONS), CASES, SLOT // REGISTER, REGISTER), np.uint8)
-    for number, instruction in enumerate(INSTRUCTIONS):
+    memory = np.zeros((len(DEFINED), CASES, SLOT // REGISTER, REGISTER), np.uint8)
+    for number, instruction in enumerate(DEFINED):
         for place, values in enumerate(operands_for(instruction).values()):
             memory[number, :, 2 + place] = values.view(np.uint8)
         cases = main.offset(main.parameters[0], number * CASES * SLOT)
@@ -93,11 +92,11 @@ def memory_after():
     main.do("ret void")
     after = run(codegen.object_code(module, cpu), "run", memory.tobytes())
     cases = np.frombuffer(after, np.uint8).reshape(-1, CASES, SLOT)
-    return dict(zip(INSTRUCTIONS, cases, strict=True))
+    return dict(zip(DEFINED, cases, strict=True))
 
 
 @needs_tools
-@each_instruction
+@pytest.mark.parametrize("instruction", DEFINED, ids=str)
 def test_qemu_computes_the_definition(instruction, memory_after):
     node = applied(instruction)
     (expected,) = evaluate([node], operands_for(instruction))
@@ -113,7 +112,7 @@ def assembly(instruction, version):
     return codegen.assembly(module, cpu)
 
 
-@each_instruction
+@pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=str)
 def test_the_assembly_has_the_instruction_once_and_no_other_work(instruction):
     text = in_child(lambda: assembly(instruction, version_of(instruction)))
     work = re.findall(r"\bv[\d:]+\S* .?= (v(?!mem)[a-z]\w*)\(", text)

@@ -9,8 +9,8 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir import intrinsics, ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
-from lanefold.ir.instruction import Instruction
 from lanefold.opt.regions import Attempt, attempt
+from lanefold.opt.registers import fitted
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
 from lanefold.rewrite.regroup import regroup
@@ -19,7 +19,6 @@ from lanefold.rewrite.rule import Rule
 from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, IDENTITIES, LOWERING, RESPELLING
 from lanefold.select.costs import TargetCosts, portable_cost
 from lanefold.select.target import Target
-from lanefold.vector import lanes
 from lanefold.vector.costs import InstructionCounts
 from lanefold.vector.folds import folds
 from lanefold.vector.products import pair_products
@@ -59,31 +58,6 @@ def _is_lanewise_integer(node: Node) -> bool:
 def _is_integer_vector(node: Node) -> bool:
     is_vector = all(each.type.lanes > 1 for each in (node, *node.args))
     return is_vector and _is_integer(node) and node.op is not ops.PERMUTE
-
-
-def _fitted(node: Node, target: Target) -> Node:
-    """An instruction on a vector of any length, as those on the registers that the target has."""
-    op = node.op
-    if not isinstance(op, Instruction):
-        return node
-    bits, total = node.type.bits, node.type.bits * node.type.lanes
-    sizes = [
-        size
-        for size in op.encodings
-        if op.is_available(size, target.features) and size <= 8 * target.register
-    ]
-    size = min((each for each in sizes if each >= total), default=max(sizes))
-    if size == total:
-        return node
-    found: list[lanes.Lane | None] = []
-    for start in range(0, total, size):
-        parts = []
-        for arg in node.args:
-            numbers = range(start // arg.type.bits, (start + size) // arg.type.bits)
-            own = tuple(lanes.Lane(arg, n) if n < arg.type.lanes else None for n in numbers)
-            parts.append(lanes.assemble(own, arg.type.element, node.graph))
-        found += lanes.identity(op.node(*parts))
-    return lanes.assemble(tuple(found[: total // bits]), node.type.element, node.graph)
 
 
 class Pipeline:
@@ -128,10 +102,16 @@ class Pipeline:
             graph = attempt(graph, how, cost, is_defined, log)
         return graph
 
+    def _is_in_vector_registers(self, region: Sequence[Node]) -> bool:
+        sizes = (node.type.bits * node.type.lanes for node in walk(region) if node.type.bits > 1)
+        return min(sizes, default=0) >= self.target.lane_costs.shortest_vector
+
     def _select(self, cost: CostModel, region: Sequence[Node], log: list[Firing]) -> list[Node]:
         """These passes are tried as one, since what is lifted pays only once it is selected."""
-        target, facts, graph = self.target, Facts(), list(region)
+        target, costs, facts, graph = self.target, self.selection_costs, Facts(), list(region)
         if sum(node.op.lanewise for node in walk(graph) if node.args) < 2:
+            return graph
+        if not self._is_in_vector_registers(graph):
             return graph
         graph = rewrite(graph, _index(target, "algebraic"), portable_cost, facts, log)
         if "fixed-point" in self.passes:
@@ -140,13 +120,15 @@ class Pipeline:
                 graph, _index(target, "algebraic", "fixed-point"), portable_cost, facts, log
             )
         if "select" in self.passes:
+            # Alone at first, since a lowered operand would hide a pattern from its user.
+            graph = rewrite(graph, _index(target, "algebraic", "select"), costs, facts, log)
             graph = pair_products(graph, target.dots, facts, cost)
         lowering = [name for name in ("select", "late") if name in self.passes]
-        index, costs = _index(target, "algebraic", *lowering), self.selection_costs
+        index = _index(target, "algebraic", *lowering)
         graph = rewrite(graph, index, costs, facts, log)
         graph = lower(
             graph, keep=lambda node: node.op in intrinsics.NATIVE or costs.listed(node) is not None
         )
         graph = rewrite(graph, index, costs, facts, log)
         graph = rewrite(graph, _index(target, "respelling"), cost, facts)
-        return transform(graph, lambda node: _fitted(node, target))
+        return transform(graph, lambda node: fitted(node, target))

@@ -155,6 +155,12 @@ class AbstractEncoder(Encoder):
             yield self._law(
                 given=shifted, then=[self._same(self(Kind.BV_SHL, plain, amount), scaled)]
             )
+            # The other factor may be a signed half that a bias has made unsigned.
+            sign = self.number(max(width_of(a) // 2 - 1, 0), width_of(a))
+            bias = self(Kind.BV_SHL, self.number(1, width_of(a)), sign)
+            total = self(Kind.BV_ADD, self(Kind.BV_SHL, plain, amount), self(Kind.BV_SHL, x, sign))
+            biased = self._same(self(Kind.BV_ADD, b, bias), y)
+            yield self._law(given=[biased, shifted[1]], then=[self._same(total, scaled)])
             for signed, back in ((False, Kind.BV_SHR), (True, Kind.BV_ASHR)):
                 nothing_lost = [self._same(self(back, x, amount), a), *self._fit_half(signed, x, y)]
                 then = [self._same(self(back, scaled, amount), plain)]

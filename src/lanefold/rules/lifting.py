@@ -27,6 +27,7 @@ from lanefold.ir.terms import (
     fits,
     half,
     highest,
+    lowest,
     maximum,
     minimum,
     narrow,
@@ -37,7 +38,7 @@ from lanefold.ir.terms import (
     widen,
     width,
 )
-from lanefold.ir.types import INTEGERS, UNSIGNED, Number, i8, i16, u8, u16
+from lanefold.ir.types import INTEGERS, UNSIGNED, Number, i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import NARROW, NARROW_SIGNED, NARROW_UNSIGNED, K, N, a, b, k, n, x
 
@@ -60,6 +61,13 @@ for target, types in ((half, [i8, i16]), (unsigned_half, [i8, i16]), (half, [u8,
         bounded = bound(saturate(target, x), saturate(target, K))
         rule(narrow(bound(x, K)), bounded, when=fits(target, bound(x, K)), types=types)
         rule(saturate(target, bound(x, K)), bounded, types=types)
+
+# Few targets narrow 64-bit lanes with saturation, so only a plain saturating cast is lifted.
+for target, number in ((half, i32), (unsigned_half, i32), (half, u32)):
+    for bound, limit in ((minimum, highest), (maximum, lowest)):
+        clamped, plain = bound(x, limit(target, x)), saturate(target, x)
+        rule(narrow(clamped), plain, when=fits(target, clamped), types=[number])
+        rule(saturate(target, clamped), plain, types=[number])
 
 # Saturating arithmetic. The wide result may be read as signed, since it has a bit to spare.
 rule(saturate(half, widen(a) + widen(b)), saturating_add(a, b))
@@ -88,6 +96,9 @@ rule(maximum(a, b) - minimum(a, b), absolute_difference(a, b), types=INTEGERS)
 # A mean cannot overflow, so it needs no wider lanes.
 rule((widen(a) + widen(b) + 1) >> 1, widen(rounding_mean(a, b)))
 rule((widen(a) + widen(b)) >> 1, widen(mean(a, b)))
+# Nor does its low half show which kind of shift made it.
+for total, average in ((widen(a) + widen(b) + 1, rounding_mean), (widen(a) + widen(b), mean)):
+    rule(narrow(cast(unsigned, total) >> 1), average(a, b), types=NARROW_SIGNED)
 for carry, average in (((a | b) & 1, rounding_mean), (a & b & 1, mean)):
     rule((a >> 1) + (b >> 1) + carry, average(a, b), types=INTEGERS)
     rule((a >> 1) + carry + (b >> 1), average(a, b), types=INTEGERS)

@@ -14,6 +14,10 @@ rule(select(p, a, b), b, when=~p, always=True, types=EVERY)
 rule(select(p, a, a), a, types=EVERY)
 rule(select(~p, a, b), select(p, b, a), types=EVERY)
 
+# Between equal values there is nothing to choose.
+rule(select((a == b) & p, a, b), b, types=UNSIGNED)
+rule(select((a == b) | p, a, b), select(p, a, b), types=UNSIGNED)
+
 # A negated comparison is another comparison.
 rule(~(a < b), b <= a)
 rule(~(a <= b), b < a)

@@ -148,6 +148,8 @@ class LaneCosts(NamedTuple):
     widen_again: float = 0.25  # For each doubling of an extension after the first.
     reduction_step: float = 2  # For each halving of a register's lanes.
     narrowest_variable_shift: int = 8  # In bits; narrower lanes take a long sequence.
+    shortest_vector: int = 0  # In bits; LLVM keeps shorter ones in scalar registers.
+    finds_packs: bool = True  # Whether it makes a pack of a clamp and a truncation.
 
 
 CostKey: TypeAlias = tuple[Op, Hashable]  # An op and its width, or its signature if it has one.

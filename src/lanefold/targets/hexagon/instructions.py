@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from lanefold.ir import fixed_point
 from lanefold.ir.fixed_point import saturate, saturating_rounding_mul_high, widening_sub
-from lanefold.ir.instruction import Cost, Instruction, declare
+from lanefold.ir.instruction import Cost, Encoding, Instruction, declare
 from lanefold.ir.terms import (
     Term,
     cast,
     half,
     leading_zeros,
     maximum,
+    minimum,
     narrow,
     same,
     signed,
@@ -18,7 +19,7 @@ from lanefold.ir.terms import (
     widen,
 )
 from lanefold.ir.types import Number, i8, i16, i32, i64, u8, u16, u32
-from lanefold.targets.hexagon.encoding import MULTIPLY, SHIFT, SIMPLE, TWO_MULTIPLY, hvx
+from lanefold.targets.hexagon.encoding import BITS, MULTIPLY, SHIFT, SIMPLE, TWO_MULTIPLY, hvx
 
 INSTRUCTIONS: list[Instruction] = []
 
@@ -77,8 +78,12 @@ vnavg = _family("vnavg{}", _negative_mean, {u8: 60, i16: 60, i32: 60, i8: 65}, s
 vadd_sat = _family("vadd{}sat", fixed_point.saturating_add, _SINCE_62)
 vsub_sat = _family("vsub{}sat", fixed_point.saturating_sub, _SINCE_62)
 vabsdiff = _family("vabsdiff{}", fixed_point.absolute_difference, _FIRST, unsigned, cost=MULTIPLY)
-vabs_sat = _family("vabs{}_sat", _saturated_magnitude, {i16: 60, i32: 60, i8: 65}, arity=1)
+vabs_sat = _family("vabs{}_sat", _saturated_magnitude, {i16: 60, i32: 60}, arity=1)
 vnormamt = _family("vnormamt{}", _redundant_signs, {i16: 60, i32: 60}, arity=1, cost=SHIFT)
+
+vmin = _family("vmin{}", minimum, {u8: 60, i32: 60, i8: 62})
+vmax = _family("vmax{}", maximum, {u8: 60, i32: 60, i8: 62})
+vabs = _family("vabs{}", abs, {i8: 65}, arity=1)
 
 vlsrb = _lanewise("vlsrb", lambda a, n: a >> (n & 7), (u8, u8), u8, SHIFT, "v1", 62)
 
@@ -108,3 +113,13 @@ def _odd(rounding: int) -> Callable[..., Term]:
 vmpyewuh = _lanewise("vmpyewuh", _even, (i32, i32), i32, TWO_MULTIPLY)
 vmpyowh_sacc = _lanewise("vmpyowh_sacc", _odd(0), (i32,) * 3, i32, TWO_MULTIPLY)
 vmpyowh_rnd_sacc = _lanewise("vmpyowh_rnd_sacc", _odd(1 << 14), (i32,) * 3, i32, TWO_MULTIPLY)
+
+
+def _high_words(number: Number, version: int, multiplies: int) -> Instruction:
+    """LLVM finds the few instructions for this in its definition."""
+    encoding, cost = Encoding(BITS, f"hvxv{version}"), Cost("multiply", 2 * multiplies)
+    name, operands = f"mul_high_{number}", (number, number)
+    return declare(name, fixed_point.mul_high, operands, number, encoding, cost, lanewise=True)
+
+
+MUL_HIGH = [_high_words(i32, 62, multiplies=2), _high_words(u32, 60, multiplies=3)]

@@ -153,12 +153,25 @@ valign = _declare(hvx("valignb", "vv1"), _align, (u8, u8, u8), u8, PERMUTE)
 
 
 def _pack(
-    name: str, source: Number, result: Number, order: Mask, cost: Cost, version: int = 60
+    name: str,
+    source: Number,
+    result: Number,
+    order: Mask,
+    cost: Cost,
+    version: int = 60,
+    constants: tuple[int, ...] = (),
 ) -> Pack:
     def definition(u: Term, v: Term) -> Term:
         return saturate(result, shuffle(order, v, u))
 
-    return Pack(_declare(hvx(name, "", version), definition, (source, source), result, cost))
+    return Pack(
+        _declare(hvx(name, "", version, constants), definition, (source, source), result, cost)
+    )
+
+
+def _unshifted(name: str, source: Number, result: Number, version: int = 60) -> Pack:
+    """A shift by nothing, for the signs that `vsat` lacks."""
+    return _pack(name, source, result, _interleaved, SHIFT, version, constants=(0,))
 
 
 def _shifting(name: str, source: Number, result: Number, op: Operation, version: int = 60) -> Pack:
@@ -185,6 +198,9 @@ PACKS = [
     _pack("vsathub", i16, u8, _interleaved, SIMPLE),
     _pack("vsatwh", i32, i16, _interleaved, SIMPLE),
     _pack("vsatuwuh", u32, u16, _interleaved, SIMPLE, 62),
+    _unshifted("vasrhbsat", i16, i8, 62),
+    _unshifted("vasruhubsat", u16, u8, 65),
+    _unshifted("vasrwuhsat", i32, u16),
     _pack("vpackhub_sat", i16, u8, _joined, PERMUTE),
     _pack("vpackhb_sat", i16, i8, _joined, PERMUTE),
     _pack("vpackwh_sat", i32, i16, _joined, PERMUTE),

@@ -142,6 +142,7 @@ WIDENING = [
     _widening("vmpyhus", i16, ONE, u16, VECTOR),
 ]
 
+_ROWS: list[Dot | Widening] = [*DOTS, *WIDENING]
 INSTRUCTIONS: list[Instruction] = [
-    each for row in (*DOTS, *WIDENING) for each in (row.instruction, row.adding) if each
+    each for row in _ROWS for each in (row.instruction, row.adding) if each
 ]

@@ -28,12 +28,14 @@ from lanefold.ir.terms import (
     narrow,
     same,
     signed,
+    trailing_zeros,
     unsigned,
     widen,
 )
-from lanefold.ir.types import i8, i16, i32, u8, u16
+from lanefold.ir.types import i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
-from lanefold.rules.variables import N, a, b, k, n, x
+from lanefold.rules.lifting import unsigned_half
+from lanefold.rules.variables import K, N, a, b, is_power_of_two, k, n, x
 from lanefold.targets.hexagon import instructions as hvx
 from lanefold.targets.hexagon.encoding import BITS
 from lanefold.targets.hexagon.moves import PACKS
@@ -43,6 +45,12 @@ rule = RuleSet(always=True)
 
 def version(instruction: Instruction) -> str:
     return instruction.encodings[BITS].feature
+
+
+def flipped(instruction: Instruction) -> Term:
+    """Flipping the sign bit keeps the order, and lets an instruction serve the other sign."""
+    flip = signed(instruction.returns).lowest
+    return instruction(a ^ flip, b ^ flip) ^ flip
 
 
 def is_not_lowest(factor: Term) -> Term:
@@ -60,9 +68,8 @@ for op, family in (
     for number, each in family.items():
         rule(op(a, b), each(a, b), types=[number], needs=version(each))
 
-# Flipping the sign bit keeps the order, and makes a signed mean an unsigned one.
-rule(rounding_mean(a, b), hvx.vavg_rnd[u8](a ^ -128, b ^ -128) ^ -128, types=[i8])
-rule(mean(a, b), hvx.vavg[u8](a ^ -128, b ^ -128) ^ -128, types=[i8])
+rule(rounding_mean(a, b), flipped(hvx.vavg_rnd[u8]), types=[i8])
+rule(mean(a, b), flipped(hvx.vavg[u8]), types=[i8])
 
 # Half a difference cannot overflow. Its low half does not show which kind of shift made it.
 difference = widen(a) - widen(b)
@@ -76,14 +83,37 @@ for number, each in hvx.vabs_sat.items():
     rule(magnitude, each(a), types=[number], needs=version(each))
 
 for number, each in hvx.vnormamt.items():
-    rule(maximum(leading_zeros(a), leading_zeros(~a)), each(a) + 1, types=[number])
+    for inverse in (~a, -1 - a):
+        rule(maximum(leading_zeros(a), leading_zeros(inverse)), each(a) + 1, types=[number])
+
+# An unsigned narrow clamps at zero by itself.
+rule(maximum(saturate(half, x), 0), saturate(unsigned_half, x), when=fits(half, x), types=[i8, i16])
+
+# LLVM 22 makes these of instructions that the early versions lack, so it must not see them.
+excess = hvx.vsub_sat[u32](a, b)
+for bound, family, by_excess in ((minimum, hvx.vmin, a - excess), (maximum, hvx.vmax, b + excess)):
+    rule(bound(a, b), family[i8](a, b), types=[i8], needs=version(family[i8]))
+    rule(bound(a, b), flipped(family[u8]), types=[i8])
+    rule(bound(a, b), family[i32](a, b), when=fits(signed, a) & fits(signed, b), types=[u32])
+    rule(bound(a, b), by_excess, types=[u32], needs=version(hvx.vsub_sat[u32]))
+    rule(bound(a, b), flipped(family[i32]), types=[u32])
+rule(abs(a), hvx.vabs[i8](a), types=[i8], needs=version(hvx.vabs[i8]))
+rule(abs(a), hvx.vabsdiff[u8](a ^ -128, -128), types=[i8])
 
 # Bytes have few shifts.
 rule(a >> 1, hvx.vavg[u8](a, 0), types=[u8])
 rule(a >> n, hvx.vlsrb(a, n), when=n < 8, types=[u8], needs=version(hvx.vlsrb))
 rule(a << 1, a + a, types=[u8])
 
-# Dividing by 255, as a lerp does, is multiplying by 257 / 65536: two moves of bytes and a sum.
+# Dividing by 255, as a lerp does, is multiplying by 257 / 65536: a sum with the upper byte.
+roughly = widen(saturate_rounded(u8, a, 8))
+rule(
+    mul_high(a + 128, 257),
+    rounding_shift(a + roughly, 8),
+    when=a <= 0xFE80,
+    types=[u16],
+    needs="hvxv62",
+)
 rule(mul_high(a, 257), (a + (a >> 8)) >> 8, when=a <= 0xFF00, types=[u16])
 rule(mul_high(a, 0x8081) >> 7, mul_high(a + 1, 257), when=a < 0xFF00, types=[u16])
 
@@ -98,6 +128,9 @@ rule(scaled, widen(hvx.vmpyhss(a, k)), when=is_not_lowest(k), types=[i16])
 halves_exactly = ((k >> 1) << 1 == k) & fits(signed, a)
 rule(mul_high(a, k), hvx.vmpyhss(a, k >> 1), when=halves_exactly, types=[i16, u16])
 
+unbiased = hvx.vmpyhss(a, k >> 1) + (k >> 1)
+rule(mul_high(a + 0x8000, k), unbiased, when=(k >> 1) << 1 == k, types=[u16])
+
 # Products of Q31 fractions.
 product = widen(a) * widen(b)
 truncated = hvx.vmpyowh_sacc(hvx.vmpyewuh(a, b), a, b)
@@ -106,9 +139,12 @@ rule(saturating_rounding_mul_high(a, b), rounded, types=[i32])
 rule(rounding_mul_high(a, b), rounded, when=is_not_lowest(b), types=[i32])
 rule(saturate(half, product >> 31), truncated, types=[i32])
 rule(product >> 31, widen(truncated), when=is_not_lowest(b), types=[i32])
+for each in hvx.MUL_HIGH:
+    rule(mul_high(a, b), each(a, b), types=[each.returns], needs=version(each))
 rule(mul_high(a, b), truncated >> 1, when=is_not_lowest(b), types=[i32])
 # The one product that saturates is that of the two lowest numbers, and it falls short by one.
 rule(mul_high(a, b), hvx.vavg[i32](truncated, cast(i32, maximum(a, b) == i32.lowest)), types=[i32])
+
 
 # A narrow takes in the shift before it, but only for the amounts that its instruction can encode.
 SHIFTS = {saturate_shifted: x >> N, saturate_rounded: rounding_shift(x, N)}
@@ -124,15 +160,24 @@ for pack in PACKS:
         for number in (signed(result), unsigned(result)):
             usable = encodable if number.kind == source.kind else encodable & fits(source, x)
             rule(saturate(result, shifted), packed, when=usable, types=[number], needs=needs)
+            if not number.signed:
+                as_signed = saturate(result, cast(signed, shifted))
+                is_same = usable & fits(signed, shifted)
+                rule(as_signed, packed, when=is_same, types=[number], needs=needs)
             fitting = usable & fits(result, shifted)
             rule(narrow(shifted), packed, when=fitting, types=[number], needs=needs)
 
+# A rounding shift of halfwords may have become a multiply by a power of two.
+for result in (u8, i8):
+    amount = 15 - trailing_zeros(K)
+    packed, is_shift = saturate_rounded(result, x, amount), is_power_of_two(K) & (K >= 1 << 7)
+    scaled = hvx.vmpyhsrs(x, K)
+    rule(saturate(result, scaled), packed, when=is_shift, types=[i8])
+    rule(narrow(scaled), packed, when=is_shift & fits(result, scaled), types=[i8])
+
 # A longer shift starts by taking the upper half, which is only a move.
-upper = narrow(x >> 16)
 for shift in (Term.__rshift__, rounding_shift):
-    rule(
-        narrow(shift(x, N)),
-        shift(upper, narrow(N - 16)),
-        when=(N > 16) & (N < 32),
-        types=[i16, u16],
-    )
+    rest, is_long = shift(narrow(x >> 16), narrow(N - 16)), (N > 16) & (N < 32)
+    for narrowed in (narrow(shift(x, N)), saturate(half, shift(x, N))):
+        rule(narrowed, rest, when=is_long, types=[i16, u16])
+rule(saturate(half, x >> 16), narrow(x >> 16), types=[i16, u16])

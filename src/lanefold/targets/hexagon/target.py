@@ -42,6 +42,8 @@ LANES = LaneCosts(
     widen_again=1,
     reduction_step=3,
     narrowest_variable_shift=16,
+    shortest_vector=BITS // 2,
+    finds_packs=False,
 )
 
 Row = TypeVar("Row", Dot, Widening)

@@ -1,0 +1,114 @@
+"""HVX instructions in LLVM IR: they are selected at any lane count that pays, and are right."""
+
+import re
+
+import numpy as np
+import pytest
+
+import lanefold
+from lanefold import targets
+from lanefold.llvm import codegen
+from tests.hexagon.guest import needs_tools, run
+
+ROOM = 1024  # Bytes for each operand, and for the result.
+CPU = targets.cpu("hexagon-v66")
+
+# N and W are narrow and wide vectors. The inputs are %a and %b, their extensions %x and %y, and a
+# wide %v. Each line's result is %0, %1 and so on.
+TRUNCATE = "trunc W %{} to N".format
+
+
+def clamped(value, low, high):
+    return [
+        f"call W @llvm.smax(W %{value}, W splat (w {low}))",
+        f"call W @llvm.smin(W %{value + 1}, W splat (w {high}))",
+        TRUNCATE(value + 2),
+    ]
+
+
+SIGNS = [
+    "xor N %a, splat (n -1)",
+    "call N @llvm.ctlz(N %a, i1 0)",
+    "call N @llvm.ctlz(N %0, i1 0)",
+    "call N @llvm.smax(N %1, N %2)",
+]
+ROUNDED_PRODUCT = ["mul W %x, %y", "add W %0, splat (w 16384)", "ashr W %1, splat (w 15)"]
+ROUNDED = ["ashr W %v, splat (w 1)", "add W %0, splat (w 4)", "ashr W %1, splat (w 3)"]
+IDIOMS = {
+    "vavgh": (16, ["add W %x, %y", "lshr W %0, splat (w 1)", TRUNCATE(1)]),
+    "vavgwrnd": (
+        32,
+        ["add W %x, %y", "add W %0, splat (w 1)", "lshr W %1, splat (w 1)", TRUNCATE(2)],
+    ),
+    "vnavgh": (16, ["sub W %x, %y", "lshr W %0, splat (w 1)", TRUNCATE(1)]),
+    "vaddbsat": (8, ["add W %x, %y", *clamped(0, -128, 127)]),
+    "vsubwsat": (32, ["sub W %x, %y", *clamped(0, -(2**31), 2**31 - 1)]),
+    "vabsdiffh": (16, ["sub W %x, %y", "call W @llvm.abs(W %0, i1 0)", TRUNCATE(1)]),
+    "vnormamth": (16, SIGNS),
+    "vnormamtw": (32, SIGNS),
+    "vmpyhvsrs": (16, [*ROUNDED_PRODUCT, *clamped(2, -32768, 32767)]),
+    "vmpyowh.sacc": (
+        32,
+        ["mul W %x, %y", "ashr W %0, splat (w 31)", *clamped(1, -(2**31), 2**31 - 1)],
+    ),
+    "vpackhub.sat": (8, ["xor W %v, %x", *clamped(0, 0, 255)]),
+    "vasrwuhsat": (16, ["ashr W %v, splat (w 9)", *clamped(0, 0, 65535)]),
+    "vasrhbrndsat": (8, [*ROUNDED, *clamped(2, -128, 127)]),
+    "vasrwh": (16, ["lshr W %v, splat (w 5)", TRUNCATE(0)]),
+}
+
+
+def function(name, size):
+    """It works on `size` bits of narrow lanes."""
+    bits, lines = IDIOMS[name]
+    body = "\n".join(f"%{number} = {line}" for number, line in enumerate(lines))
+    text = f"""define void @f(ptr %memory) {{
+    entry:
+      %second = getelementptr i8, ptr %memory, i32 {ROOM}
+      %result = getelementptr i8, ptr %memory, i32 {2 * ROOM}
+      %a = load N, ptr %memory, align 128
+      %b = load N, ptr %second, align 128
+      %v = load W, ptr %second, align 128
+      %x = sext N %a to W
+      %y = sext N %b to W
+      {body}
+      store N %{len(lines) - 1}, ptr %result, align 128
+      ret void
+    }}"""
+    types = {"n": f"i{bits}", "w": f"i{2 * bits}"}
+    types |= {key.upper(): f"<{size // bits} x {type}>" for key, type in types.items()}
+    return re.sub(r"\b[NWnw]\b", lambda found: types[found[0]], text)
+
+
+def length(text):
+    """How many vector instructions it has, but for constants, which a loop would hoist."""
+    return len(re.findall(r"= v(?!splat)[a-z]", codegen.assembly(text, CPU)))
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+@pytest.mark.parametrize("size", [1024, 2048])
+def test_the_instruction_is_selected_and_shortens_the_code(name, size):
+    before = function(name, size)
+    after = lanefold.optimize(before, "hexagon-v66")
+    assert f"V6.{name}.128B" in after
+    assert length(after) < length(before)
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+def test_vectors_in_scalar_registers_are_left_there(name):
+    assert "llvm.hexagon" not in lanefold.optimize(function(name, 64), "hexagon-v66")
+
+
+@needs_tools
+@pytest.mark.parametrize("name", IDIOMS)
+@pytest.mark.parametrize("size", [512, 2048])
+def test_qemu_gives_the_same_values(name, size):
+    rng, extremes = np.random.default_rng(0), np.array([0, 0, 0x7F, 0x80, 0xFF, 0xFF], np.uint8)
+    noise = rng.integers(0, 256, 3 * ROOM, np.uint8)
+    memory = np.where(rng.random(3 * ROOM) < 0.6, rng.choice(extremes, 3 * ROOM), noise).tobytes()
+    before = function(name, size)
+    old, new = (
+        run(codegen.object_code(text, CPU), "f", memory)
+        for text in (before, lanefold.optimize(before, "hexagon-v66"))
+    )
+    assert new == old != memory
