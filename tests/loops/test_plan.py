@@ -30,6 +30,9 @@ KERNELS = {
     "total": lambda a: (a.astype(np.int32) * a).sum(),
     "by row": lambda a: a - a[:, :1],
     "large table": lambda a: TABLE[a.astype(np.int32) * 3],
+    "table at a base": lambda a: TABLE[a.astype(np.int32) + 5 * a[0, 0].astype(np.int32) // 2 - 300],
+    "table by two rows": lambda a: TABLE[a[1:].astype(np.int32) + a[:-1]],
+    "row products": lambda a: a.astype(np.int32) @ a[0].astype(np.int32),
 }
 SHAPES = [(3, 17), (17, 63), (18, 64), (19, 66), (35, 131), (20, 300), (40, 777)]
 VIEWS = [lambda a: a, lambda a: a[::-1, ::-1], np.asfortranarray, lambda a: a.repeat(2, 1)[:, ::2]]
@@ -49,3 +52,19 @@ def test_one_compilation_serves_every_shape_and_stride(name, target, engine, mon
         for view in VIEWS:
             a = view(RNG.integers(0, 256, shape, np.uint8))
             np.testing.assert_array_equal(kernel.run(a), function(a), strict=True)
+
+
+@pytest.mark.parametrize("base", [-1024, -100, 0, 300, 768])
+@pytest.mark.parametrize("target", ["x86-64-v3", "hexagon-v66"])
+def test_a_byte_at_any_base_of_a_large_table_is_looked_up_in_registers(base, target):
+    def function(a, table, base):
+        return table[a.astype(np.int32) + base]
+
+    a, table = RNG.integers(0, 256, (9, 300), np.uint8), RNG.integers(0, 256, 1024, np.uint8)
+    kernel = lanefold.compile(function, a, table, base, target=target)
+    assert "vpshufb" in kernel.asm or "vlut32" in kernel.asm
+    np.testing.assert_array_equal(kernel.run(a, table, base), function(a, table, base), strict=True)
+    a[:] = 9  # The other cases now lie outside the table.
+    np.testing.assert_array_equal(kernel.run(a, table, 1014), function(a, table, 1014))
+    with pytest.raises(IndexError):
+        kernel.run(a, table, 1015)

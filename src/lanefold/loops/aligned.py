@@ -25,6 +25,11 @@ _MOST_REPEATS = 4
 _MOST_CARRIED = 4
 
 
+def _is_work(node: Node) -> bool:
+    """Naming a half of a pair of registers is free."""
+    return node.op is not ops.BITCAST and (node.op is not ops.SHUFFLE or node.type == node.args[0].type)
+
+
 class AlignedLoop:
     def __init__(self, rows: RowEmitter, streams: Mapping[Stream, Rows], width: str) -> None:
         self.rows, self.function, self.schedule = rows, rows.function, rows.schedule
@@ -34,7 +39,7 @@ class AlignedLoop:
         self.is_scalar = self.step.positions == 1
         self.leads = {s: p.lead % self.size for s, p in schedule.geometry.placements.items() if s.step}
         body = list(walk(self._roots(1)))
-        work = sum(bool(schedule.unroller.variance[n]) and n.op not in (ops.BITCAST, ops.SHUFFLE) for n in body)
+        work = sum(bool(schedule.unroller.variance[node]) and _is_work(node) for node in body)
         self.repeats = max(1, min(_MOST_REPEATS, 1 << (_ENOUGH_WORK // max(work, 1)).bit_length() >> 1))
 
         misfit, spare = "0", 0
@@ -92,7 +97,7 @@ class AlignedLoop:
             iterations = function.emit(f"lshr {word} {count}, {repeats.bit_length() - 1}")
             count = function.emit(f"and {word} {count}, {repeats - 1}")
             state = [*pointers, *totals]
-            types = ["ptr"] * len(pointers) + [spell_type(p.register.type) for p in self.step.partials]
+            types = ["ptr"] * len(pointers) + [spell_type(p.register.type) for p in self.step.partials] * self.schedule.rows
             with function.when(function.emit(f"icmp ne {word} {iterations}, 0"), types, state):
                 self._loop(starts, iterations, repeats, types, state)
             pointers, totals[:] = state[: len(pointers)], state[len(pointers) :]
@@ -122,7 +127,8 @@ class AlignedLoop:
                 for row in range(self.schedule.rows):
                     for window, _ in step.writes:
                         rows.write(self._moved(moved_down(window, row), steps), next(registers))
-                    inner[count:kept] = rows.combine(step, inner[count:kept], registers)
+                    own = slice(count + row * len(step.partials), count + (row + 1) * len(step.partials))
+                    inner[own] = rows.combine(step, inner[own], registers)
             for number, stream in enumerate(self.leads):
                 distance = repeats * step.positions * stream.step * stream.size
                 inner[number] = function.offset(inner[number], distance)

@@ -102,10 +102,13 @@ class Memory:
         """A pointer to one byte of each entry of a run-time table, with `room` bytes readable."""
         function = self.function
         pointer, stride = self.table(table, 1)
-        bytes = function.stack(room)
-        source = Tile(function.offset(pointer, plane), "0", str(stride), "0")
-        self.copy(Tile(bytes, "0", "1", "0"), source, 1, "1", str(table.length), 1)
-        return bytes
+        copy, is_whole = function.stack(room), "false"
+        if not plane and table.length == room:
+            is_whole = function.emit(f"icmp eq i64 {stride}, 1")
+        with function.when(function.emit(f"xor i1 {is_whole}, true")):
+            source = Tile(function.offset(pointer, plane), "0", str(stride), "0")
+            self.copy(Tile(copy, "0", "1", "0"), source, 1, "1", str(table.length), 1)
+        return function.emit(f"select i1 {is_whole}, ptr {pointer}, ptr {copy}")
 
     def look_up(self, node: Node, indices: str) -> str:
         """Reads a table lane by lane, which is as fast as a gather instruction and more general."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -17,8 +18,13 @@ from lanefold.loops.memory import Memory
 from lanefold.loops.program import Access, Buffer, Check, Nest, Program, Role, Store
 from lanefold.loops.schedule import Schedule
 from lanefold.loops.tiles import NestEmitter
+from lanefold.loops.windows import with_small_tables
 from lanefold.rewrite.driver import Firing
 from lanefold.select.target import Target
+
+
+def _count(buffer: Buffer) -> int:
+    return math.prod(extent.attr for extent in buffer.shape)
 
 
 class Plan:
@@ -29,6 +35,7 @@ class Plan:
         self.log: list[Firing] = []
         self.schedules: list[Schedule] = []
         self._failed = Buffer("failed", Role.TEMPORARY, np.dtype(np.uint8), (), ())
+        self._own = [self._failed]  # Buffers of a fixed size, which live on the stack.
         self._checks: set[Schedule] = set()
         graph = program.graph
         for step in program.steps:
@@ -36,19 +43,22 @@ class Plan:
             if isinstance(step, Check):
                 failure = Store(Access(self._failed, ()), graph.resize(step.failed, 8), ops.OR)
                 step = Nest(step.extents, [failure])
+            *fillings, step = with_small_tables(step) if target.lookup or target.segments else [step]
             schedule = Schedule(step, graph, target, self.log)
             if is_check and schedule.outputs[0].value.constant == 0:
                 continue
-            schedule.select()
-            self.schedules.append(schedule)
+            self._own += [filling.stores[0].access.buffer for filling in fillings]
+            for each in [*(Schedule(nest, graph, target, self.log) for nest in fillings), schedule]:
+                each.select()
+                self.schedules.append(each)
             if is_check:
                 self._checks.add(schedule)
 
     def emit(self, function: Function, pointers: Mapping[Buffer, str]) -> str:
         """Appends the work to `function`, which must know the variables, and returns an i1 that is
         true if no check failed. `pointers` are to the arguments, results and temporaries."""
-        failed = function.stack(1)
-        pointers = {**pointers, self._failed: failed}
+        own = {each: function.stack(_count(each) * each.dtype.itemsize) for each in self._own}
+        failed, pointers = own[self._failed], {**pointers, **own}
         memory = Memory(function, Indexing(self.program.graph), pointers, bool(self.target.align))
 
         def has_passed() -> str:
@@ -68,9 +78,9 @@ class Plan:
         """Does what the emitted code does, on the evaluator of the selected instructions."""
         from lanefold.loops.interpreter import Interpreter
 
-        failed = np.zeros((), np.uint8)
+        own = {each: np.zeros(_count(each), each.dtype) for each in self._own}
         for schedule in self.schedules:
-            Interpreter(schedule, {**arrays, self._failed: failed}, variables).run()
-            if failed:
+            Interpreter(schedule, {**arrays, **own}, variables).run()
+            if own[self._failed].any():
                 return False
         return True

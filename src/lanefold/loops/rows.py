@@ -141,8 +141,10 @@ class RowEmitter:
             }
 
         if schedule.last_step:
-            with function.loop(height) as y:
-                self._combining_row(starts(y), width, last)
+            blocks = function.emit(f"and i64 {height}, {-schedule.rows}")
+            for rows, (first, stop) in {1: (blocks, height), schedule.rows: ("0", blocks)}.items():
+                with function.when(function.emit(f"icmp slt i64 {first}, {stop}")), function.loop(stop, rows, start=first) as y:
+                    self._combining_rows(starts(y), rows, width, last)
         elif not self._aligned or schedule.rows == 1:
             with function.loop(height, schedule.rows) as y:
                 rows_left = function.emit(f"sub i64 {height}, {y}")
@@ -180,24 +182,31 @@ class RowEmitter:
                 self._run(step, row)
             function.join(done)
 
-    def _combining_row(self, starts: Mapping[Stream, str], width: str, last: str) -> None:
+    def _combining_rows(self, starts: Mapping[Stream, str], rows: int, width: str, last: str) -> None:
         function, schedule = self.function, self.schedule
         step, last_step, mask = schedule.step, schedule.last_step, schedule.mask
         assert step and last_step and mask
-        positions, partials = step.positions, step.partials
+        positions, count = step.positions, len(step.partials)
+        partials = [each._replace(cell=moved_down(each.cell, row)) for row in range(rows) for each in step.partials]
         types = [spell_type(each.register.type) for each in partials]
         totals = [
             function.value(register.graph.const(register.type, identity(combine, register.type)))
             for _, register, combine in partials
         ]
-        first = self._aligned.emit(starts, totals) if self._aligned else "0"
+
+        def run(step: VectorStep) -> None:
+            for row in range(rows):
+                own = slice(row * count, (row + 1) * count)
+                totals[own] = self._run(step, row, totals[own])
+
+        first = self._aligned.emit(starts, totals) if self._aligned and rows == schedule.rows else "0"
         whole = function.emit(f"and i64 {width}, {-positions}")
         with (
             function.when(function.emit(f"icmp slt i64 {first}, {whole}"), types, totals),
             function.loop(whole, positions, types, totals, start=first, hot=True) as x,
         ):
             self.point(starts, x)
-            totals[:] = self._run(step, 0, totals)
+            run(step)
         rest = function.emit(f"sub i64 {width}, {whole}")
         with function.when(function.emit(f"icmp ne i64 {rest}, 0"), types, totals):
             # The kept positions are the last of an overlapping step, or the first of a padded one.
@@ -208,11 +217,11 @@ class RowEmitter:
             self.point(starts, last)
             pattern = function.module.constant(blank + ones + blank)
             self._pointers[mask] = {0: advance(function, pattern, skipped, mask.size)}
-            totals[:] = self._run(last_step, 0, totals)
+            run(last_step)
 
         self.point({stream: start for stream, start in starts.items() if not stream.step}, "0")
-        for (cell, register, combine), total in zip(partials, totals, strict=True):
-            value = _reduced(function, total, register.type, combine)
+        values = [_reduced(function, total, each.register.type, each.combine) for each, total in zip(partials, totals, strict=True)]
+        for (cell, register, combine), value in zip(partials, values, strict=True):
             self._store_scalar(cell, register.type.element, value, combine)
 
     def _store_scalar(self, cell: Cell, type: Type, value: str, combine: Op | None) -> None:

@@ -20,6 +20,7 @@ from lanefold.select.vectorize import Selection, one_position
 
 _WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
 _SHORTEST_PART = 4096  # At least what a small tile holds.
+_SMALL_SUMS = 64  # Nodes in a step of several rows' sums.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
 
 
@@ -92,8 +93,13 @@ class Schedule:
             self.step = one_position(self.outputs)
             if combines:
                 self.mask, self.last_step = Stream("mask", 1, step=1, row_step=0), self.step
-        if not combines and self.geometry.down is not None:
+        if self.geometry.down is None:
+            return
+        if not combines:
             self.rows = self._rows_per_step(self.step.roots)
+        elif not self.step.writes:  # Rows share the loop, and hide each other's last additions.
+            work = sum(bool(self.unroller.variance[node]) for node in walk(self.step.roots))
+            self.rows = next((rows for rows in (4, 2) if rows * work <= _SMALL_SUMS), 1)
 
     def _narrow_sums(self) -> None:
         """Where lanes cannot hold a row's sum, it is taken in parts short enough for those that
