@@ -1,0 +1,35 @@
+"""Random kernels under QEMU. `LANEFOLD_EXAMPLES=2000` tries more of them."""
+
+import random
+
+import numpy as np
+import pytest
+
+import lanefold
+from tests.hexagon import guest
+from tests.hexagon.calling import Caller, Layout
+from tests.test_random_kernels import DTYPES, EXAMPLES, random_array, random_kernel
+from tests.trace.interpreter import assert_same
+
+LAYOUTS = [Layout(pad=True), Layout(at_end=True), Layout(pad=True, skew=1), Layout(step=-2)]
+
+
+@guest.needs_tools
+@pytest.mark.parametrize("seed", range(EXAMPLES // 2))
+@np.errstate(all="ignore")
+def test_machine_code_gives_numpys_bits(seed):
+    rng = random.Random(seed)
+    dtypes, target = rng.choices(DTYPES, k=2), f"hexagon-v{rng.choice([60, 62, 65, 66])}"
+    function, source = random_kernel(rng, dtypes)
+    shape = rng.randrange(9, 22), rng.choice([33, 128, 256, 259, 300, 640])
+    print(source, dtypes, shape, target)
+    args = [*(random_array(rng, shape, dtype).copy() for dtype in dtypes), rng.randrange(128)]
+    expected = function(*args)
+    expected = [*map(np.asarray, expected if isinstance(expected, tuple) else [expected])]
+    caller = Caller(lanefold.compile(function, *args, target=target))
+    for layout in LAYOUTS:
+        caller.add(args, expected, layout)
+    for status, results in caller.run():
+        assert status == 0
+        for found, wanted in zip(results, expected, strict=True):
+            assert_same(found, wanted)
