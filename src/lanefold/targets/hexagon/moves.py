@@ -120,7 +120,12 @@ def _unpack(name: str, number: Number) -> list[Fixed]:
     return _halves(_declare(hvx(name), widen, (number,), twice(number), PERMUTE_AND_SHIFT))
 
 
+def _byte_of_each_word(place: int) -> Fixed:
+    return Fixed(lambda a: reinterpret(u32, a) >> 8 * place & 255, 1, Cost("any", 2))
+
+
 MOVES = [
+    *map(_byte_of_each_word, (1, 2, 3)),
     _move("vshuffeb", u8, _alternating(0), SIMPLE),
     _move("vshuffob", u8, _alternating(1), SIMPLE),
     _move("vshufeh", u16, _alternating(0), SIMPLE),
