@@ -156,9 +156,10 @@ PATTERNS = [Pattern(*row) for row in [
     ("add_4mpy",                    (ub,),       w,  taps(111, -23, 105, 77),         "w=vrmpy(ub,b)"),
     ("acc_add_4mpy.vw.vub.b",       (w, ub),     w,  plus(taps(111, -23, 105, 77), 4), "w+=vrmpy(ub,b)"),
     ("acc_add_4mpy.vuw.vub.ub",     (uw, ub),    uw, plus(taps(211, 23, 205, 77), 4), "w+=vrmpy(ub,ub)"),
-    ("acc_add_4mpy.vuw.vub.vub",    (uw, ub, ub), uw, plus(dot4, 4),                  "w+=vrmpy(ub,ub)"),
-    ("acc_add_4mpy.vw.vub.vb",      (w, ub, b),  w,  plus(dot4, 4),                   "w+=vrmpy(ub,b)"),
-    ("acc_add_4mpy.vw.vb.vb",       (w, b, b),   w,  plus(dot4, 4),                   "w+=vrmpy(b,b)"),
+    # With vector weights, the accumulating form takes both multipliers, so an addition is cheaper.
+    ("acc_add_4mpy.vuw.vub.vub",    (uw, ub, ub), uw, plus(dot4, 4),                  "w=vrmpy(ub,ub) w=vadd(w,w)"),
+    ("acc_add_4mpy.vw.vub.vb",      (w, ub, b),  w,  plus(dot4, 4),                   "w=vrmpy(ub,b) w=vadd(w,w)"),
+    ("acc_add_4mpy.vw.vb.vb",       (w, b, b),   w,  plus(dot4, 4),                   "w=vrmpy(b,b) w=vadd(w,w)"),
 
     ("add_vuh.vub.vub", (ub, ub), uh, add, "h=vadd(ub,ub)"),
     ("add_vuw.vuh.vuh", (uh, uh), uw, add, "w=vadd(uh,uh)"),
