@@ -158,6 +158,20 @@ def test_fastmath_needs_no_library(dtype):
     assert undefined_symbols(kernel.object) <= {"malloc", "free"}
 
 
+@guest.needs_tools
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@np.errstate(all="ignore")
+def test_extremes_keep_nans_and_signed_zeros(dtype):
+    def extremes(a, b):
+        chosen = (np.where(wins, a, b) for wins in (a < b, a <= b, a > b, a >= b))
+        return *chosen, np.minimum(a, b), np.maximum(a, b), a.clip(1, 127), np.where(a < 0, 0, a)
+
+    args = operands(dtype)
+    kernel, expected = lanefold.compile(extremes, *args, target="hexagon-v66"), extremes(*args)
+    for number, found in enumerate(results_of(kernel, args, expected)):
+        assert_same_bits(found, expected[number], args, number)
+
+
 def test_temporaries_need_only_malloc_and_free():
     def center(x):
         return x - x.min(axis=1)[:, None]

@@ -12,7 +12,9 @@ _SYNONYMS = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64", "arm64e
 class Convention(NamedTuple):
     """How kernels are built for an architecture. `word` is the bits of a pointer, and `alignment`
     the bytes that stack objects and constants are aligned to. `switches` join the features.
-    With `counted_loops`, the hardware repeats a loop whose last counter is known exactly."""
+    With `counted_loops`, the hardware repeats a loop whose last counter is known exactly.
+    With `integer_selects`, floats are selected as integers, or else LLVM would turn
+    `a < b ? a : b` into a minimum that treats NaNs and signed zeros differently."""
 
     word: int = 64
     alignment: int = 64
@@ -20,10 +22,15 @@ class Convention(NamedTuple):
     relocation: str = "pic"
     switches: tuple[str, ...] = ()
     counted_loops: bool = False
+    integer_selects: bool = False
 
 
 # Linux on Hexagon has no register for small data.
-_CONVENTIONS = {"hexagon": Convention(32, 128, 3, "static", ("-small-data",), counted_loops=True)}
+_CONVENTIONS = {
+    "hexagon": Convention(
+        32, 128, 3, "static", ("-small-data",), counted_loops=True, integer_selects=True
+    )
+}
 
 
 def architecture_of(triple: str) -> str:

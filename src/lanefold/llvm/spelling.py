@@ -103,6 +103,14 @@ def _recast(function: Function, operand: str, old: Type, element: Type) -> tuple
     return new, function.emit(f"bitcast {spell_type(old)} {operand} to {spell_type(new)}")
 
 
+def _select_bits(function: Function, node: Node, operands: Sequence[str]) -> str:
+    bits = Type(node.type.bits, node.type.lanes)
+    yes, no = (_recast(function, arm, node.type, bits.element)[1] for arm in operands[1:])
+    condition, type = f"{spell_type(node.args[0].type)} {operands[0]}", spell_type(bits)
+    chosen = function.emit(f"select {condition}, {type} {yes}, {type} {no}")
+    return _recast(function, chosen, bits, node.type.element)[1]
+
+
 def _scalar_word(function: Function, node: Node, operand: str, size: int, word: Type) -> str:
     """The low `size` bytes of a vector, repeated to fill a word. Reading them back from the vector
     is slow, so where it is made from a scalar they come from that."""
@@ -192,6 +200,8 @@ def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
     first = " ".join(arguments[0])
     if op in ops.CASTS:
         return function.emit(f"{op.name}{flags} {first} to {type}")
+    if op is ops.SELECT and node.type.is_float and function.module.convention.integer_selects:
+        return _select_bits(function, node, operands)
     if op is ops.SELECT:
         return function.emit(f"select{flags} {', '.join(map(' '.join, arguments))}")
     name = f"{op.name}{flags}"
