@@ -60,3 +60,14 @@ def test_kernel(name, target):
         np.testing.assert_array_equal(found, expected, strict=True, err_msg=str(where))
     args, expected = examples[3]
     np.testing.assert_array_equal(kernel.run(*args), expected, strict=True)
+
+
+@guest.needs_tools
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32])
+def test_v60_reduces_what_it_has_no_maximum_for(dtype):
+    a = np.random.default_rng(0).integers(-(1 << 31), 1 << 31, (9, 300)).astype(dtype)
+    caller = Caller(lanefold.compile(lambda a: a.max(axis=1), a, target="hexagon-v60"))
+    caller.add([a], [a.max(axis=1)], Layout())
+    [(status, [found])] = caller.run()
+    assert status == 0
+    np.testing.assert_array_equal(found, a.max(axis=1), strict=True)

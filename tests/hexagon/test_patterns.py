@@ -27,12 +27,7 @@ VERSIONS = [60, 62, 65, 66]
 MOVES = re.compile(r"=v(align|combine|deal|shuff|pack[eo]|unpack|[sz]xt)\w*\(")
 
 # By how the names start.
-ACCUMULATING = (
-    *("add_mpy", "satw_add_mpy", "add_mul", "acc_add_2mpy"),
-    *("acc_add_4mpy.vw.vub.b", "acc_add_4mpy.vuw.vub.ub"),
-)
 MISSING = {
-    ACCUMULATING: "a wide term is added to the products, which could accumulate into it",
     ("unpack.vb", "unpack.vh"): "a signed extension in natural order is a shuffle and vsxt",
     ("zxt",): "the natural layout is chosen, although it needs more moves",
 }

@@ -155,6 +155,16 @@ def floor_divide(a: Term, b: Term) -> Term:
 
 
 @operation()
+def long_division(a: Term, b: Term) -> Term:
+    """The unsigned `a / b`, a bit at a time, for a vector unit with no divider."""
+    quotient = a ^ a
+    for bit in reversed(range(number_of(a).bits)):
+        goes = a >> bit >= b
+        a, quotient = select(goes, a - (b << bit), a), select(goes, quotient | 1 << bit, quotient)
+    return quotient
+
+
+@operation()
 def floor_modulo(a: Term, b: Term) -> Term:
     """NumPy's integer `%`: it has the sign of the divisor, and is 0 for a divisor of 0."""
     return select(b == 0, 0, a - floor_divide(a, b) * b)

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import binding
 
 from lanefold.errors import UnsupportedError
 from lanefold.llvm import constructors, routines
-from lanefold.llvm.cpu import Cpu, architecture_of
+from lanefold.llvm.child import CrashError, in_child
+from lanefold.llvm.cpu import Cpu, architecture_of, convention_of
 from lanefold.llvm.writer import Module
 
+T = TypeVar("T")
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
 _GPUS = ("amdgcn", "nvptx", "nvptx64")  # Their back ends make kernels of constructors.
 
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
 binding.initialize_native_asmparser()  # For inline assembly.
-# This Hexagon pass trades each unaligned load for five packets of realignment.
-binding.set_option("lanefold", "-hvc-va=false")
 
 
 def _feature_list(cpu: Cpu) -> str:
@@ -61,9 +61,20 @@ def _machine(cpu: Cpu, quick: bool) -> Any:
 
 
 @contextmanager
-def _parsed(module: Module | str) -> Iterator[Any]:
+def _options(triple: str) -> Iterator[None]:
+    """LLVM's options are the whole process's, so each back end has them in turn."""
+    with binding.ffi.lib._lock, ExitStack() as resets:
+        for option, value, default in convention_of(triple).options:
+            binding.set_option("lanefold", f"-{option}={value}")
+            resets.callback(binding.set_option, "lanefold", f"-{option}={default}")
+        yield
+
+
+@contextmanager
+def _parsed(module: Module | str, triple: str) -> Iterator[Any]:
     # A context never frees its types and constants, so each module has its own.
     with (
+        _options(triple),
         binding.create_context() as context,
         binding.parse_assembly(str(module), context) as parsed,
     ):
@@ -71,15 +82,24 @@ def _parsed(module: Module | str) -> Iterator[Any]:
         yield parsed
 
 
+def _emitted(module: Module | str, cpu: Cpu, emit: Callable[[Any], T]) -> T:
+    def work() -> T:
+        with _parsed(module, cpu.triple) as parsed:
+            return emit(parsed)
+
+    try:
+        return in_child(work) if cpu.convention.may_abort else work()
+    except CrashError as error:
+        raise UnsupportedError(f"LLVM cannot compile this for {cpu.name}: {error}") from None
+
+
 def assembly(module: Module | str, cpu: Cpu) -> str:
-    with _parsed(module) as parsed:
-        return str(_machine(cpu, False).emit_assembly(parsed))
+    return str(_emitted(module, cpu, _machine(cpu, False).emit_assembly))
 
 
 def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes:
     """An object file. `quick` trades the code's speed for the compiler's."""
-    with _parsed(module) as parsed:
-        return bytes(_machine(cpu, quick).emit_object(parsed))
+    return bytes(_emitted(module, cpu, _machine(cpu, quick).emit_object))
 
 
 def standalone(module: Module, cpu: Cpu) -> bytes:
@@ -116,7 +136,7 @@ def like_llc(
         codemodel="default",
     )
     machine.set_asm_verbosity(True)
-    with _parsed(text) as parsed:
+    with _parsed(text, triple) as parsed:
         return bytes(
             machine.emit_object(parsed) if as_object else machine.emit_assembly(parsed).encode()
         )

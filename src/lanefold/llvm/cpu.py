@@ -22,15 +22,26 @@ class Convention(NamedTuple):
     relocation: str = "pic"
     switches: tuple[str, ...] = ()
     counted_loops: bool = False
+    options: tuple[tuple[str, str, str], ...] = ()  # Of LLVM's, with our value and the default.
     integer_selects: bool = False
+    may_abort: bool = False  # The back end then runs in a child process.
 
 
-# Linux on Hexagon has no register for small data.
-_CONVENTIONS = {
-    "hexagon": Convention(
-        32, 128, 3, "static", ("-small-data",), counted_loops=True, integer_selects=True
-    )
-}
+_HEXAGON = Convention(
+    word=32,
+    alignment=128,
+    level=3,
+    relocation="static",
+    switches=("-small-data",),  # Linux has no register for it.
+    counted_loops=True,
+    options=(
+        ("hvc-va", "false", "true"),  # It trades an unaligned load for five packets.
+        ("ifcvt-limit", "0", "-1"),  # The late if-converter asserts on some pairs of registers.
+    ),
+    integer_selects=True,
+    may_abort=True,
+)
+_CONVENTIONS = {"hexagon": _HEXAGON}
 
 
 def architecture_of(triple: str) -> str:

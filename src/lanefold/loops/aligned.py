@@ -20,9 +20,9 @@ from lanefold.select.step import Cell, Stream, Window
 if TYPE_CHECKING:
     from lanefold.loops.rows import RowEmitter, Rows
 
-_ENOUGH_WORK = 32  # Instructions in an iteration, among which the scheduler finds full packets.
+_ENOUGH_WORK = 48  # Instructions in an iteration, among which the scheduler finds full packets.
 _MOST_REPEATS = 4
-_MOST_CARRIED = 4
+_MOST_CARRIED = 10
 
 
 def _is_work(node: Node) -> bool:

@@ -83,7 +83,8 @@ class Schedule:
         values = [output.value for output in self.outputs]
         varying = (node for node in walk(values) if self.unroller.variance[node] & ACROSS)
         combines = self.outputs[0].combine is not None
-        if all(self.target.has_lanes(node.type) for node in (*varying, *values)):
+        has_lanes = all(self.target.has_lanes(node.type) for node in (*varying, *values))
+        if has_lanes and not any((each.combine, each.value.type.bits) in self.target.unreduced for each in self.outputs):
             selection = Selection(self.outputs, self.target, self._facts)
             self.step = selection.step
             if combines:

@@ -195,6 +195,8 @@ class _Rescaler:
             quotient = build(term, {real: Value(x, i32)}).node
             # Analysis cannot see through floats, so this tells it the range.
             quotient = graph.apply(ops.AND, quotient, graph.const(type, up_to(largest // divisor)))
+        elif not self.use_floats and max(largest, boosted := multiplier << max(32 - shift, 0)) >> 31 == 0:
+            quotient = _shifted(mul_high.make(Value(x, i32), boosted).node, max(shift - 32, 0))
         else:
             return None
         return Form({Atom(quotient, False): 1}, offset)

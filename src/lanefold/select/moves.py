@@ -17,7 +17,8 @@ from lanefold.ir.graph import Graph, Node
 from lanefold.ir.instruction import Cost
 from lanefold.ir.terms import Value, Variable, build
 from lanefold.ir.types import Type, u8
-from lanefold.select.target import Fixed, Permute, Target
+from lanefold.select import networks
+from lanefold.select.target import Fixed, Networks, Permute, Target
 
 ANY, ZERO = -1, -2
 Map: TypeAlias = tuple[int, ...]
@@ -83,8 +84,22 @@ def _make_shuffle(unit: int, mask: Sequence[int], *registers: Node) -> Node:
     return graph.shuffle([graph.bitcast(register, type) for register in registers], mask)
 
 
+def _make_choice(unit: int, mask: Sequence[int], *registers: Node) -> Node:
+    """A blend whose mask LLVM keeps in a register, as it does not that of a shuffle."""
+    graph, lanes = registers[0].graph, len(mask)
+    is_first = graph.const(Type(1, lanes), [int(lane < lanes) for lane in mask])
+    return graph.apply(ops.SELECT, is_first, *(graph.bitcast(r, Type(8 * unit, lanes)) for r in registers))
+
+
 def _make_mask(mask: Sequence[int], register: Node) -> Node:
     return register.graph.apply(ops.AND, register, register.graph.const(register.type, mask))
+
+
+def _make_routed(instructions: Networks, passes: Sequence[networks.Pass], wanted: Map, register: Node) -> Node:
+    for is_falling, controls in passes:
+        instruction = instructions.falling if is_falling else instructions.rising
+        register = instruction.node(register, register.graph.const(register.type, controls))
+    return _make_mask([0 if byte == ZERO else 255 for byte in wanted], register) if ZERO in wanted else register
 
 
 class Moves:
@@ -145,12 +160,15 @@ class Moves:
             return
         shuffles = dict(target.blends) if in_place else {}
         if target.any_shuffle:
-            slots = target.any_shuffle.slots * (len(operands) ** 2 if target.moves else 1)
-            shuffles.setdefault(1, target.any_shuffle._replace(slots=slots))
+            shuffles.setdefault(1, target.any_shuffle)
+        if target.networks and len(operands) == 1:
+            passes, cost = networks.route(wanted), target.networks.falling.cost
+            make = functools.partial(_make_routed, target.networks, passes, wanted)
+            yield Move(wanted, operands, make, cost._replace(slots=len(passes) + (ZERO in wanted)))
         for unit, cost in shuffles.items() if ZERO not in wanted else ():
             if lanes := _in_lanes(wanted, unit):
                 lanes = [i if lane == ANY else lane for i, lane in enumerate(lanes)]
-                make = functools.partial(_make_shuffle, unit, lanes)
+                make = functools.partial(_make_choice if target.networks else _make_shuffle, unit, lanes)
                 yield Move(in_bytes(lanes, unit), operands, make, cost)
         for permute in self._permutes:
             is_able = permute.sources == len(operands) and (permute.zero or ZERO not in wanted)

@@ -73,6 +73,7 @@ class SumSelector:
         bits, start = root.type.bits, self._start(total, root, lanes)
         ways: list[tuple[Registers | None, Sequence[Product]]] = [(start, total.products)]
         ways += filter(None, [self.widener.cover(start, total.products, bits, lanes)])
+        ways += self._accumulating(start, total.products, root.type, lanes)
         options = [self._plain(*way, root.type, lanes) for way in ways]
         ways += [(self._start(each, root, lanes), each.products) for each in self._centred(total, bits)]
         dots = [dot for dot in self.machine.target.dots if dot.instruction.returns.bits == bits]
@@ -81,6 +82,17 @@ class SumSelector:
                 for covers in self.coverer.covers(products, dot, lanes):
                     options.append(self._covered(start, covers, lanes))
         return Vector(values.gatherer.cheapest(options), lanes)
+
+    def _accumulating(
+        self, start: Registers | None, products: Sequence[Product], element: Type, lanes: Lanes
+    ) -> Iterator[tuple[Registers | None, Sequence[Product]]]:
+        """The terms that only need adding come first, for multiplies to accumulate into."""
+        wide = [p for p in products if p.weight == 1 and p.data.node.type.bits >= element.bits]
+        rest = [product for product in products if product not in wide]
+        if wide and rest and any(dot.adding for dot in self.machine.target.dots):
+            total = self._plain(start, wide, element, lanes)
+            yield total, rest
+            yield from filter(None, [self.widener.cover(total, rest, element.bits, lanes, into=True)])
 
     def _start(self, total: Sum, root: Node, lanes: Lanes) -> Registers | None:
         uniform = sum_of_terms(total.uniform, root, root.type)

@@ -133,6 +133,13 @@ class Segments(NamedTuple):
     order: tuple[int, ...]
 
 
+class Networks(NamedTuple):
+    """The instructions for the two networks of `select/networks.py`, of bytes and controls."""
+
+    falling: Instruction
+    rising: Instruction
+
+
 class LaneCosts(NamedTuple):
     """About how many instructions LLVM needs to move lanes in IR that we did not lay out."""
 
@@ -172,6 +179,7 @@ class Target:
     any_shuffle      the cost of a shuffle of one register that is left to LLVM
     packs            narrows of two registers into one
     align            cuts a window from two registers, where only aligned loads are fast
+    unreduced        the reductions that LLVM cannot make in vectors
     differences      an instruction that sums absolute differences of bytes into wide lanes
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
     """
@@ -188,11 +196,13 @@ class Target:
     moves: Sequence[Fixed] = ()
     permutes: Sequence[Permute] = ()
     any_shuffle: Cost | None = None
+    networks: Networks | None = None
     dots: Sequence[Dot] = ()
     widening: Sequence[Widening] = ()
     packs: Sequence[Pack] = ()
     segments: Segments | None = None
     align: Instruction | None = None
+    unreduced: Sequence[CostKey] = ()
     widest_lane: int = 64
     has_float_lanes: bool = True
     differences: Instruction | None = None

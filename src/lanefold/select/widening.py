@@ -64,7 +64,7 @@ class Widener:
         self.values, self.coverer, self.machine = values, coverer, values.machine
 
     def cover(
-        self, start: Sequence[Node] | None, products: Sequence[Product], bits: int, lanes: Lanes
+        self, start: Sequence[Node] | None, products: Sequence[Product], bits: int, lanes: Lanes, *, into: bool = False
     ) -> tuple[list[Node], list[Product]] | None:
         """`start` plus the products that some instruction can do, and the other products."""
         rows = [row for row in self.machine.target.widening if 2 * row.data.bits == bits]
@@ -74,7 +74,7 @@ class Widener:
             found = [use for row in rows if (use := self._find(row, pending, bits, lanes))]
             if not found:
                 break
-            uses.append(min(found, key=lambda use: self._price(use, is_first=not uses)))
+            uses.append(min(found, key=lambda use: self._price(use, is_first=not (uses or into))))
             done = [set(product) for product in uses[-1].products]
             pending = [product for product in pending if set(product) not in done]
         if not uses:
@@ -83,11 +83,11 @@ class Widener:
         uses.sort(key=lambda use: use.row.adding is not None)
         totals: list[Node] = []
         for first in range(0, len(lanes), 2):
-            pair: Sequence[Node] = ()
+            pair = start[first : first + 2] if start and into else ()
             for use in uses:
                 pair = self._execute(use, pair, lanes[first : first + 2])
             totals += pair
-        if start:
+        if start and not into:
             totals = [self.machine.apply(ops.ADD, *each) for each in zip(totals, start, strict=True)]
         return totals, pending
 

@@ -18,7 +18,7 @@ from lanefold.ir.terms import (
     widen,
 )
 from lanefold.ir.types import Number, i8, i16, i32, u8, u16, u32
-from lanefold.select.target import Fixed, Pack, Segments
+from lanefold.select.target import Fixed, Networks, Pack, Segments
 from lanefold.targets.hexagon.encoding import (
     PERMUTE,
     PERMUTE_AND_SHIFT,
@@ -147,6 +147,27 @@ MOVES = [
     *_unpack("vunpackub", u8),
     *_unpack("vunpackuh", u16),
 ]
+
+
+def _exchanged(bit: int) -> Mask:
+    def exchanged(lanes: int) -> Iterator[int]:
+        return (lane ^ bit for lane in range(lanes))
+
+    return exchanged
+
+
+def _network(name: str, bits: Iterable[int]) -> Instruction:
+    stages = {1 << bit: _exchanged(1 << bit) for bit in bits}
+
+    def definition(bytes: Term, controls: Term) -> Term:
+        for bit, mask in stages.items():
+            bytes = select(controls & bit != 0, shuffle(mask, bytes), bytes)
+        return bytes
+
+    return _declare(hvx(name), definition, (u8, u8), u8, PERMUTE)
+
+
+NETWORKS = Networks(_network("vdelta", range(6, -1, -1)), _network("vrdelta", range(7)))
 
 
 def _align(upper: Term, lower: Term, distance: Term) -> Term:

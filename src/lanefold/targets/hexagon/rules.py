@@ -2,6 +2,7 @@
 
 from lanefold.ir.fixed_point import (
     absolute_difference,
+    long_division,
     mean,
     mul_high,
     rounding_mean,
@@ -40,7 +41,7 @@ from lanefold.targets.hexagon import instructions as hvx
 from lanefold.targets.hexagon.encoding import BITS
 from lanefold.targets.hexagon.moves import PACKS
 
-rule = RuleSet(always=True)
+rule, where_it_pays = RuleSet(always=True), RuleSet()
 
 
 def version(instruction: Instruction) -> str:
@@ -117,6 +118,8 @@ rule(
 rule(mul_high(a, 257), (a + (a >> 8)) >> 8, when=a <= 0xFF00, types=[u16])
 rule(mul_high(a, 0x8081) >> 7, mul_high(a + 1, 257), when=a < 0xFF00, types=[u16])
 
+where_it_pays(a / b, long_division(a, b), types=[u8, u16, u32])
+
 # Products of Q15 fractions. A constant goes in a scalar register.
 rule(saturating_rounding_mul_high(a, k), hvx.vmpyhsrs(a, k), types=[i16])
 rule(saturating_rounding_mul_high(a, b), hvx.vmpyhvsrs(a, b), types=[i16])
@@ -139,6 +142,13 @@ rule(saturating_rounding_mul_high(a, b), rounded, types=[i32])
 rule(rounding_mul_high(a, b), rounded, when=is_not_lowest(b), types=[i32])
 rule(saturate(half, product >> 31), truncated, types=[i32])
 rule(product >> 31, widen(truncated), when=is_not_lowest(b), types=[i32])
+# A requantization adds to the product only where its high half is, and so needs no 64-bit lanes.
+rule(
+    (product + K) >> N,
+    widen((mul_high(a, b) + narrow(K >> 32)) >> narrow(N - 32)),
+    when=(N >= 32) & (N < 64) & (narrow(K) == 0),
+    types=[i32],
+)
 for each in hvx.MUL_HIGH:
     rule(mul_high(a, b), each(a, b), types=[each.returns], needs=version(each))
 rule(mul_high(a, b), truncated >> 1, when=is_not_lowest(b), types=[i32])

@@ -7,12 +7,13 @@ from lanefold.ir.instruction import Cost, Instruction
 from lanefold.select.promises import promises
 from lanefold.select.target import CostKey, Dot, LaneCosts, Layout, Target, Widening, costs
 from lanefold.targets.hexagon.encoding import BITS, SHIFT, SIMPLE, TWO_MULTIPLY
-from lanefold.targets.hexagon.moves import LOOKUP, MOVES, PACKS, valign
+from lanefold.targets.hexagon.moves import LOOKUP, MOVES, NETWORKS, PACKS, valign
 from lanefold.targets.hexagon.products import DOTS, WIDENING
-from lanefold.targets.hexagon.rules import rule
+from lanefold.targets.hexagon.rules import rule, where_it_pays
 from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
 
-RULES = [*rule.rules, *promises(DOTS, PACKS)]
+SELECTION = [*rule.rules, *where_it_pays.rules]
+RULES = [*SELECTION, *promises(DOTS, PACKS)]
 
 # A packet holds four instructions, of which loads and stores take about one.
 THROUGHPUT = {"any": 3, "multiply": 2, "shift": 1, "shuffle": 1, "load": 1, "store": 1}
@@ -46,6 +47,9 @@ LANES = LaneCosts(
     finds_packs=False,
 )
 
+# LLVM makes these of v62's instructions on any version.
+SINCE_V62 = [(ops.SMIN, 8), (ops.SMAX, 8), (ops.UMIN, 32), (ops.UMAX, 32)]
+
 Row = TypeVar("Row", Dot, Widening)
 
 
@@ -69,14 +73,15 @@ def target(features: frozenset[str]) -> Target | None:
         layouts=[Layout.PHASES, Layout.NATURAL],
         blends={1: SIMPLE},
         features=features,
-        rules=rule.rules,
+        rules=SELECTION,
         moves=MOVES,
-        any_shuffle=Cost("shuffle", 2),  # LLVM routes it through the two delta networks.
+        networks=NETWORKS,
         dots=available(DOTS),
         widening=available(WIDENING),
         packs=[pack for pack in PACKS if has(pack.instruction)],
         segments=LOOKUP,
         align=valign,
+        unreduced=() if "hvxv62" in features else SINCE_V62,
         widest_lane=32,
         has_float_lanes=False,
         lane_costs=LANES,
