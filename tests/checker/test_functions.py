@@ -18,34 +18,41 @@ CALL = "%{0} = call i8 @f(i8 {1}); ret i8 %{0}"
 SCALABLE = "<vscale x 2 x i8>"
 FLOATS = "float @(float %x, float %y)"
 
-# fmt: off
 UNDECIDED = {
     "loop": (X, LOOP.format("i", 1), LOOP.format("i", 3)),
     "@f": (X, CALL.format("r", 1), CALL.format("r", 2), "declare i8 @f(i8)"),
     "scalable": (f"{SCALABLE} @({SCALABLE} %x)", f"ret {SCALABLE} %x", f"ret {SCALABLE} undef"),
     "fast-math": (
-        FLOATS, "%r = fdiv arcp float %x, 3.0; ret float %r",
+        FLOATS,
+        "%r = fdiv arcp float %x, 3.0; ret float %r",
         "%r = fmul float %x, 0x3FD5555560000000; ret float %r",
     ),
     "approximate": (
-        FLOATS, "%r = fadd float %x, %y; ret float %r", "%r = fadd reassoc float %x, %y; ret float %r",
+        FLOATS,
+        "%r = fadd float %x, %y; ret float %r",
+        "%r = fadd reassoc float %x, %y; ret float %r",
     ),
     "volatile": ("void @(ptr %p)", "load volatile i8, ptr %p; ret void", "ret void"),
     "byval": ("void @(ptr byval(i8) %p)", "store i8 0, ptr %p; ret void", "ret void"),
     "inttoptr": ("ptr @(i64 %x)", "%p = inttoptr i64 %x to ptr; ret ptr %p", "ret ptr null"),
     "different ways": (("zeroext i8 @(i8 %x)", X), "ret i8 %x", "ret i8 %x"),
     "types differ": ((X, "i8 @(i16 %x)"), "ret i8 0", "ret i8 0"),
-    "llvm.sin": ("float @(float %x)", "%r = call float @llvm.sin.f32(float 0.0); ret float %r", "ret float 0.0"),
+    "llvm.sin": (
+        "float @(float %x)",
+        "%r = call float @llvm.sin.f32(float 0.0); ret float %r",
+        "ret float 0.0",
+    ),
     "invariant.load": (
-        "i8 @(ptr %p)", "%r = load i8, ptr %p; ret i8 %r",
-        "%r = load i8, ptr %p, !invariant.load !0; ret i8 %r", "!0 = !{}",
+        "i8 @(ptr %p)",
+        "%r = load i8, ptr %p; ret i8 %r",
+        "%r = load i8, ptr %p, !invariant.load !0; ret i8 %r",
+        "!0 = !{}",
     ),
     "floating-point modes": (
         (FLOATS, FLOATS + ' "denormal-fp-math"="preserve-sign"'),
         *["%r = fadd float %x, %y; ret float %r"] * 2,
     ),
 }
-# fmt: on
 
 
 @pytest.mark.parametrize("reason", UNDECIDED)

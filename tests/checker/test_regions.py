@@ -23,46 +23,71 @@ WIDE = "%v = load <4 x i8>, ptr {}, align 1; %r = extractelement <4 x i8> %v, i8
 CALL = "%k = call i8 @any(i8 %x);"
 DOUBLED = "%r = shl i8 {0}, 1", "%r = add i8 {0}, {0}"
 
-# fmt: off
 CASES = {
     "a phi may be undef": (REFUTED, *(each.format("%i") for each in DOUBLED)),
     "a noundef parameter": (PROVED, *(each.format("%sure") for each in DOUBLED)),
     "a phi may be poison": (REFUTED, "%r = freeze i8 %i", "%r = add i8 %i, 0"),
     **{
         f"widening at {place}": (verdict, CALL + NARROW.format(place), CALL + WIDE.format(place))
-        for verdict, places in [(PROVED, ["%known", "%inner", "%a", "@g"]), (REFUTED, ["%p", "%edge"])]
+        for verdict, places in [
+            (PROVED, ["%known", "%inner", "%a", "@g"]),
+            (REFUTED, ["%p", "%edge"]),
+        ]
         for place in places
     },
     "an operand of a call": (
-        PROVED, "%d = mul i8 %i, 2; %r = call i8 @any(i8 %d)", "%e = shl i8 %i, 1; %r = call i8 @any(i8 %e)",
+        PROVED,
+        "%d = mul i8 %i, 2; %r = call i8 @any(i8 %d)",
+        "%e = shl i8 %i, 1; %r = call i8 @any(i8 %e)",
     ),
     "an operand that became a constant": (
-        PROVED, "%d = and i8 %i, 0; %r = call i8 @any(i8 %d)", "%r = call i8 @any(i8 0)",
+        PROVED,
+        "%d = and i8 %i, 0; %r = call i8 @any(i8 %d)",
+        "%r = call i8 @any(i8 0)",
     ),
     "a wrong operand of a call": (
-        REFUTED, "%d = mul i8 %i, 2; %r = call i8 @any(i8 %d)", "%d = shl i8 %i, 2; %r = call i8 @any(i8 %d)",
+        REFUTED,
+        "%d = mul i8 %i, 2; %r = call i8 @any(i8 %d)",
+        "%d = shl i8 %i, 2; %r = call i8 @any(i8 %d)",
     ),
-    "a call may write": (REFUTED, NARROW.format("%known") + ";" + CALL, CALL + NARROW.format("%known")),
+    "a call may write": (
+        REFUTED,
+        NARROW.format("%known") + ";" + CALL,
+        CALL + NARROW.format("%known"),
+    ),
     "a pure call does not": (
-        PROVED, "%r = load i8, ptr %known; %k = call i8 @pure(i8 %x)", "%k = call i8 @pure(i8 %x); %r = load i8, ptr %known",
+        PROVED,
+        "%r = load i8, ptr %known; %k = call i8 @pure(i8 %x)",
+        "%k = call i8 @pure(i8 %x); %r = load i8, ptr %known",
     ),
     "a call may read": (
-        REFUTED, "store i8 1, ptr %p; %r = call i8 @any(i8 0); store i8 2, ptr %p",
+        REFUTED,
+        "store i8 1, ptr %p; %r = call i8 @any(i8 0); store i8 2, ptr %p",
         "%r = call i8 @any(i8 0); store i8 2, ptr %p",
     ),
-    "a call may not return": (REFUTED, CALL + "%r = udiv i8 1, %sure", "%r = udiv i8 1, %sure;" + CALL),
+    "a call may not return": (
+        REFUTED,
+        CALL + "%r = udiv i8 1, %sure",
+        "%r = udiv i8 1, %sure;" + CALL,
+    ),
     "a call may free": (
-        REFUTED, "%r = load i8, ptr %p;" + CALL, "%r = load i8, ptr %p;" + CALL + "%again = load i8, ptr %p",
+        REFUTED,
+        "%r = load i8, ptr %p;" + CALL,
+        "%r = load i8, ptr %p;" + CALL + "%again = load i8, ptr %p",
     ),
     "a call is gone": (UNSUPPORTED, CALL + "%r = add i8 %i, 1", "%r = add i8 %i, 1"),
     "a call is new": (UNSUPPORTED, "%r = add i8 %i, 1", CALL + "%r = add i8 %i, 1"),
     "an atomic update": (
-        PROVED, "%d = mul i8 %i, 2; %r = atomicrmw add ptr %p, i8 %d seq_cst",
+        PROVED,
+        "%d = mul i8 %i, 2; %r = atomicrmw add ptr %p, i8 %d seq_cst",
         "%d = shl i8 %i, 1; %r = atomicrmw add ptr %p, i8 %d seq_cst",
     ),
-    "a store stays in the block's memory": (REFUTED, "store i8 1, ptr %a; %r = add i8 %i, 1", "%r = add i8 %i, 1"),
+    "a store stays in the block's memory": (
+        REFUTED,
+        "store i8 1, ptr %a; %r = add i8 %i, 1",
+        "%r = add i8 %i, 1",
+    ),
 }
-# fmt: on
 
 
 def region(before, after):

@@ -70,6 +70,7 @@ _OF_FUNCTIONS = frozenset(["memory", "noreturn", "willreturn", "null_pointer_is_
 _OF_POINTERS = frozenset(
     ["readonly", "writeonly", "readnone", "noalias", "captures", "returned", "nofree"]
 )
+_OF_ALIASING = frozenset(["tbaa", "alias.scope", "noalias"])
 # These are between a function and its callers, so the two sides must agree on them.
 _CONVENTIONS = frozenset(["zeroext", "signext", "inreg", "noext", "sret", "cc"])
 
@@ -147,7 +148,7 @@ def _is_via(state: State, pointer: Scalar, number: int) -> Node:
 
 
 def _limit_access(state: State, access: Access, promises: Sequence[Mapping[str, str]]) -> None:
-    f, (path, pointer, _, writes) = state.f, access
+    f, (path, pointer, _, writes, _) = state.f, access
     assert pointer.object
     kind, barred = ("write", "readonly") if writes else ("read", "writeonly")
     for number, promised in enumerate(promises):
@@ -179,6 +180,18 @@ def _forbid_aliasing(state: State, number: int) -> None:
         if (a.writes or b.writes) and differs is not f.false:
             overlap = memory.overlap(f, a.pointer, a.size, b.pointer, b.size)
             state.forbid(f.all([a.path, b.path, differs, overlap]), "aliasing despite `noalias`")
+
+
+def avoid_unmodelled_aliasing(state: State) -> None:
+    """Metadata such as `!tbaa` may rule out a counterexample in which accesses overlap."""
+    f = state.f
+    for a, b in combinations(state.accesses if any(e.promises for e in state.accesses) else (), 2):
+        kinds = {name for name, _ in a.promises | b.promises}
+        is_one_sided = not (a.promises and b.promises) and kinds <= _OF_ALIASING
+        is_one_type = a.promises == b.promises and kinds == {"tbaa"}
+        if (a.writes or b.writes) and not is_one_sided and not is_one_type:
+            overlap = f.holds(memory.overlap(f, a.pointer, a.size, b.pointer, b.size))
+            state.context.typical[f.negate(overlap)] = "it depends on metadata that is not modelled"
 
 
 def _note_escapes(

@@ -11,7 +11,7 @@ from lanefold.checker.instances import Inputs, TooLargeError
 from lanefold.checker.memory import OBJECT, Memory
 from lanefold.checker.result import Result
 from lanefold.checker.search import Failure, Goal, search
-from lanefold.checker.state import State
+from lanefold.checker.state import UNMODELLED, State
 from lanefold.checker.sweep import Sweep, is_choice, is_inexact
 from lanefold.checker.values import Value
 from lanefold.errors import UnsupportedError
@@ -26,7 +26,6 @@ from lanefold.proof.solver import OutOfTimeError, clock
 # each goal that is left, which is when most counterexamples turn up.
 TIME_LIMIT = 20.0
 _SWEEP_SHARE, _FIRST_LOOK = 0.5, 0.02
-_MEMORY = "the memory"
 
 
 class _PartlyUndefError(Exception):
@@ -61,8 +60,10 @@ class Comparison:
                 self._goals.append(Goal(f.guard(matters, old.object), new.object, label))
 
     def memories(self, when: str, source: Memory, target: Memory, path: Node) -> None:
-        for planes in zip(source, target, strict=True):
-            self._goals.append(Goal(*(self._f.guard(path, p) for p in planes), f"{_MEMORY} {when}"))
+        for old, new in zip(source, target, strict=True):
+            self._goals.append(
+                Goal(self._f.guard(path, old), self._f.guard(path, new), f"the memory {when}")
+            )
 
     def decide(self, name: str, time_limit: float) -> Result:
         f, start = self._f, clock()
@@ -107,7 +108,7 @@ class Comparison:
         roots = f.substitute(
             [n for goal in goals for n in goal[:2]], {n: f.steady(n) for n in inputs}
         )
-        return [Goal(*roots[2 * i : 2 * i + 2], goal.label) for i, goal in enumerate(goals)]
+        return [Goal(roots[2 * i], roots[2 * i + 1], goal.label) for i, goal in enumerate(goals)]
 
     def _probes(self) -> list[tuple[Node, Node]]:
         return [
@@ -122,7 +123,8 @@ class Comparison:
 
     def _bytes(self, goal: Goal) -> Iterator[Goal]:
         """A goal for each byte that either side wrote, outside its private objects."""
-        f, written = self._f, memory.written_places(self._f, goal.source, goal.target)
+        f, stores = self._f, memory.differing_stores(goal.source, goal.target)
+        written = (place for each in stores for place in memory.places_of(f, each))
         places = [p for p in dict.fromkeys(written) if memory.is_private(f, p[0]) is not f.true]
         if any(map(is_choice, walk(node for place in places for node in place))):
             places = self._probes()  # Each side would have its own idea of such an address.
@@ -189,6 +191,8 @@ class Comparison:
         if not failure:
             return None
         doubts = list(self._context.doubts)
+        if failure.goal.label.startswith(UNMODELLED):
+            doubts.append(failure.goal.label)
         if any(map(is_inexact, walk([*(goal.source for goal in goals), *excluded]))):
             doubts.append("it depends on what fast-math may approximate")
         if doubts:
@@ -196,7 +200,7 @@ class Comparison:
         if typical := self._context.typical:
             excluded = [*(e for e in excluded if e not in typical), *map(f.negate, typical)]
             if not search(f, goals, excluded, failure.target.world.inputs, deadline):
-                raise UnsupportedError(" or ".join(typical.values()))
+                raise UnsupportedError(" or ".join(dict.fromkeys(typical.values())))
         return failure
 
     def _refuted(self, name: str, failure: Failure) -> Result:

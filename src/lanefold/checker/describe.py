@@ -95,8 +95,8 @@ class _Words:
         members = self._state.values.members(type)
         if members is None:
             return next(lanes)
-        opener, closer = {"vector": "<>", "array": "[]"}.get(type.kind, "{}")
-        return f"{opener}{', '.join([self._nested(each, lanes) for each in members])}{closer}"
+        form = {"vector": "<{}>", "array": "[{}]"}.get(type.kind, "{{{}}}")
+        return form.format(", ".join([self._nested(each, lanes) for each in members]))
 
     def initial_memory(self) -> dict[str, str]:
         """Each run of bytes that the failure reads."""
@@ -115,7 +115,7 @@ class _Words:
                 found[node.attr.name.id, object, address] = node, text
         runs = groupby(enumerate(sorted(found)), lambda each: (each[1][:2], each[1][2] - each[0]))
         result = {}
-        for _, run in list((key, list(run)) for key, run in runs)[:_MOST_RUNS]:
+        for _, run in [(key, list(run)) for key, run in runs][:_MOST_RUNS]:
             first = found[run[0][1]][0]
             plane, width = first.attr.name, self._state.layout.pointer_bits()
             when = "" if plane.op is memory.ENTRY else f" {plane.attr.name}"
@@ -127,7 +127,7 @@ class _Words:
 def describe(
     state: State, failure: Failure, inputs: Mapping[str, tuple[Ty, Value]], seen: Observation | None
 ) -> tuple[str, Counterexample]:
-    """What differs, and on which inputs. With nothing `seen`, the target's behaviour is undefined."""
+    """What differs, and on which inputs. With nothing `seen`, the target is undefined."""
     words, label = _Words(state, failure), failure.goal.label
     shown = {
         name: words.value(*each, failure.target, is_input=True) for name, each in inputs.items()

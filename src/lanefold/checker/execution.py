@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from lanefold.checker import attributes, memory
-from lanefold.checker.formulas import APPLY, BOOLEAN, Unknown
+from lanefold.checker.formulas import APPLY, BOOLEAN, READ, Unknown
 from lanefold.checker.memory import BYTE, NO_OBJECT, OBJECT, Scalar
 from lanefold.checker.objects import Objects
 from lanefold.checker.operations import Operations
 from lanefold.checker.pointers import advance
-from lanefold.checker.state import State
+from lanefold.checker.state import UNMODELLED, State
 from lanefold.checker.values import MOST_SCALARS, Value
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
@@ -95,6 +95,7 @@ class Execution:
         # The pointers that were stored, and those whose address was looked at.
         self.stored: list[Scalar] = []
         self.examined: list[Scalar] = []
+        self.kinds_read: dict[tuple[Node, Node], bool] = {}  # Whether a load gave pointers.
         self._constants: dict[tuple[str, str], Value] = {}
 
     def outer(self, operand: Operand) -> Value:
@@ -165,7 +166,7 @@ class Execution:
         self, operand: Operand, size: int, alignment: int, *, writes: bool
     ) -> tuple[Node, Node]:
         (pointer,) = self.value(operand)
-        self.objects.note_access(pointer, operand.type.size, alignment)
+        self.objects.note_access(pointer, operand.type.size, alignment, writes=writes)
         return self.state.access(pointer, size, alignment, operand.type.size, writes=writes)
 
     def _access(self, parts: Parts, promises: Mapping[str, str]) -> Value:
@@ -175,13 +176,18 @@ class Execution:
         object, address = self.place(
             parts.operands[-1], size, parts.alignment, writes=not parts.type
         )
-        for name, node in attributes.others(promises).items():
+        unknown = {
+            (name, self.objects.metadata(node))
+            for name, node in attributes.others(promises).items()
+        }
+        if size:
+            state.accesses[-1] = state.accesses[-1]._replace(promises=frozenset(unknown))
+        for name, text in sorted(unknown):
             # Whatever it promises, it can be broken only where the source makes the same promise.
-            state.doubt(f"the metadata !{name} is not modelled")
-            promise = Unknown((name, self.objects.metadata(node), stored is None))
+            promise = Unknown((name, text, stored is None))
             for offset in range(size):
                 byte = [object, f.apply(ops.ADD, address, offset)]
-                state.forbid(f.make(APPLY, BOOLEAN, byte, promise), f"broken !{name}")
+                state.forbid(f.make(APPLY, BOOLEAN, byte, promise), f"{UNMODELLED}, !{name},")
         if stored is not None:
             self.stored += [lane for lane in stored if lane.object]
             self.write(object, address, type, stored)
@@ -189,7 +195,9 @@ class Execution:
 
         def lane_at(bits: Node, offset: int, mark: Node | None) -> Scalar:
             found = state.read(state.memory.objects, object, address, offset)
-            if found is mark or (mark and memory.reads_input(f, found)):
+            if found is mark or (
+                mark and (memory.reads_input(f, found) or memory.is_private(f, found) is f.false)
+            ):
                 return Scalar(bits)
             if mark:
                 state.doubt("a load of part of a byte may not match the store before it")
@@ -197,11 +205,14 @@ class Execution:
                 return Scalar(f.select(differs, f.taint(f.undef(bits.type), [bits]), bits))
             if found.constant == NO_OBJECT and (bits.args or bits.constant):
                 raise UnsupportedError("reading integers as a pointer is not modelled")
-            return self.values.pointer(
-                bits, f.const(OBJECT, 0) if found.constant == NO_OBJECT else found
-            )
+            if found.constant == NO_OBJECT:
+                found = f.const(OBJECT, 0)
+            elif found.op is READ and not memory.reads_input(f, found):
+                found = f.select(f.steady(f.apply(ops.EQ, bits, 0)), f.const(OBJECT, 0), found)
+            return self.values.pointer(bits, state.unguarded(found)[0])
 
-        if self.stored and "ptr" not in type.text:
+        self.kinds_read[object, address] = any(e.kind == "ptr" for e in self.values.elements(type))
+        if self.stored and not self.kinds_read[object, address]:
             state.doubt("a pointer may be read as an integer")
         bytes = [state.read(state.memory.bytes, object, address, i) for i in range(size)]
         return attributes.constrain(
@@ -239,6 +250,8 @@ class Execution:
         ]
         if name == "assume":
             self._assume(args[0][0].bits, bundles)
+        elif name in ("lifetime.start", "lifetime.end"):
+            self.objects.mark_lifetime(args[-1][0], starts=name.endswith("start"))
         elif name.split(".")[0] in ("memcpy", "memmove", "memset"):
             self._copy(name, parts, args, given)
         else:

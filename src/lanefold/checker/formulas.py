@@ -10,13 +10,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import reduce
+from math import isnan
 from typing import NamedTuple
 
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Graph, Node, walk
 from lanefold.ir.ops import NO_FLAGS, Flag, Op
-from lanefold.ir.types import Type
+from lanefold.ir.types import Type, float_value
 
 BOOLEAN = Type(1)
 
@@ -84,9 +85,8 @@ class Formulas:
         node = self.graph.node(op, type, args, attr, flags)
         found = self._simplest.get(node)
         if found is None:
-            if op in (UNDEF, USE) or (op is READ and attr):
-                self.varying.add(node)
-            elif op is not PIN and not self.varying.isdisjoint(args):
+            is_input = op in (UNDEF, USE) or (op is READ and attr)
+            if is_input or (op not in (PIN, READ) and not self.varying.isdisjoint(args)):
                 self.varying.add(node)
             if self._is_defined(node):
                 self.defined.add(node)
@@ -314,7 +314,9 @@ class Formulas:
         if node.op is CONCAT:
             pattern = reduce(lambda high, low: high << low.type.bits | low.attr, reversed(args), 0)
             return self.const(node.type, pattern)
-        if isinstance(node.attr, Occurrence):
+        if node.flags >= Flag.nsz:  # It may have any of several values, and so may a NaN.
             return None
         ((bits, poison),) = evaluate([node], {})
+        if isinstance(node.attr, Occurrence) and isnan(float_value(bits[0, 0], node.type.bits)):
+            return None
         return self.poison(node.type) if poison.any() else self.const(node.type, int(bits[0, 0]))

@@ -105,8 +105,15 @@ def _compare(source: Function, target: Function) -> Comparison:
     if writes and len(sides[0].objects.address_spaces | sides[1].objects.address_spaces) > 1:
         raise UnsupportedError("how address spaces overlap is not modelled")
 
+    kinds = [side.kinds_read.items() for side in sides]
+    if any((place, not is_pointer) in kinds[0] for place, is_pointer in kinds[1]):
+        raise UnsupportedError(
+            "reading the same bytes as a pointer and as a number is not modelled"
+        )
+    contracts.avoid_unmodelled_aliasing(sides[0].state)
+
     returns = f.negate(traps[0][0].bits)
-    comparison.values("whether it traps", _BOOLEAN, *traps, f.true)
+    comparison.values("whether it traps", _BOOLEAN, traps[0], traps[1], f.true)
     comparison.values(
         "the result", source.signature.returns, exits[0].value, exits[1].value, returns
     )

@@ -8,7 +8,7 @@ their objects.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from lanefold.checker.formulas import APPLY, BOOLEAN, READ, Formulas, Unknown
@@ -35,7 +35,7 @@ ENTRY = Op("entry")
 
 
 class Scalar(NamedTuple):
-    """A lane of a value. A pointer has an `object`, and `via` numbers the parameter it came from."""
+    """A lane of a value. A pointer has an `object`, and `via` numbers its parameter."""
 
     bits: Node
     object: Node | None = None
@@ -105,7 +105,7 @@ def split(address: Node) -> tuple[Node | None, int]:
 
 def _terms(address: Node) -> tuple[list[Node], int]:
     """A sum as getelementptr builds it."""
-    terms, constant, stack = [], 0, [address]
+    terms, constant, stack = list[Node](), 0, [address]
     while stack:
         node = stack.pop()
         if node.op is ops.CONST:
@@ -153,7 +153,7 @@ def store(f: Formulas, plane: Node, object: Node, address: Node, bytes: Sequence
     return f.make(STORE, plane.type, [plane, object, address, *bytes]) if bytes else plane
 
 
-def _hit(f: Formulas, stored: Node, object: Node, address: Node) -> tuple[Node, Node]:
+def hit(f: Formulas, stored: Node, object: Node, address: Node) -> tuple[Node, Node]:
     """Whether a store wrote to an address, and how far from its start."""
     same = same_object(f, stored.args[1], object)
     if same is f.false:
@@ -166,14 +166,16 @@ def _hit(f: Formulas, stored: Node, object: Node, address: Node) -> tuple[Node, 
 def read(f: Formulas, plane: Node, object: Node, address: Node) -> Node:
     """A byte. Stores that may or may not have written it wait until it is `unfold`ed."""
     while plane.op is STORE:
-        hit, offset = _hit(f, plane, object, address)
-        if hit is f.true:
-            return plane.args[3 + offset.attr]
-        if hit is not f.false:
+        is_hit, offset = hit(f, plane, object, address)
+        if is_hit is f.true:
+            return pick(f, plane.args[3:], offset)
+        if is_hit is not f.false:
             break
         plane = plane.args[0]
     if plane.op is ENTRY and is_private(f, object) is f.true:
         return f.undef(BYTE) if plane.type == BYTES else f.const(OBJECT, NO_OBJECT)
+    if plane.op is ENTRY and plane.type == OBJECTS and is_private(f, object) is f.false:
+        return _contents(f, plane, object, address)
     return f.make(READ, plane.type.element, [plane, object, address], plane.type == BYTES)
 
 
@@ -188,7 +190,7 @@ def reads_input(f: Formulas, node: Node) -> bool:
 def pick(f: Formulas, choices: Sequence[Node], index: Node) -> Node:
     """`choices[index]`, for an index that is in range."""
     if index.op is ops.CONST:
-        return choices[index.attr]
+        return choices[int(index.attr)]
     level = list(choices)
     for place in range(min((len(level) - 1).bit_length(), index.type.bits)):
         odd, pairs = (
@@ -209,10 +211,10 @@ def unfold(f: Formulas, node: Node) -> Node:
     found: dict[Node, Node] = {}
     for plane in walk([top], children=earlier_planes):
         if plane.op is STORE:
-            hit, offset = _hit(f, plane, object, address)
+            is_hit, offset = hit(f, plane, object, address)
             value = found[plane.args[0]]
-            if hit is not f.false:
-                value = f.select(hit, pick(f, plane.args[3:], offset), value)
+            if is_hit is not f.false:
+                value = f.select(is_hit, pick(f, plane.args[3:], offset), value)
         elif plane.op is ops.SELECT:
             value = f.select(plane.args[0], *(found[arg] for arg in plane.args[1:]))
         elif plane.op is ops.POISON:
@@ -235,15 +237,20 @@ def _contents(f: Formulas, plane: Node, object: Node, address: Node) -> Node:
     return f.select(is_private(f, object), fresh, given)
 
 
-def written_places(f: Formulas, a: Node, b: Node) -> Iterator[tuple[Node, Node]]:
-    """The object and address of each byte in which two planes may differ."""
-    planes = [set(walk([plane], children=earlier_planes)) for plane in (a, b)]
+def differing_stores(a: Node, b: Node) -> list[Node]:
+    """Those that can make two planes differ."""
+    first, second = (set(walk([plane], children=earlier_planes)) for plane in (a, b))
     # Under a select even a store that both have may be made by only one.
-    branches = any(plane.op is ops.SELECT for plane in planes[0] ^ planes[1])
-    for plane in sorted(planes[0] | planes[1] if branches else planes[0] ^ planes[1], key=_age):
-        if plane.op is STORE:
-            for offset in range(len(plane.args) - 3):
-                yield plane.args[1], f.apply(ops.ADD, plane.args[2], offset)
+    branches = any(plane.op is ops.SELECT for plane in first ^ second)
+    return sorted(
+        (p for p in (first | second if branches else first ^ second) if p.op is STORE), key=_age
+    )
+
+
+def places_of(f: Formulas, stored: Node) -> list[tuple[Node, Node]]:
+    """The object and address of each byte."""
+    _, object, address, *bytes = stored.args
+    return [(object, f.apply(ops.ADD, address, offset)) for offset in range(len(bytes))]
 
 
 def compared(f: Formulas, source: Node, target: Node, object: Node, address: Node) -> list[Node]:

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanefold.checker import memory
-from lanefold.checker.memory import Scalar
+from lanefold.checker.memory import BYTE, NO_OBJECT, OBJECT, Scalar
 from lanefold.checker.state import State
-from lanefold.checker.values import Value
+from lanefold.checker.values import MOST_SCALARS, Value
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
-from lanefold.llvm.syntax import Instruction, Module
+from lanefold.llvm.meaning import intrinsic_name
+from lanefold.llvm.syntax import Function, Instruction, Module
 from lanefold.llvm.tokens import NAME, Cursor, Operand, Ty
 
 # Another module's definition may take the place of such a one.
@@ -67,6 +68,11 @@ def spelled_out(module: Module, text: str) -> str:
     return "\n".join(re.sub(r'"[^"]*"|!\d+', renumber, each) for each in texts)
 
 
+def _lifetime_marks(function: Function, alloca: str | None) -> list[str]:
+    calls = (each for each in function.instructions if "@llvm.lifetime." in each.text)
+    return [intrinsic_name(each.parts.callee) for each in calls if alloca in each.uses]
+
+
 class Objects:
     """The globals that are `private` are those that the other side's callers cannot know."""
 
@@ -77,6 +83,7 @@ class Objects:
         self._alignments: dict[Node, int] = {}
         self.address_spaces: set[int] = set()  # Of the accesses.
         self.mergeable: set[Node] = set()  # Constants that may share an address.
+        self._marked: dict[Node, Node] = {}  # Allocas with lifetimes, and their addresses.
         self._metadata: dict[str, str] = {}
 
     def metadata(self, node: str) -> str:
@@ -139,12 +146,47 @@ class Objects:
         differs = f.holds(f.apply(ops.NE, memory.size_of(f, object, type), size))
         context.assume(f.negate(f.all([f.holds(state.path), differs])))
         self._alignments[object] = parts.alignment
-        return self._pointer(object, type, parts.alignment, is_writable=True)
+        pointer = self._pointer(object, type, parts.alignment, is_writable=True)
+        marks = [] if self._in_region else _lifetime_marks(state.function, instruction.name)
+        if marks:
+            self._marked[object] = pointer.bits
+            self.mark_lifetime(pointer, starts="lifetime.start" not in marks)
+        return pointer
 
-    def note_access(self, pointer: Scalar, address_space: int, alignment: int) -> None:
-        if pointer.object and self._alignments.get(pointer.object, alignment) < alignment:
-            self._state.doubt("an alloca may happen to be aligned more than it must be")
+    def mark_lifetime(self, pointer: Scalar, *, starts: bool) -> None:
+        """Either mark loses the contents. The byte before an alloca says whether it is alive."""
+        f, state, object = self._state.f, self._state, pointer.object
+        if pointer.bits.op is ops.POISON:
+            return
+        if (
+            self._in_region
+            or object is None
+            or state.context.sizes.get(object, MOST_SCALARS) >= MOST_SCALARS
+        ):
+            raise UnsupportedError("lifetimes are modelled for small allocas of a constant size")
+        size, fresh = state.context.sizes[object], f.undef if starts else f.poison
+        state.doubt("what a load from a dead alloca gives is not settled")
+        bytes = [f.const(BYTE, starts), *[fresh(BYTE)] * size]
+        state.write(
+            object,
+            f.apply(ops.ADD, pointer.bits, -1),
+            [bytes, [f.const(OBJECT, NO_OBJECT)] * len(bytes)],
+        )
+
+    def note_access(
+        self, pointer: Scalar, address_space: int, alignment: int, *, writes: bool
+    ) -> None:
+        assert pointer.object
+        f, state = self._state.f, self._state
+        if self._alignments.get(pointer.object, alignment) < alignment:
+            state.doubt("an alloca may happen to be aligned more than it must be")
         self.address_spaces.add(address_space)
+        for object, base in self._marked.items() if writes else ():
+            is_dead = f.apply(ops.EQ, state.read(state.memory.bytes, object, base, -1), 0)
+            state.forbid(
+                f.all([memory.same_object(f, object, pointer.object), is_dead]),
+                "a store to a dead alloca",
+            )
 
 
 def globals_in(module: Module, text: str) -> list[str]:

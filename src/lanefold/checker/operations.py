@@ -7,6 +7,7 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import chain
 
 from lanefold import targets
 from lanefold.checker import floats, intrinsics
@@ -31,6 +32,7 @@ _FLOAT_INTRINSICS = {op.name: op for op in (*floats.EXTREMES, floats.CANONICALIZ
 _FLOAT_INTRINSICS |= {"rint": ops.RINT, "nearbyint": ops.RINT}
 _FLOAT_REDUCTIONS = {"fadd": ops.FADD, "fmul": ops.FMUL, **_FLOAT_INTRINSICS}
 _FLOAT_REDUCTIONS |= {f"f{op.name.removesuffix('num')}": op for op in floats.EXTREMES}
+_FLUSHED = Unknown("flushed")
 _VALUE_FLAGS = Flag.nnan | Flag.ninf
 
 
@@ -133,6 +135,12 @@ class Operations:
 
         (lowered,) = lower([node])
         if opcode == "fcmp":
+            if self._freedoms:
+                state.doubt("a comparison may take a denormal for zero")
+                lanes = [
+                    [f.taint(f.make(APPLY, a.type, [a], _FLUSHED), [a]) for a in each]
+                    for each in lanes
+                ]
             bare = f.graph.node(lowered.op, lowered.type, lowered.args, lowered.attr)
             promises = [f.apply(ops.FABS, p, flags=flags & _VALUE_FLAGS) for p in parameters]
             lowered = f.substitute([bare], {})[0]
@@ -261,7 +269,7 @@ class Operations:
             lanes = zip(*operands, strict=True)
             return [Scalar(self._float(_FLOAT_INTRINSICS[name], types[0], a, flags)) for a in lanes]
         if name.startswith("vector.reduce.f") and is_float:
-            op, terms = _FLOAT_REDUCTIONS[name.removeprefix("vector.reduce.")], sum(operands, [])
+            op, terms = _FLOAT_REDUCTIONS[name.removeprefix("vector.reduce.")], chain(*operands)
             return [Scalar(reduce(lambda a, b: self._float(op, a.type, [a, b], flags), terms))]
         if name.startswith("vector.reduce.") and node_type(parts.type):
             vector = f.graph.variable(types[0].with_lanes(len(args[0])), 0)

@@ -33,6 +33,7 @@ _WITH_EFFECTS = frozenset(
     ["call", "invoke", "callbr", "load", "store", "atomicrmw", "cmpxchg", "fence", "va_arg"]
 )
 _MOST_STEPS_BACK = 32
+_INACCESSIBLE = re.compile(r"inaccessiblemem: \w+")
 _VALUE = rf"(%{NAME}|splat \([^)]*\)|<[^>]*>|[-+.\w]+)"
 
 
@@ -142,7 +143,7 @@ def _compare(region: Region) -> Comparison:
         if old.opcode in _WITH_EFFECTS:
             when, path = f"`{old!r}`", source.state.path
             effects = _memory_effects(source.state, old)
-            if effects != "none":
+            if "read" in effects or "write" in effects:
                 comparison.memories(f"at {when}", source.state.memory, target.state.memory, path)
             for state in (source.state, target.state):
                 state.path = f.apply(ops.ULE, f.const(returned.type, count), returned)
@@ -158,9 +159,6 @@ def _compare(region: Region) -> Comparison:
                 before.text, before.type, source.value(before), target.value(after), path
             )
     comparison.memories("at the end", source.state.memory, target.state.memory, path)
-    # Nothing but its own promises is known of this code, which is all that the optimizer knows.
-    context.doubts[:] = [doubt for doubt in context.doubts if "metadata" not in doubt]
-    context.typical.clear()
     return comparison
 
 
@@ -170,10 +168,8 @@ def _memory_effects(state: State, instruction: Instruction) -> str:
     parts = instruction.parts
     said = state.function.module.attributes(" ".join(w for w in parts.after if w[0] == "#"))
     declared = state.declarations.get(parts.callee, {})
-    return min(
-        (each.get("memory", "readwrite") for each in (said, declared)),
-        key=lambda e: ("write" in e, e != "none"),
-    )
+    effects = (_INACCESSIBLE.sub("", each.get("memory", "readwrite")) for each in (said, declared))
+    return min(effects, key=lambda each: ("write" in each, "read" in each))
 
 
 def _pair_operands(

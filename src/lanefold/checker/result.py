@@ -9,7 +9,7 @@ from lanefold.proof.refinement import Verdict
 
 @dataclass(frozen=True)
 class Counterexample:
-    """On these `inputs` and with this initial `memory`, the two sides give `source` and `target`."""
+    """On these `inputs` and this initial `memory`, the sides give `source` and `target`."""
 
     inputs: dict[str, str]
     memory: dict[str, str]

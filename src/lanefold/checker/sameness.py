@@ -6,6 +6,7 @@ import re
 
 from lanefold.checker.objects import globals_in, read_global, spelled_out
 from lanefold.errors import UnsupportedError
+from lanefold.llvm.layout import Layout
 from lanefold.llvm.syntax import Function, Module
 from lanefold.llvm.tokens import NAME
 
@@ -35,9 +36,16 @@ def require_same_context(source: Function, target: Function) -> None:
     if old.datalayout != new.datalayout:
         raise UnsupportedError("the modules have different data layouts")
     for name in globals_in(old, str(source)) + globals_in(new, str(target)):
-        if name in old.definitions and name in new.definitions:
-            if _essence(old, name) != _essence(new, name):
-                raise UnsupportedError(f"the modules define {name} differently")
+        is_in_both = name in old.definitions and name in new.definitions
+        if is_in_both and _essence(old, name) != _essence(new, name):
+            raise UnsupportedError(f"the modules define {name} differently")
+        if is_in_both and name[0] == "@" and _alignment(new, name) < _alignment(old, name):
+            raise UnsupportedError(f"{name} is less aligned in the target")
+
+
+def _alignment(module: Module, name: str) -> int:
+    found = read_global(module, name)
+    return (found and (found.alignment or Layout(module).alignment(found.type))) or 1
 
 
 def _essence(module: Module, name: str) -> object:

@@ -30,7 +30,7 @@ class Goal(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """`spelled` has the goal's two values in the `model`, where the source makes its first guess."""
+    """`spelled` gives the goal's two values in the `model`, at the source's first guess."""
 
     goal: Goal
     spelled: Goal
@@ -80,8 +80,8 @@ def search(
             return None
         if not free or not answer.find(f.negate(model.fix(wrong, free)), deadline):
             number = model.values(f.substitute(differences, source.choices)).index(1)
-            shown = Goal(*f.substitute(spelled[number][:2], source.choices))
-            return Failure(goals[number], shown, model, source, target, beaten)
+            old, new = f.substitute(spelled[number][:2], source.choices)
+            return Failure(goals[number], Goal(old, new), model, source, target, beaten)
         choice, count = dict(zip(free, answer.constants(free), strict=True)), len(tries)
         for guess in _guesses(f, choice, source.values, targets, model):
             tries[f.substitute([wrong], guess)[0]] = None

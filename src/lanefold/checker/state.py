@@ -27,6 +27,8 @@ from lanefold.ir.types import Type
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.syntax import Function, Module
 
+# How the reason starts for undefined behaviour that may be none.
+UNMODELLED = "a promise that is not modelled"
 # If their result has one value, so has each operand.
 _INJECTIVE = (ops.ADD, ops.SUB, ops.XOR, ops.ZEXT, ops.SEXT, ops.BITCAST, CONCAT)
 
@@ -69,6 +71,7 @@ class Access(NamedTuple):
     pointer: Scalar
     size: int
     writes: bool
+    promises: frozenset[tuple[str, str]] = frozenset()  # Metadata that is not modelled.
 
 
 class State:

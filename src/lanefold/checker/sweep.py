@@ -8,6 +8,7 @@ means nothing.
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
@@ -20,6 +21,7 @@ from lanefold.checker.search import Goal, search
 from lanefold.checker.state import Context
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
+from lanefold.ir.intrinsics import REDUCTIONS
 from lanefold.proof.solver import OutOfTimeError, clock
 
 Pair: TypeAlias = tuple[Node, Node]
@@ -27,10 +29,12 @@ Pair: TypeAlias = tuple[Node, Node]
 _SOURCE, _TARGET, _BOTH = 1, 2, 3
 _MOST_NODES = 4000
 _MOST_PARTNERS = 4
+_MOST_TERMS = 128
+_MOST_MISSES = 40
 # How far into what is shared each try looks.
 _DEPTHS = (0, 4, 40)
 # The shares of the time left that one try at a goal gets, and one at a guess on the way.
-_GOAL_SHARE, _GUESS_SHARE = 0.25, 0.03
+_GOAL_SHARE, _GUESS_SHARE = 0.25, 0.06
 
 
 def is_choice(node: Node) -> bool:
@@ -66,14 +70,15 @@ class Sweep:
         # The target's node whose choice each of the source's repeats. Each can choose only once.
         self._follows: dict[Node, Node | None] = {n: n for n in walk(in_target) if is_choice(n)}
         self._proved: dict[Pair, bool] = {}
+        self._unequal: set[Pair] = set()  # They differ in nothing but a constant.
         self._replaced: dict[Node, Node] = {}
         self._supports: dict[Node, int] = {}
-        self._leaves = self._reads = 0
+        self._leaves = self._reads = self._misses = 0
         self._shapes: dict[tuple[Node, ...], tuple[bool, float]] = {}
-        self._partners: dict[Node, int] = {}
+        self._partners: Counter[Node] = Counter()
 
     def proves(self, source: Node, target: Node, *, is_goal: bool = True) -> bool:
-        stack = [((source, target), False)]
+        stack, self._misses = [((source, target), False)], 0
         while stack:
             pair, is_ready = stack.pop()
             if is_ready:
@@ -84,11 +89,11 @@ class Sweep:
                     self._replaced.setdefault(pair[1], pair[0])
             elif pair not in self._proved:
                 self._proved[pair] = self._is_plain(*pair)
-                self._partners[pair[1]] = self._partners.get(pair[1], 0) + 1
+                self._partners[pair[1]] += 1
                 is_tried = self._partners[pair[1]] <= _MOST_PARTNERS or pair == (source, target)
                 if is_tried and not self._proved[pair]:
                     stack += [(pair, True), *((part, False) for part in self._parts(*pair))]
-        if not self._proved[source, target] and is_goal:
+        if not self._proved[source, target] and is_goal and clock() < self._deadline:
             self._proved[source, target] = self._solve(source, target)
         return self._proved[source, target]
 
@@ -101,12 +106,28 @@ class Sweep:
         if source.op is TAINT and target.op is TAINT and set(target.args[1:]) <= set(source.args):
             return [(source.args[0], target.args[0])]
         if _is_alike(source, target):
+            if regrouped := self._regrouped(source, target):
+                return regrouped
             orders = [target.args, target.args[::-1]][: 1 + source.op.commutative]
             return min((list(zip(source.args, o, strict=True)) for o in orders), key=self._distance)
         if source.op is TAINT:
             return [(source.args[0], target)]
         is_guard = source.op is ops.SELECT and source.args[2].op is ops.POISON
         return [(source.args[1], target)] if is_guard else []
+
+    def _regrouped(self, source: Node, target: Node) -> list[Pair]:
+        """The terms of two reductions, paired whatever their order."""
+        if source.op not in REDUCTIONS or target.flags or set(source.args) & set(target.args):
+            return []
+        old, new = _terms(source, with_flags=True), _terms(target, with_flags=False)
+        if not 2 < old.total() == new.total() <= _MOST_TERMS:
+            return []
+        pairs, spare = [(each, each) for each in old & new], list((new - old).elements())
+        for term in (old - new).elements():
+            (pair,) = min(([(term, each)] for each in spare), key=self._distance)
+            spare.remove(pair[1])
+            pairs.append(pair)
+        return pairs
 
     def _distance(self, pairs: Sequence[Pair]) -> tuple[int, int]:
         unshared = sum((self._support(a) ^ self._support(b)).bit_count() for a, b in pairs)
@@ -137,10 +158,20 @@ class Sweep:
 
     def _guess(self, source: Node, target: Node) -> bool:
         """A quick try at a pair that only stands in the same place."""
+        if self._misses > _MOST_MISSES or clock() > self._deadline:
+            return False
         if self._support(target) & ~self._support(source) & ~self._reads:
             return False
+        changed = [part for part in self._parts(source, target) if part[0] is not part[1]]
+        if source.op is target.op is ops.CONST or (
+            len(changed) == 1 and changed[0] in self._unequal
+        ):
+            self._unequal.add((source, target))
+            return False
         known = self._with_proofs(target)
-        return any(self._try(source, known, (), depth, _GUESS_SHARE) for depth in _DEPTHS[:2])
+        is_proved = any(self._try(source, known, (), d, _GUESS_SHARE) for d in _DEPTHS[:2])
+        self._misses = 0 if is_proved else self._misses + 1
+        return is_proved
 
     def _solve(self, source: Node, target: Node) -> bool:
         support, known = self._support(source) | self._support(target), self._with_proofs(target)
@@ -149,7 +180,9 @@ class Sweep:
         helpers = [
             [a for a in each if not self._support(a) & ~support] for each in self._assumptions
         ]
-        tries = [(known, (), depth) for depth in _DEPTHS[:2] if source is not self._f.false]
+        tries = [
+            (known, list[Node](), depth) for depth in _DEPTHS[:2] if source is not self._f.false
+        ]
         tries += [(known, helpers[0], _DEPTHS[1]), (target, helpers[-1], _DEPTHS[2])]
         return any(self._try(source, *each, _GOAL_SHARE) for each in tries)
 
@@ -174,6 +207,21 @@ class Sweep:
                 rebuilt[node] = f.make(node.op, node.type, args, attr, node.flags)
         return rebuilt[root]
 
+    def _few_places(self, source: Node, target: Node) -> list[tuple[Node, Node]]:
+        """Bytes at constant distances, if two planes can differ in no others."""
+        f, stores = self._f, memory.differing_stores(source, target)
+        if not stores or _bottom(source) is not _bottom(target):
+            return []
+        widest, places = max(stores, key=lambda each: len(each.args)), []
+        for each in stores:
+            own = memory.places_of(f, each)
+            inside = [memory.hit(f, widest, *place)[0] for place in (own[0], own[-1])]
+            if all(condition.op is ops.CONST for condition in inside):
+                places += own
+            elif not all(self._try(f.true, c, (), _DEPTHS[1], _GUESS_SHARE) for c in inside):
+                return []
+        return list(dict.fromkeys(places))
+
     def _try(
         self, source: Node, target: Node, assumptions: Sequence[Node], depth: int, share: float
     ) -> bool:
@@ -183,10 +231,7 @@ class Sweep:
         if clock() > self._deadline:
             return False
         if is_plane := not source.type.lanes:
-            places = list(memory.written_places(f, source, target))
-            if len(
-                {(object, memory.split(address)[0]) for object, address in places}
-            ) == 1 and _bottom(source) == _bottom(target):
+            if places := self._few_places(source, target):
                 bytes = (memory.compared(f, source, target, *place) for place in places)
                 return all(self.proves(*pair) for pair in bytes)
             source, target = memory.compared(
@@ -209,6 +254,21 @@ class Sweep:
         if is_proved:
             self._follows |= {n: None for n in sides if is_choice(n) and n not in self._follows}
         return is_proved
+
+
+def _terms(root: Node, *, with_flags: bool) -> Counter[Node]:
+    terms, stack = list[Node](), [root]
+    while stack:
+        node = stack.pop()
+        if (
+            node.op is root.op
+            and (with_flags or not node.flags)
+            and len(terms) + len(stack) <= _MOST_TERMS
+        ):
+            stack += node.args
+        else:
+            terms.append(node)
+    return Counter(terms)
 
 
 def _bottom(plane: Node) -> Node:

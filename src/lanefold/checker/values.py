@@ -166,9 +166,18 @@ class Values:
             bytes[place] = self.regroup(parts, [BYTE] * count)
             if len(types) > len(lanes):
                 objects[place] = [memory.odd_width(f, sum(t.bits for t in types[own]))] * count
-            if pointed := [lane.object for lane in lanes if lane.object]:
+            if pointed := [self._mark(lane.bits, lane.object) for lane in lanes if lane.object]:
                 objects[place] = [each for each in pointed for _ in range(count // len(lanes))]
         return bytes, objects
+
+    def _mark(self, address: Node, object: Node) -> Node:
+        """Null, undef and poison are based on no object."""
+        is_plain = not address.args and not address.constant and object.constant == 0
+        return (
+            self.f.const(OBJECT, NO_OBJECT)
+            if is_plain
+            else self.f.taint(object, [self.f.steady(address)])
+        )
 
     def from_bytes(
         self, type: Ty, bytes: Sequence[Node], lane_at: Callable[[Node, int, Node | None], Scalar]

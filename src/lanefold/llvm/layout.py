@@ -83,7 +83,7 @@ class Layout:
         return shape and shape.offsets
 
     def steps(self, parts: Parts) -> list[tuple[Operand | None, int]] | None:
-        """What each index of a getelementptr adds: so many bytes, times the index if one is given."""
+        """What each index of a getelementptr adds: bytes, times the index if one is given."""
         assert parts.type
         type, steps = Ty("", "array", 0, (parts.type,)), list[tuple[Operand | None, int]]()
         for index in parts.operands[1:]:
