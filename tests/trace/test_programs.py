@@ -72,6 +72,14 @@ def masked_functions(x):
     return y
 
 
+def outputs(x):
+    pairs, rows = np.empty((*x.shape, 2), np.int16), np.empty((2 * len(x), x.shape[1]), np.uint8)
+    np.stack([x, x > 9], -1, out=pairs)
+    np.take(LARGE, x, out=rows[::2])
+    np.clip(pairs[..., 0] * 2, 5, 300, out=rows[1::2], casting="unsafe")
+    return pairs, rows, np.concatenate([x, ~x], 1, dtype=np.int8, casting="unsafe"), x.sum().max(0)
+
+
 def built_table(x):
     table = np.empty(256, np.uint8)
     for i in range(256):
@@ -99,6 +107,7 @@ PLANES = {
     "through_reshape": (through_reshape, 1, 0),
     "masks": (masks, 4, 1),
     "masked_functions": (masked_functions, 1, 0),
+    "outputs": (outputs, None, None),
     "built_table": (built_table, 1, 0),
     "pipeline": (lambda x: blur(blur(blur(x))), 3, 2),
     "pool": (lambda x: (pooled(x).sum(axis=(1, 3)), pooled(x).mean((1, 3))), 1, 0),

@@ -94,6 +94,8 @@ def test_an_index_out_of_range_fails_a_check():
     [
         (lambda x: x + x[1:], ValueError, r"shapes \(20,30\) \(19,30\)"),
         (lambda x: x + 256, OverflowError, "256 out of bounds for uint8"),
+        (lambda x: np.stack([x, x / 2], dtype=int), TypeError, "Cannot cast"),
+        (lambda x: np.convolve(x[0, :0], [1, 2]), ValueError, "empty"),
         (lambda x: x[20], IndexError, "size 20"),
         (lambda x: x[:0].max(), ValueError, "zero-size"),
         (lambda x: np.add(x, 0.5, out=x.copy()), TypeError, "Cannot cast"),

@@ -89,9 +89,7 @@ class Load(Field):
 
     def value(self, index: Index, box: Box, operands: list[Node]) -> Node:
         buffer = self.buffer
-        return self.decode(
-            graph().node(ops.LOAD, buffer.element, (), access(buffer, index, box)),
-        )
+        return self.decode(graph().node(ops.LOAD, buffer.element, (), access(buffer, index, box)))
 
     def decode(self, node: Node) -> Node:
         return convert(from_memory(node, self.buffer.dtype), self.buffer.dtype, self.dtype)

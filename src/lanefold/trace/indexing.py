@@ -13,7 +13,16 @@ from lanefold.trace.boxes import CHANNELS, SHORT
 from lanefold.trace.context import current, refuse, sizes
 from lanefold.trace.fields import Field, Lookup, broadcast, cast, view
 from lanefold.trace.numbers import size_of
-from lanefold.trace.operands import INT64, as_array, assigned, axis_of, is_weak, reveal, stacked
+from lanefold.trace.operands import (
+    INT64,
+    as_array,
+    assigned,
+    axis_of,
+    copied_to,
+    is_weak,
+    reveal,
+    stacked,
+)
 from lanefold.trace.shapes import reshaped
 from lanefold.trace.sizes import ONE, ZERO, Size, product
 from lanefold.trace.ufuncs import choose
@@ -295,7 +304,7 @@ def _scatter(array: Array, arrays: dict[int, Array], adjacent: bool, value: Fiel
 
 
 @implements("take .take")
-def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     a, indices = as_array(a), as_array(indices)
     if axis is None:
         a, axis = a if a.ndim == 1 else a.flatten(), 0
@@ -305,4 +314,4 @@ def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any
     if mode != "raise":
         length, wide = operator.index(a.shape[axis]), indices.astype(INT64, casting="same_kind")
         indices = {"clip": wide.clip(0, length - 1), "wrap": wide % length}[mode]
-    return as_array(a[(slice(None),) * axis + (indices,)]).copy()
+    return copied_to(out, as_array(a[(slice(None),) * axis + (indices,)]).copy())

@@ -99,6 +99,17 @@ def assigned(value: Any, dtype: DType) -> Field:
     return field
 
 
+def copied_to(out: Array | None, array: Array) -> Array:
+    """For the `out=` of functions that do not broadcast their result."""
+    if out is None:
+        return array
+    is_like = (out.dtype, out.ndim) == (array.dtype, array.ndim)
+    if not is_like or not all(map(sizes().equal, out.extents, array.extents)):
+        raise TypeError("out= must have the shape and the dtype of the result")
+    out.write(array.read())
+    return out
+
+
 def joined(parts: Sequence[Field], axis: int) -> Field:
     """As `np.concatenate`."""
     first, dtype = parts[0].shape, np.result_type(*[part.dtype for part in parts])

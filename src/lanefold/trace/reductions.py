@@ -119,6 +119,8 @@ def _reduce(
     initial: Any = None,
 ) -> Array:
     a = as_array(a)
+    if not a.ndim and axis in (0, -1):  # NumPy lets these stand for no axis.
+        axis = None
     axes, sample = axes_of(axis, a.ndim), np.zeros((1, 1), a.dtype)
     result = ufunc.reduce(sample, dtype=reveal(dtype)).dtype
     if out is not None and out.dtype != result:
@@ -267,7 +269,9 @@ def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     if a.shape[0] < v.shape[0]:  # As in NumPy, the shorter one gives the taps.
         swapped = _correlate(v, a, mode)
         return swapped if swapped is NotImplemented else swapped[::-1]
-    if not 0 < len(v) <= _MOST_TERMS:
+    if not len(v):
+        raise ValueError("cannot correlate an empty array")
+    if len(v) > _MOST_TERMS:
         return NotImplemented
     spare = len(v) - 1
     margins: dict[str, Any] = {"valid": 0, "same": (spare - spare // 2, spare // 2), "full": spare}

@@ -10,13 +10,15 @@ import numpy as np
 
 from lanefold.trace.arrays import Array, implements
 from lanefold.trace.context import refuse, sizes
-from lanefold.trace.fields import Field, Known, Reshape, Unwritten, view
+from lanefold.trace.fields import Field, Known, Reshape, Unwritten, cast, view
 from lanefold.trace.numbers import integer, size_of
 from lanefold.trace.operands import (
     as_array,
     assigned,
     axes_of,
     axis_of,
+    copied_to,
+    dtype_of,
     items,
     joined,
     reveal,
@@ -263,16 +265,33 @@ def _tile(a: Any, reps: Any) -> Array:
     return Array.of(_repeated(a.read(), dict(enumerate(counts, a.ndim - len(counts))), whole=True))
 
 
+def _parts(arrays: Any, out: Any, dtype: Any, casting: Any) -> list[Field]:
+    """What is joined, each converted straight to the result's dtype."""
+    parts = list(map(as_array, arrays))
+    if out is not None and dtype is not None:
+        raise TypeError("out= and dtype= exclude each other")
+    common = np.result_type(*[part.dtype for part in parts]) if out is None else out.dtype
+    dtype = dtype_of(dtype, common)
+    if not all(np.can_cast(part.dtype, dtype, casting) for part in parts):
+        raise TypeError(f"cannot cast the arrays to {dtype}")
+    return [cast(part.read(), dtype) for part in parts]
+
+
 @implements("stack")
-def _stack(arrays: Any, axis: Any = 0) -> Array:
-    return stacked([as_array(each).read() for each in arrays], operator.index(axis))
+def _stack(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Array:
+    return copied_to(out, stacked(_parts(arrays, out, dtype, casting), operator.index(axis)))
 
 
 @implements("concatenate")
-def _concatenate(arrays: Any, axis: Any = 0) -> Array:
+def _concatenate(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Array:
     if axis is None:
         arrays, axis = map(_ravel, arrays), 0
-    return Array.of(joined([as_array(each).read() for each in arrays], operator.index(axis)))
+    whole = joined(_parts(arrays, out, dtype, casting), operator.index(axis))
+    return copied_to(out, Array.of(whole))
 
 
 @implements("vstack")

@@ -215,6 +215,7 @@ def _clip(
     *,
     min: Any = None,
     max: Any = None,
+    casting: Any = "same_kind",
 ) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if _builds_a_table(a, low, high, out):
@@ -224,14 +225,17 @@ def _clip(
         info = np.iinfo(a.dtype)
         low = None if type(low) in (int, Integer) and low < info.min else low
         high = None if type(high) in (int, Integer) and high > info.max else high
+    options: Any = {"out": out, "casting": casting}
     if low is None:
-        return np.positive(a, out=out) if high is None else np.minimum(a, high, out=out)
+        return np.positive(a, **options) if high is None else np.minimum(a, high, **options)
     if high is None:
-        return np.maximum(a, low, out=out)
+        return np.maximum(a, low, **options)
     operands = _operands(a, low, high)
     dtype = promoted(*operands)
-    if out is not None and not np.can_cast(dtype, out.dtype, "same_kind"):
-        raise TypeError(f"cannot cast the result of clip from {dtype} to {out.dtype}")
+    casts = [(each.dtype, dtype) for each in operands if not is_weak(each)]
+    casts += [] if out is None else [(dtype, out.dtype)]
+    if not all(np.can_cast(old, new, casting) for old, new in casts):
+        raise TypeError(f"clip cannot cast to or from {dtype} by the rule {casting!r}")
     x, *bounds = (_field(each, dtype) for each in operands)
     # Between 0.0 and -0.0, NumPy keeps the element if the bounds are the same for all.
     uniform = not any(bound.shape for bound in bounds) or (
