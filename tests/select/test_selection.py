@@ -125,6 +125,21 @@ def test_factors_may_be_narrower_than_any_value_of_the_step(target):
     selected(weigh, wide(i16()), wide(i16()), target=target)
 
 
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "znver5"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: np.where(a > b, a - b, 0),
+        lambda a, b: (a | b) - ((a ^ b) >> 1),
+        lambda a, b: (a & b) + ((a ^ b) >> 1),
+        lambda a, b: ((a >> 1) + 8) >> 4,
+    ],
+)
+def test_an_idiom_of_64_bits_needs_no_wider_lanes(function, target):
+    for dtype in (np.uint64, np.int64):
+        selected(function, u8(20, 800).view(dtype), u8(20, 800).view(dtype), target=target)
+
+
 def test_the_search_for_a_layout_stops_when_its_budget_is_spent(monkeypatch):
     def energy(x):
         return (wide(x) ** 2 >> 3).reshape(10, 2, -1, 2).sum(axis=(1, 3)).astype(np.uint8)

@@ -34,10 +34,10 @@ def store(function: Function, type: Type, value: str, pointer: str) -> None:
 
 
 def advance(function: Function, pointer: str, count: str | int, stride: str | int) -> str:
-    if count in (0, 1) or stride in (0, 1):
-        return function.offset(
-            pointer, 0 if 0 in (count, stride) else stride if count == 1 else count
-        )
+    if 0 in (count, stride):
+        return pointer
+    if 1 in (count, stride):
+        return function.offset(pointer, stride if count == 1 else count)
     return function.offset(pointer, function.emit(f"mul i64 {count}, {stride}"))
 
 

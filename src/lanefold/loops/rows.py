@@ -39,11 +39,8 @@ class RowEmitter:
     def hoist(self) -> None:
         """Computes what is the same for every position, and hides it from LLVM where LLVM would
         trade our instruction for slower ones on seeing its operand."""
-        function, variance, pin = (
-            self.function,
-            self.schedule.unroller.variance,
-            self.schedule.target.pin,
-        )
+        function, variance = self.function, self.schedule.unroller.variance
+        pin = self.schedule.target.pin
         pinned: dict[Node, None] = {}
         for node in walk(self.schedule.roots):
             if not variance[node]:

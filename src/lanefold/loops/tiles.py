@@ -92,10 +92,8 @@ class NestEmitter:
             for stream, placement in self.stepping.items()
         )
         is_one = index.all([contiguous, *follow_on])
-        joined = index.product(height, width)
-        return index.apply(ops.SELECT, is_one, 1, height), index.apply(
-            ops.SELECT, is_one, joined, width
-        )
+        width = index.apply(ops.SELECT, is_one, index.product(height, width), width)
+        return index.apply(ops.SELECT, is_one, 1, height), width
 
     def _tile_size(self, positions: int) -> tuple[int, int]:
         height, width = 1 if self.geometry.down is None else _TILE_ROWS, _TILE_WIDTH
@@ -116,50 +114,42 @@ class NestEmitter:
     def _tiles(self, positions: int) -> None:
         function, index, geometry = self.function, self.index, self.geometry
         contiguous = index.all(map(self._is_contiguous, self.stepping))
-        height, width = self._extents(contiguous)
+        extents = self._extents(contiguous)
 
-        def is_wide(width: Node) -> Node:
-            return index.apply(ops.SLE, positions, index.product(width, geometry.unit))
+        def is_wide(iterations: Node) -> Node:
+            return index.apply(ops.SLE, positions, index.product(iterations, geometry.unit))
 
-        is_whole = index.all([contiguous, is_wide(width)])
+        is_whole = index.all([contiguous, is_wide(extents[1])])
         tile_size = self._tile_size(positions)
-        sizes = []
         with ExitStack() as loops:
-            for loop, extent, small in zip(
-                (geometry.down, geometry.across), (height, width), tile_size, strict=True
-            ):
-                if loop is None:
-                    sizes.append(extent)
-                    continue
-                stride = index.apply(ops.SELECT, is_whole, extent, small)
-                counter = loops.enter_context(
-                    function.loop(function.value(extent), function.value(stride))
-                )
-                function.values[index.counter(loop)] = counter
-                sizes.append(
-                    index.apply(ops.SMIN, stride, index.apply(ops.SUB, extent, index.counter(loop)))
-                )
-            height, width = sizes[0], index.product(sizes[1], geometry.unit)
+            axes = zip((geometry.down, geometry.across), extents, tile_size, strict=True)
+            height, iterations = (self._cut(loops, is_whole, *axis) for axis in axes)
+            size = height, index.product(iterations, geometry.unit)
 
             streams, copies = self._in_place(), {}
-            for stream in self.stepping:
-                suits = index.all([self._is_contiguous(stream), is_wide(sizes[1])])
-                copy = _Copy(
-                    self,
-                    stream,
-                    streams[stream],
-                    self._room(stream, *tile_size),
-                    suits,
-                    height,
-                    width,
-                )
-                streams[stream], copies[stream] = copy.rows, copy
-                if not self.stepping[stream].is_stored or self.schedule.last_step:
+            for stream, placement in self.stepping.items():
+                suits = index.all([self._is_contiguous(stream), is_wide(iterations)])
+                room = self._room(stream, *tile_size)
+                copies[stream] = copy = _Copy(self, stream, streams[stream], room, suits, size)
+                streams[stream] = copy.rows
+                if not placement.is_stored or self.schedule.last_step:
                     copy.run(inwards=True)
-            self.rows.emit(streams, function.value(height), function.value(width))
+            self.rows.emit(streams, *map(function.value, size))
             for stream, copy in copies.items():
                 if self.stepping[stream].is_stored:
                     copy.run(inwards=False)
+
+    def _cut(
+        self, loops: ExitStack, is_whole: Node, loop: int | None, extent: Node, small: int
+    ) -> Node:
+        """Opens a loop over the tiles along one axis, and returns the current tile's extent."""
+        if loop is None:
+            return extent
+        function, index = self.function, self.index
+        stride, counter = index.apply(ops.SELECT, is_whole, extent, small), index.counter(loop)
+        tiles = function.loop(function.value(extent), function.value(stride))
+        function.values[counter] = loops.enter_context(tiles)
+        return index.apply(ops.SMIN, stride, index.apply(ops.SUB, extent, counter))
 
 
 class _Copy:
@@ -172,12 +162,11 @@ class _Copy:
         own: Rows,
         room: Room,
         suits: Node,
-        height: Node,
-        width: Node,
+        size: tuple[Node, Node],
     ) -> None:
         function = nest.function
         self.nest, self.stream, self.own, self.suits = nest, stream, own, suits
-        self.height, self.width = height, width
+        self.height, self.width = size
         self.copy = Rows(function.offset(function.stack(room.total), room.lead), str(room.row))
         self.rows = Rows(
             *(
