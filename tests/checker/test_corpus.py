@@ -37,6 +37,6 @@ def test_what_opt_makes_of_llvms_tests_is_never_refuted_and_nearly_all_proved():
     modules = (
         Optimized(p.read_bytes(), p.name, "x86-64-v3" if "X86" in p.parts else None) for p in paths
     )
-    results = [each for module in modules for each in check_regions(module.outcome.regions)]
+    results = [each for module in modules for each in check_regions(module.outcome.regions, 6)]
     assert [str(each) for each in results if each.verdict == "refuted"] == []
     assert sum(each.verdict == "proved" for each in results) >= 0.98 * len(results) > 0

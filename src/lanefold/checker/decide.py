@@ -117,9 +117,8 @@ class Comparison:
         ]
 
     def _is_probe(self, goal: Goal) -> bool:
-        return any(
-            node.op is ops.VARIABLE and node.attr.name == ("probe", 0) for node in walk(goal[:2])
-        )
+        (place,) = self._observed[goal.label].source
+        return (place.object, place.bits) in self._probes()
 
     def _bytes(self, goal: Goal) -> Iterator[Goal]:
         """A goal for each byte that either side wrote, outside its private objects."""
@@ -137,10 +136,18 @@ class Comparison:
 
     def _groups(self, left: Sequence[Goal], proved: Sequence[Goal]) -> Iterator[list[Goal]]:
         """The goals that are left, each with all that a choice of the source's ties to it."""
-        choices = {goal: {n for n in walk(goal[:1]) if is_choice(n)} for goal in left}
+        under: dict[Node, frozenset[Node]] = {}
+
+        def choices_of(goal: Goal) -> frozenset[Node]:
+            for node in walk([goal.source], under):
+                own = frozenset([node] * is_choice(node))
+                under[node] = own.union(*(under[arg] for arg in node.args))
+            return under[goal.source]
+
+        choices = {goal: choices_of(goal) for goal in left}
         if any(choices.values()):
             bytewise = (b for g in proved for b in ([g] if g.source.type.lanes else self._bytes(g)))
-            choices |= {goal: {n for n in walk(goal[:1]) if is_choice(n)} for goal in bytewise}
+            choices |= {goal: choices_of(goal) for goal in bytewise}
         for first in left:
             if first in choices:
                 group, tied = [first], choices.pop(first)

@@ -49,10 +49,11 @@ class Model:
         self._comparisons = 0
         self._case: Case = {}
 
-    def find(self, condition: Node, deadline: float) -> bool:
-        (root,) = self._in_primitives([condition])
-        variables = (n for n in walk([root]) if n.op is ops.VARIABLE and n in self._f.defined)
-        case = satisfy(root, variables, deadline)
+    def find(self, condition: Node, deadline: float, premise: Node | None = None) -> bool:
+        """`premise` is a part of the condition, as `satisfy` takes."""
+        roots = self._in_primitives([condition, premise or condition])
+        variables = [n for n in walk(roots) if n.op is ops.VARIABLE and n in self._f.defined]
+        case = satisfy(roots[0], variables, deadline, premise and roots[1])
         self._case = case or {}
         return case is not None
 

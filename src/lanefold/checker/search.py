@@ -74,9 +74,12 @@ def search(
 
     free = [node for node in walk([wrong]) if node in source.choices]
     tries = dict.fromkeys(f.substitute([wrong], source.choices))
+    (valid,) = f.substitute([f.all(allowed)], source.choices)
     while len(tries) < _MOST_GUESSES:
         model, answer, beaten = Model(f), Model(f), f.all(tries)
-        if beaten is f.false or not model.find(f.all([laws(f, beaten), beaten]), deadline):
+        lawful = laws(f, beaten)
+        premise = f.all([lawful, valid]) if excluded else None
+        if not model.find(f.all([lawful, beaten]), deadline, premise):
             return None
         if not free or not answer.find(f.negate(model.fix(wrong, free)), deadline):
             number = model.values(f.substitute(differences, source.choices)).index(1)

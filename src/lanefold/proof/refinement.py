@@ -16,7 +16,7 @@ from lanefold.proof.arithmetic import AbstractEncoder, is_hard
 from lanefold.proof.cases import as_batch, count_cases, every_case, row, sample, try_cases
 from lanefold.proof.claim import Case, Claim, Goal, Packed
 from lanefold.proof.lanes import INPUTS, scalarize
-from lanefold.proof.solver import OutOfTimeError, Query, clock
+from lanefold.proof.solver import OutOfTimeError, Query, clock, share
 
 # Seconds of processor time for one claim.
 TIME_LIMIT = 10.0
@@ -143,21 +143,17 @@ def _search_lanes(claim: Claim, deadline: float) -> Case | None:
     return None
 
 
-def _share(fraction: float, deadline: float) -> float:
-    return clock() + fraction * (deadline - clock())
-
-
 def _search(claim: Claim, deadline: float) -> Case | None:
     """A counterexample to a claim on scalars, or None for a proof."""
     cases = count_cases(claim)
     if cases > _FEW_CASES:
         with suppress(OutOfTimeError):
             if 0 < sum(map(is_hard, claim.nodes)) <= _MOST_UNKNOWNS:
-                abstract = Query(claim, _share(_ABSTRACT_TRY, deadline), AbstractEncoder)
+                abstract = Query(claim, share(_ABSTRACT_TRY, deadline), AbstractEncoder)
                 if abstract.counterexample() is None:
                     return None
         with suppress(OutOfTimeError):
-            return Query(claim, _share(_FIRST_TRY, deadline)).counterexample()
+            return Query(claim, share(_FIRST_TRY, deadline)).counterexample()
     if cases <= _MANY_CASES:
         return _evaluate_all(claim, deadline)
     for constant in claim.inputs:
@@ -180,7 +176,7 @@ def _values_of(claim: Claim, constant: Node, deadline: float) -> list[int] | Non
     """The values of a constant that the conditions allow, if they are few and quickly found."""
     conditions = replace(claim, goals=(Goal((constant,), constant),))
     with suppress(OutOfTimeError):
-        return Query(conditions, _share(_LISTING, deadline)).values_of(constant, _MOST_VALUES)
+        return Query(conditions, share(_LISTING, deadline)).values_of(constant, _MOST_VALUES)
     return None
 
 

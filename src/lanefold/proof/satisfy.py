@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from lanefold.ir import ops
-from lanefold.ir.evaluate import evaluate
+from lanefold.ir.evaluate import Lanes, evaluate
 from lanefold.ir.graph import Node, walk
 from lanefold.proof.arithmetic import AbstractEncoder, is_hard
 from lanefold.proof.cases import Batch, as_batch, count_inputs, every_case, row, sample, simplest
 from lanefold.proof.claim import Case, Claim, Goal
 from lanefold.proof.encoding import Encoder, Formula
-from lanefold.proof.solver import OutOfTimeError, Query, clock
+from lanefold.proof.solver import OutOfTimeError, Query, clock, share
 
 _FEW_CASES = 1 << 17
 _MOST_UNKNOWNS = 16
-_ABSTRACT_TRY = 0.3  # The share of the time that goes to products and quotients as unknowns.
+# The shares of the time that go to a premise, and to products and quotients as unknowns.
+_PREMISE_TRY, _ABSTRACT_TRY = 0.5, 0.3
 
 
 class _Exact(Encoder):
@@ -30,9 +31,14 @@ class _Abstract(_Exact, AbstractEncoder):
     pass
 
 
-def satisfy(condition: Node, never_poison: Iterable[Node], deadline: float) -> Case | None:
+def satisfy(
+    condition: Node, never_poison: Collection[Node], deadline: float, premise: Node | None = None
+) -> Case | None:
     """Values for the variables of a scalar condition that is never poison, or None if there are
-    none. The condition must not read the bits of a computed NaN. Raises `OutOfTimeError`."""
+    none. The condition must not read the bits of a computed NaN. Raises `OutOfTimeError`.
+
+    `premise` is a part of the condition that samples seldom meet, such as that pointers are valid.
+    """
     if condition.op is ops.CONST:
         return {} if condition.attr else None
     goal = Goal((condition.graph.const(condition.type, 0),), condition)
@@ -46,13 +52,23 @@ def satisfy(condition: Node, never_poison: Iterable[Node], deadline: float) -> C
 
     if (case := among(sample(claim))) is not None:
         return case
+    if premise and any(node.type.is_float for node in claim.nodes):  # These slow the solver down.
+        with suppress(OutOfTimeError):
+            start = satisfy(premise, never_poison, share(_PREMISE_TRY, deadline)) or {}
+            batch = sample(claim)
+            for node, value in as_batch(start).items():
+                if node in batch:
+                    batch[node] = Lanes(
+                        *(np.broadcast_to(p, batch[node].bits.shape) for p in value)
+                    )
+            if (case := among(batch)) is not None:
+                return case
     hard = sum(map(is_hard, claim.nodes))
     if hard and count_inputs(claim) <= _FEW_CASES:
         return next(filter(None, map(among, every_case(claim))), None)
     if 0 < hard <= _MOST_UNKNOWNS:
         with suppress(OutOfTimeError):
-            soon = clock() + _ABSTRACT_TRY * (deadline - clock())
-            if Query(claim, soon, _Abstract).counterexample() is None:
+            if Query(claim, share(_ABSTRACT_TRY, deadline), _Abstract).counterexample() is None:
                 return None
     case = Query(claim, deadline, _Exact).counterexample()
     return None if case is None else {node: case[node] for node in claim.inputs}

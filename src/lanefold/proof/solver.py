@@ -23,6 +23,11 @@ def clock() -> float:
     return time.thread_time()
 
 
+def share(fraction: float, deadline: float) -> float:
+    """The deadline for a part of the time that is left."""
+    return clock() + fraction * (deadline - clock())
+
+
 def _watch(deadline: float, interrupts: list[KeyboardInterrupt]) -> Iterator[bool]:
     """Tells the solver, whenever it asks, whether to stop.
 
