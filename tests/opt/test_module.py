@@ -159,3 +159,45 @@ def test_only_select_emits_target_intrinsics():
     assert "llvm.x86" not in portable
     assert "i64" not in "".join(body(portable))
     assert "llvm.x86.avx2.pmulh.w" in optimized(text)
+
+
+def test_a_label_of_another_function_is_not_renamed():
+    text = """define i32 @f(i32 %x, ptr %p) {
+      %same = add i32 %x, 0
+      store ptr blockaddress(@g, %same), ptr %p
+      ret i32 %same
+    }
+    define void @g() {
+      br label %same
+    same:
+      ret void
+    }"""
+    assert body(optimized(text)) == [
+        "store ptr blockaddress(@g, %same), ptr %p, align 8",
+        "ret i32 %x",
+    ]
+
+
+def test_an_inexact_division_does_not_stand_in_for_an_exact_one():
+    text = """define float @f(float %a, float %b, ptr %p) {
+      %rough = fdiv float %a, %b, !fpmath !0
+      store float %rough, ptr %p
+      %exact = fdiv float %a, %b
+      %v = insertelement <2 x float> poison, float %exact, i32 1
+      %r = extractelement <2 x float> %v, i32 1
+      ret float %r
+    }
+    !0 = !{float 2.5}"""
+    lines = body(optimized(text))
+    assert lines[0].endswith("!fpmath !0")
+    assert lines[-1] == "ret float %exact"
+
+
+def test_hints_survive_a_change_of_operands():
+    text = """define i32 @f(i32 %x, i1 %c) {
+      %same = add i32 %x, 0
+      %r = select i1 %c, i32 %same, i32 4, !prof !0
+      ret i32 %r
+    }
+    !0 = !{!"branch_weights", i32 1, i32 9}"""
+    assert body(optimized(text))[0] == "%r = select i1 %c, i32 %x, i32 4, !prof !0"

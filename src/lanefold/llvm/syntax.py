@@ -14,8 +14,8 @@ from typing import NamedTuple
 from lanefold.llvm.tokens import CLAUSES, NAME, ORDERINGS, Cursor, Operand, Ty
 
 _HEAD = re.compile(rf"\s*(?:(%{NAME}) = )?(?:(?:tail|musttail|notail) )?([#\w]+)")
-# Strings come first, so that a `%` inside one is not taken for a name.
-LOCAL_OR_STRING = re.compile(rf'%{NAME}|"[^"]*"')
+# A `%` inside a string is no name, and one in a `blockaddress` may be another function's.
+LOCAL_OR_STRING = re.compile(rf'%{NAME}|"[^"]*"|blockaddress\(@{NAME}, %{NAME}\)')
 _METADATA = re.compile(r"(?:, ![-\w.\\]+ !\d+)*$")
 _LABEL = re.compile(rf"({NAME}):")
 _ONE_TYPE = {

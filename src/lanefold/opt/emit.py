@@ -43,9 +43,14 @@ class Lines(Function):
         self.do(f"{name} = {instruction}")
         return name
 
-    def rename_last(self, name: str) -> None:
+    def name_last_after(self, old: Instruction) -> None:
+        """The same kind of instruction also keeps hints, such as a select's weights. On calls and
+        loads, metadata makes promises of the old value."""
         last = self.instructions[-1]
-        self.instructions[-1] = Instruction(last.text.replace(last.name or "", name, 1))
+        text = last.text.replace(last.name or "", old.name or "", 1)
+        if last.opcode == old.opcode and old.opcode not in ("call", "load"):
+            text = text.removesuffix(self.metadata) + old.metadata
+        self.instructions[-1] = Instruction(text)
 
 
 def _spelled_operands(node: Node) -> Sequence[Node]:
@@ -150,7 +155,7 @@ class Rewriter:
             self._swapped |= {node} if self._successors.get(first, first) is node.args[1] else set()
         operand = self._value(node)
         if len(self.lines.instructions) > count and self.lines.instructions[-1].name == operand:
-            self.lines.rename_last(name)
+            self.lines.name_last_after(instruction)
             self.lines.values[node] = name
         else:
             self.aliases[name] = operand
@@ -166,20 +171,21 @@ class Rewriter:
         if node.op is ops.VARIABLE:
             return str(node.attr)
         if node.op is ops.LOAD:
-            load, offset = node.attr
-            pointer = self.view.instructions[load.position].parts.operands[0]
-            address, alignment = pointer.text, alignment_at(load.alignment, offset)
-            if offset:
-                address = lines.emit(f"getelementptr i8, {pointer}, i64 {offset}")
-            if operands:
-                address = lines.emit(
-                    f"getelementptr {type}, {pointer.type} {address}, i64 {operands[0]}"
-                )
-                alignment = alignment_at(alignment, node.type.bytes)
-            return lines.emit(f"load {type}, {pointer.type} {address}, align {alignment}")
+            return self._load(node, operands)
         if insertion := inserted(node):
             scalar = f"{spell_type(node.type.element)} {operands[1]}"
             return lines.emit(f"insertelement {type} {operands[0]}, {scalar}, i64 {insertion[2]}")
         if node in self._swapped:
             operands.reverse()
         return spell(lines, node.with_args(_spelled_operands(node)), operands)
+
+    def _load(self, node: Node, indices: Sequence[str]) -> str:
+        lines, type, (load, offset) = self.lines, spell_type(node.type), node.attr
+        pointer = self.view.instructions[load.position].parts.operands[0]
+        address, alignment = pointer.text, alignment_at(load.alignment, offset)
+        if offset:
+            address = lines.emit(f"getelementptr i8, {pointer}, i64 {offset}")
+        for index in indices:
+            address = lines.emit(f"getelementptr {type}, {pointer.type} {address}, i64 {index}")
+            alignment = alignment_at(alignment, node.type.bytes)
+        return lines.emit(f"load {type}, {pointer.type} {address}, align {alignment}")

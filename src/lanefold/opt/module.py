@@ -64,6 +64,18 @@ def _renamed(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
     return Instruction(instruction.text[:start] + rest)
 
 
+def _resolved(aliases: Mapping[str, str]) -> dict[str, str]:
+    """An alias may name a value that has one too; in unreachable code, without end."""
+    final: dict[str, str] = {}
+    for name in aliases:
+        chain = []
+        while name in aliases and name not in final:
+            chain.append(name)
+            final[name], name = POISON, aliases[name]
+        final |= dict.fromkeys(chain, final.get(name, name))
+    return final
+
+
 class _FunctionOptimizer:
     def __init__(
         self, function: Function, layout: Layout, pipeline: Pipeline, outcome: Outcome
@@ -80,7 +92,7 @@ class _FunctionOptimizer:
             for new, old in zip(blocks, self.function.blocks, strict=True)
         ):
             return self.function
-        aliases = {name: self._final(name) for name in self.aliases}
+        aliases = _resolved(self.aliases)
         # A debugger must not be shown a value that is gone, or that now means something else.
         defined = {each.name for block in blocks for each in block.instructions}
         gone = [name for name in self.values.definitions if name not in defined]
@@ -92,21 +104,13 @@ class _FunctionOptimizer:
             ]
         return Function(self.function.module, self.function.heading, blocks)
 
-    def _final(self, name: str) -> str:
-        """An alias may name a value that has one too; in unreachable code, without end."""
-        for _ in range(len(self.aliases) + 1):
-            if name not in self.aliases:
-                return name
-            name = self.aliases[name]
-        return POISON
-
     def _block(self, block: Block) -> list[Instruction]:
         instructions, stores = block.instructions, 0
         if "vector" in self.pipeline.passes:
             instructions, stores = store_single_lanes(instructions, self.values)
         view, log = View(instructions, self.values), list[Firing]()
         old = list(view.roots.values())
-        new = self.pipeline.run(old, view.is_defined, log) if old and view.is_ordered else old
+        new = self.pipeline.run(view, log) if old and view.is_ordered else old
         if new == old and not stores:
             return block.instructions
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import intrinsics, ops
@@ -11,6 +11,7 @@ from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
 from lanefold.ir.instruction import Instruction
 from lanefold.opt.regions import Attempt, attempt
+from lanefold.opt.view import View
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
 from lanefold.rewrite.regroup import regroup
@@ -21,7 +22,7 @@ from lanefold.select.costs import TargetCosts, portable_cost
 from lanefold.select.target import Target
 from lanefold.vector import lanes
 from lanefold.vector.costs import InstructionCounts
-from lanefold.vector.folds import folds
+from lanefold.vector.folds import rounds
 from lanefold.vector.products import pair_products
 
 PASSES = ("algebraic", "vector", "fixed-point", "late", "select")
@@ -34,6 +35,7 @@ _RULES = {
     "respelling": RESPELLING,
 }
 _A_GAIN = 0.75  # Most of an instruction.
+_DOUBT = 0.1  # LLVM has idioms of its own, so a region may be this much cheaper than it seems.
 
 
 @functools.cache
@@ -86,6 +88,20 @@ def _fitted(node: Node, target: Target) -> Node:
     return lanes.assemble(tuple(found[: total // bits]), node.type.element, node.graph)
 
 
+def _is_shorter(before: float, after: float) -> bool:
+    return before - after >= _A_GAIN
+
+
+def _is_clearly_shorter(before: float, after: float) -> bool:
+    return before - after >= max(_A_GAIN, _DOUBT * before)
+
+
+def _by_rules(
+    rules: RuleIndex, cost: CostModel, region: Sequence[Node], log: list[Firing]
+) -> list[Node]:
+    return rewrite(region, rules, cost, Facts(stable=False), log)
+
+
 class Pipeline:
     """The chosen `passes` for one target, with a user's `rules` first."""
 
@@ -94,38 +110,30 @@ class Pipeline:
         self.own_rules = RuleIndex(rules, target.features) if rules else None
         self.selection_costs = TargetCosts(target)
 
-    def run(
-        self, roots: Sequence[Node], is_defined: Callable[[Node], bool], log: list[Firing]
-    ) -> list[Node]:
-        cost = InstructionCounts(self.target)
-        graph = list(roots)
+    def run(self, view: View, log: list[Firing]) -> list[Node]:
+        """What becomes of the view's roots."""
+        cost = InstructionCounts(self.target, branches=view.ends_in_a_choice)
+        graph = list(view.roots.values())
 
-        def by_rules(
-            rules: Callable[[], RuleIndex],
-        ) -> Callable[[Sequence[Node], list[Firing]], list[Node]]:
-            return lambda region, own: rewrite(region, rules(), cost, Facts(stable=False), own)
+        def tried(how: Attempt) -> list[Node]:
+            return attempt(graph, how, cost, view.is_defined, log)
 
-        if own_rules := self.own_rules:
-            how = Attempt(
-                lambda node: node.op is not ops.LOAD, by_rules(lambda: own_rules), None, True
+        if self.own_rules:
+            own = functools.partial(_by_rules, self.own_rules, cost)
+            graph = tried(
+                Attempt(lambda node: node.op is not ops.LOAD, own, lambda *_: True, duplicates=True)
             )
-            graph = attempt(graph, how, cost, is_defined, log)
         if "algebraic" in self.passes:
-            identities = by_rules(lambda: _index(self.target, "identities"))
-            graph = attempt(
-                graph,
-                Attempt(_is_lanewise_integer, identities, _A_GAIN, False),
-                cost,
-                is_defined,
-                log,
-            )
+            identities = functools.partial(_by_rules, _index(self.target, "identities"), cost)
+            graph = tried(Attempt(_is_lanewise_integer, identities, _is_shorter, duplicates=False))
         if not any(node.type.lanes > 1 for node in walk(graph)):
             return graph
         if "vector" in self.passes:
-            graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, folds(cost))
+            for folds in rounds(graph, cost):
+                graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, folds)
         if {"fixed-point", "late", "select"}.intersection(self.passes):
-            how = Attempt(_is_integer_vector, functools.partial(self._select, cost), _A_GAIN, True)
-            graph = attempt(graph, how, cost, is_defined, log)
+            select = functools.partial(self._select, cost)
+            graph = tried(Attempt(_is_integer_vector, select, _is_clearly_shorter, duplicates=True))
         return graph
 
     def _select(self, cost: CostModel, region: Sequence[Node], log: list[Firing]) -> list[Node]:

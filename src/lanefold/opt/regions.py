@@ -17,26 +17,21 @@ from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import NATIVE
 from lanefold.llvm.meaning import INTRINSICS
 from lanefold.rewrite.driver import CostModel, Firing
+from lanefold.vector.loads import Outside
 
 _SINGLE_USE = {op for op, _ in INTRINSICS.values()} | NATIVE
-
-
-class Outside(NamedTuple):
-    """The attribute of a variable that stands for a node outside the region."""
-
-    node: Node
 
 
 class Attempt(NamedTuple):
     """`run` rewrites the nodes that are `inside`, logging to the list that it is given.
 
-    With `must_save`, a region must get that much cheaper. If it `duplicates` uses, a value that
-    may be `undef` is frozen, since each use of it could see another value.
+    A region is kept if the change `is_worth` it, by the costs before and after. If it `duplicates`
+    uses, a value that may be `undef` is frozen, since each use of it could see another value.
     """
 
     inside: Callable[[Node], bool]
     run: Callable[[Sequence[Node], list[Firing]], list[Node]]
-    must_save: float | None
+    is_worth: Callable[[float, float], bool]
     duplicates: bool
 
 
@@ -113,10 +108,8 @@ def attempt(
         after = how.run(before, firings)
         if after == before:
             continue
-        if (
-            how.must_save is not None
-            and sum(map(cost, walk(before))) - sum(map(cost, walk(after))) < how.must_save
-        ):
+        old, new = (sum(map(cost, walk(each))) for each in (before, after))
+        if not how.is_worth(old, new):
             continue
         if how.duplicates:
             unstable = {v for v in _used_twice(after) if not defined[v.attr.node]}

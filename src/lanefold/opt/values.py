@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.meaning import intrinsic_name
 from lanefold.llvm.syntax import Function, Instruction
-from lanefold.llvm.tokens import Cursor
+from lanefold.llvm.tokens import Cursor, Ty
 
 _WRITING = ("store", "atomicrmw", "cmpxchg", "fence", "va_arg", "invoke", "callbr")
 _DEFINED = ("alloca", "freeze")
@@ -22,6 +23,15 @@ def is_debug(instruction: Instruction) -> bool:
 def is_simple(access: Instruction) -> bool:
     """Whether a load or a store is neither volatile nor atomic."""
     return not access.parts.words
+
+
+@functools.lru_cache(maxsize=256)  # The text holds the initializer, which may be long.
+def _type_of_global(text: str) -> Ty | None:
+    """It is None where another module may define the variable, with another size."""
+    variable = re.match(r"((?:[a-z_]+(?:\(\w+\))? )*?)(?:global|constant) (.*)", text)
+    if variable is None or re.search(r"extern|weak|linkonce|common|thread_local", variable[1]):
+        return None
+    return Cursor(variable[2]).type()
 
 
 class FunctionValues:
@@ -83,9 +93,6 @@ class FunctionValues:
         found = self.definitions.get(pointer)
         if found and found.opcode == "alloca" and found.parts.type and not found.parts.operands:
             return self.layout.alloc_size(found.parts.type) or 0
-        # Another module may define a global that is only declared here with another size.
         text = self.function.module.definitions.get(pointer, "") if pointer[0] == "@" else ""
-        variable = re.match(r"((?:[a-z_]+(?:\(\w+\))? )*?)(?:global|constant) (.*)", text)
-        if variable is None or re.search(r"extern|weak|linkonce|common|thread_local", variable[1]):
-            return 0
-        return self.layout.store_size(Cursor(variable[2]).type()) or 0
+        type = _type_of_global(text)
+        return (type and self.layout.store_size(type)) or 0

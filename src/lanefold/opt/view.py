@@ -28,6 +28,7 @@ _PURE = frozenset(
     {op.name for op in ops.PRIMITIVES} - {"freeze"}
     | {"icmp", "fcmp", "call", "extractelement", "insertelement", "shufflevector"}
 )
+_UNMODELLED = ("!fpmath", "!nontemporal")  # They ask for another machine instruction.
 _LIBRARY = "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp10 log log2 log10 pow ldexp"
 # Lane-wise intrinsics that have no definition here, with the operands that stay scalar.
 _CALLEES = {
@@ -105,12 +106,19 @@ class View:
         self.roots = {n: node for n, node in self.named.items() if values.uses[n] > inside[n]}
         self.exported = [name for name in self.roots if values.uses[name] > here[name]]
 
+    @property
+    def ends_in_a_choice(self) -> bool:
+        last = self.instructions[-1]
+        return last.opcode == "br" and len(last.parts.operands) > 1
+
     def _node(self, instruction: Instruction, position: int) -> Node | None:
         opcode, name = instruction.opcode, instruction.name
         # A value that shares its name with a type could not be renamed safely.
         if opcode not in _PURE or name is None or name in self.values.function.module.definitions:
             return None
         if opcode == "call" and "@llvm." not in instruction.text:
+            return None
+        if any(mark in instruction.metadata for mark in _UNMODELLED):
             return None
         parts = instruction.parts
         if parts.type and not modelled_type(parts.type):
@@ -142,7 +150,7 @@ class View:
     def _load(self, instruction: Instruction, position: int) -> Node | None:
         parts = instruction.parts
         type = parts.type and node_type(parts.type)
-        if not type or not is_simple(instruction) or "!nontemporal" in instruction.metadata:
+        if not type or not is_simple(instruction):
             return None
         size, more = type.bits * type.lanes // 8, self.values.readable(parts.operands[0].text)
         is_joined = more.start <= size and more.stop >= 0

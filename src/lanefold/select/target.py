@@ -87,6 +87,7 @@ class LaneCosts(NamedTuple):
     transfer: float = 1  # Between an integer register and a vector register.
     narrow: float = 1  # For each register of a truncation's source.
     widen_again: float = 0.25  # For each doubling of an extension after the first.
+    widening_load: float = 0  # What an extension saves by reading memory itself.
     reduction_step: float = 2  # For each halving of a register's lanes.
     narrowest_variable_shift: int = 8  # In bits; narrower lanes take a long sequence.
 

@@ -9,7 +9,7 @@ from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
 from lanefold.vector import lanes as maps
 from lanefold.vector.costs import InstructionCounts
-from lanefold.vector.fetch import Fetcher
+from lanefold.vector.fetch import Fetcher, folded
 from lanefold.vector.lanes import Lane
 
 _CHAINS = {
@@ -43,12 +43,19 @@ def merged_across_shuffle(
 
 
 def bit_operation_first(node: Node) -> Iterator[Node]:
-    """A bit operation on two like casts is a cast of the operation."""
+    """A bit operation on two like casts, or on an extension and a constant that it could have
+    made, is a cast of the operation."""
     graph, (a, b) = node.graph, node.args
-    casts = (ops.ZEXT, ops.SEXT, ops.TRUNC, ops.BITCAST)
-    is_alike = a.op is b.op and a.op in casts and a.args[0].type == b.args[0].type
-    if is_alike and not a.args[0].type.is_float:
-        yield graph.node(a.op, node.type, [graph.apply(node.op, a.args[0], b.args[0])])
+    if a.op not in (ops.ZEXT, ops.SEXT, ops.TRUNC, ops.BITCAST) or a.args[0].type.is_float:
+        return
+    (source,) = a.args
+    if b.op is a.op and b.args[0].type == source.type:
+        yield graph.node(a.op, node.type, [graph.apply(node.op, source, b.args[0])])
+    elif b.op is ops.CONST and a.op in (ops.ZEXT, ops.SEXT):
+        narrow = folded(graph.resize(b, source.type.bits))
+        for extension in (ops.ZEXT, a.op) if node.op is ops.AND else (a.op,):
+            if folded(graph.node(extension, node.type, [narrow])) is b:
+                yield graph.node(extension, node.type, [graph.apply(node.op, source, narrow)])
 
 
 def _mask_bits(node: Node, depth: int) -> dict[int, Lane] | None:

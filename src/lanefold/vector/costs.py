@@ -12,14 +12,24 @@ from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import COMBINES
 from lanefold.select.costs import TargetCosts
 from lanefold.select.target import Target
+from lanefold.vector.loads import is_load
 from lanefold.vector.shuffle_costs import FOLDED, ShuffleCosts
 
+_COMPARISONS = frozenset([*ops.COMPARISONS, *intrinsics.PREDICATES.values()])
 _DIVISION, _EXPANDED, _LIBRARY_CALL = 4, 8, 10
+_FROM_FLAGS = 0.75  # Making a value of a scalar comparison, unless a select reads it.
 _SLIGHTLY = 0.125  # Settles what would be a tie.
 
 
+def _sets_flags(node: Node) -> bool:
+    return node.type.lanes == 1 and node.op in _COMPARISONS
+
+
 class InstructionCounts:
-    def __init__(self, target: Target) -> None:
+    """For one block. If it `branches`, its comparisons are taken to stay in the flags."""
+
+    def __init__(self, target: Target, *, branches: bool = False) -> None:
+        self._from_flags = 0 if branches else _FROM_FLAGS
         self.moves, self._listed = target.lane_costs, TargetCosts(target).listed
         self.register, self.block = 8 * target.register, 8 * target.block
         self._shuffles = ShuffleCosts(target)
@@ -81,7 +91,10 @@ class InstructionCounts:
             return self._reduction(node)
         if op in ops.DIVISIONS:
             return self._division(node)
-        return self._cast(node) if op in ops.CASTS or op is saturate else self._lanewise(node)
+        if op in ops.CASTS or op is saturate:
+            return self._cast(node)
+        reads_flags = op is ops.SELECT and _sets_flags(node.args[0])
+        return self._lanewise(node) + self._from_flags * (_sets_flags(node) - reads_flags)
 
     def _by_definition(self, node: Node) -> float:
         return sum(map(self, walk([expand(node)], node.args)))
@@ -114,7 +127,13 @@ class InstructionCounts:
         each = self._lanewise(node.graph.apply(COMBINES[node.op], vector, vector)) / registers
         within = min(vector.type.lanes, self.register // self.lane_bits(vector))
         steps = 1 if node.type.bits == 1 else (max(within, 1) - 1).bit_length()
-        return (registers - 1) * each + steps * (self.moves.reduction_step + each - 1) + FOLDED
+        padding = 2 * (vector.type.lanes.bit_count() > 1)
+        return (
+            padding
+            + (registers - 1) * each
+            + steps * (self.moves.reduction_step + each - 1)
+            + FOLDED
+        )
 
     def _bitcast(self, node: Node) -> float:
         old, new = node.args[0].type, node.type
@@ -136,4 +155,11 @@ class InstructionCounts:
             return wide * (doublings + (op is not ops.SEXT))
         if op in (ops.TRUNC, saturate):
             return wide * moves.narrow + FOLDED * (further + (op is ops.TRUNC))
-        return wide + FOLDED * (wide - 1) + further * moves.widen_again
+        # A load of less than a register takes an instruction, unless an extension can do it.
+        is_merged = is_load(source) and source.type.bits * source.type.lanes < self.block
+        return (
+            wide
+            + FOLDED * (wide - 1)
+            + further * moves.widen_again
+            - is_merged * moves.widening_load
+        )

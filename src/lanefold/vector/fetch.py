@@ -7,7 +7,7 @@ lanes, vectorizes chains of insertions, drops lanes that nothing uses, and short
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from lanefold.vector.lanes import Lane, Lanes
 from lanefold.vector.loads import reloaded, reloads
 
 _DOUBT = 0.1  # Costs are estimates, so each new instruction counts this much more.
-_DEEPEST = 8
+DEEPEST = 8
 _MOST_FETCHES = 96
 _MOST_SOURCES, _MOST_KINDS = 16, 3
 
@@ -45,7 +45,7 @@ def scalar_operands(node: Node) -> Sequence[int]:
     return node.attr.scalars if node.op is ops.CALL else ()
 
 
-def _kind(node: Node) -> Hashable:
+def kind_of(node: Node) -> Hashable:
     """Nodes of one kind can be done by one operation. It is None for those that cannot move."""
     if node.op is ops.LOAD and not node.args:
         return node
@@ -86,7 +86,7 @@ class Fetcher:
         new = sum(cost + _DOUBT * min(cost, 1) for cost in map(self.cost, filter(is_new, made)))
         return new - sum(map(self.cost.of_lanes, passed, passed.values()))
 
-    def fetch(self, wanted: Lanes, element: Type, depth: int = _DEEPEST) -> Choice:
+    def fetch(self, wanted: Lanes, element: Type, depth: int = DEEPEST) -> Choice:
         if not any(wanted):
             return Choice(maps.assemble(wanted, element, self.graph), frozenset())
         if wanted not in self._choices:
@@ -117,33 +117,35 @@ class Fetcher:
 
         kinds: dict[Hashable, list[Node]] = defaultdict(list)
         for source in sources:
-            if (kind := _kind(source)) and self._may_pass(source):
+            if (kind := kind_of(source)) and self._may_pass(source):
                 kinds[kind].append(source)
         if len(kinds) > _MOST_KINDS:
             return
-        # Each kind in the places where it is wanted, or with its lanes side by side.
         for compact in (False, True):
-            moved, parts = lanes, []
-            for group in kinds.values():
-                own = maps.only(lanes, group.__contains__)
-                if compact:
-                    own = _side_by_side(own, group)
-                # One value in many places is best computed once.
-                if len(_lanes_in(own)) == 1 < sum(map(bool, own)):
-                    continue
-                if own and (part := self._through(own, group, depth - 1)):
-                    if compact:
-                        places = {lane: Lane(part.node, i) for i, lane in enumerate(own) if lane}
-                        moved = tuple([lane and places.get(lane, lane) for lane in moved])
-                    else:
-                        moved = tuple(
-                            [Lane(part.node, i) if own[i] else m for i, m in enumerate(moved)]
-                        )
-                    parts.append(part)
+            moved, parts = self._by_kind(lanes, kinds.values(), depth - 1, compact=compact)
             if parts:
                 yield assembled(moved, *parts)
 
-    def _through(self, lanes: Lanes, group: Sequence[Node], depth: int) -> Choice | None:
+    def _by_kind(
+        self, lanes: Lanes, groups: Iterable[Sequence[Node]], depth: int, *, compact: bool
+    ) -> tuple[Lanes, list[Choice]]:
+        """One operation for each group, with its lanes where they are wanted or, if `compact`,
+        side by side. It gives `lanes` as they come from those operations."""
+        moved, parts = list(lanes), []
+        for group in groups:
+            own = maps.only(lanes, group.__contains__)
+            if compact:
+                own = _side_by_side(own, group)
+            # One value in many places is best computed once.
+            is_repeated = len(_lanes_in(own)) == 1 < sum(map(bool, own))
+            if own and not is_repeated and (part := self.through(own, group, depth)):
+                parts.append(part)
+                for place, lane in enumerate(lanes):
+                    if lane and lane.source in group:
+                        moved[place] = Lane(part.node, own.index(lane) if compact else place)
+        return tuple(moved), parts
+
+    def through(self, lanes: Lanes, group: Sequence[Node], depth: int) -> Choice | None:
         """The operation of `group`, on the lanes of its operands that give `lanes`."""
         first = group[0]
         if first.op is ops.LOAD:
@@ -159,41 +161,27 @@ class Fetcher:
         is_fewer = len(lanes) < sum(source.type.lanes for source in group)
         if first.op in ops.DIVISIONS and not (all(lanes) and is_fewer):
             return None
-        args, passed = [], _lanes_in(lanes)
+        args, passed, operands = [], _lanes_in(lanes), _aligned_operands(lanes, group)
         for number, arg in enumerate(first.args):
             if number not in scalar_operands(first):
                 own = tuple(
-                    [each and Lane(each.source.args[number], each.number) for each in lanes]
+                    [each and Lane(operands[each.source][number], each.number) for each in lanes]
                 )
                 arg, more = self.fetch(own, arg.type.element, depth)
                 passed |= more
             args.append(arg)
         flags = reduce(lambda a, b: a & b, (source.flags for source in group))
         type = first.type.with_lanes(len(lanes))
-        return Choice(_folded(self.graph.node(first.op, type, args, first.attr, flags)), passed)
+        return Choice(folded(self.graph.node(first.op, type, args, first.attr, flags)), passed)
 
     def _through_bitcast(self, lanes: Lanes, group: Sequence[Node], depth: int) -> Choice | None:
-        """Lanes may move before a bitcast if they move in whole lanes of both its sides."""
         old, new = group[0].args[0].type.element, group[0].type.element
-        inner: list[Lane | None] = []
-        if new.bits % old.bits == 0:
-            parts = new.bits // old.bits
-            inner += [
-                each and Lane(each.source.args[0], each.number * parts + part)
-                for each in lanes
-                for part in range(parts)
-            ]
-        elif old.bits % new.bits or len(lanes) % (parts := old.bits // new.bits):
+        inner = _before_bitcast(lanes, old.bits, new.bits)
+        if inner is None:
             return None
-        for start in range(0, 0 if inner else len(lanes), parts):
-            within = enumerate(lanes[start : start + parts])
-            firsts = {(each.source.args[0], each.number - i) for i, each in within if each}
-            if len(firsts) > 1 or any(number % parts for _, number in firsts):
-                return None
-            inner.append(next((Lane(source, number // parts) for source, number in firsts), None))
-        node, passed = self.fetch(tuple(inner), old, depth)
+        node, passed = self.fetch(inner, old, depth)
         type, passed = new.with_lanes(len(lanes)), passed | _lanes_in(lanes)
-        choices = [Choice(_folded(self.graph.bitcast(node, type)), passed)]
+        choices = [Choice(folded(self.graph.bitcast(node, type)), passed)]
         if (load := reloaded(node, type)) and self._may_pass(node):
             choices.append(
                 Choice(load, passed | _lanes_in(maps.identity(node) if self.uses.get(node) else ()))
@@ -201,7 +189,48 @@ class Fetcher:
         return min(choices, key=self._net_cost)
 
 
-def _folded(node: Node) -> Node:
+def _aligned_operands(lanes: Lanes, group: Sequence[Node]) -> Mapping[Node, Sequence[Node]]:
+    """Each node's operands. Those that commute are put under others of the same origin."""
+    operands: dict[Node, Sequence[Node]] = {node: node.args for node in group}
+    if len(group) == 1 or not group[0].op.commutative:
+        return operands
+    columns: list[set[Hashable]] = [set(), set()]
+    for node, number in {lane.source: lane.number for lane in lanes if lane}.items():
+        found = maps.traced(tuple(Lane(arg, number) for arg in node.args))
+        a, b = (lane and (kind_of(lane.source) or lane.source) for lane in found)
+        lean = (b in columns[0]) + (a in columns[1]) - (a in columns[0]) - (b in columns[1])
+        if a == b and found[0] and found[1]:  # Neighbours add best from left to right.
+            lean = found[0].number - found[1].number
+        if lean > 0:
+            operands[node], a, b = node.args[::-1], b, a
+        columns[0].add(a)
+        columns[1].add(b)
+    return operands
+
+
+def _before_bitcast(lanes: Lanes, old_bits: int, new_bits: int) -> Lanes | None:
+    """The lanes of the bitcasts' operands that hold the bits of `lanes`, if whole ones do."""
+    if new_bits % old_bits == 0:
+        parts = new_bits // old_bits
+        return tuple(
+            each and Lane(each.source.args[0], each.number * parts + part)
+            for each in lanes
+            for part in range(parts)
+        )
+    parts = old_bits // new_bits
+    if old_bits % new_bits or len(lanes) % parts:
+        return None
+    found: list[Lane | None] = []
+    for start in range(0, len(lanes), parts):
+        within = enumerate(lanes[start : start + parts])
+        firsts = {(each.source.args[0], each.number - i) for i, each in within if each}
+        if len(firsts) > 1 or any(number % parts for _, number in firsts):
+            return None
+        found.append(next((Lane(source, number // parts) for source, number in firsts), None))
+    return tuple(found)
+
+
+def folded(node: Node) -> Node:
     return fold(node, Facts()) if all(arg.op is ops.CONST for arg in node.args) else node
 
 
@@ -221,11 +250,15 @@ def _side_by_side(lanes: Lanes, group: Sequence[Node]) -> Lanes:
 
 
 def fetched(
-    root: Node, wanted: Lanes, cost: InstructionCounts, uses: Mapping[Node, int]
+    root: Node,
+    wanted: Lanes,
+    cost: InstructionCounts,
+    uses: Mapping[Node, int],
+    depth: int = DEEPEST,
 ) -> Iterator[Node]:
     """Candidates for some lanes of `root`."""
     for hopeful in (False, True):
         fetcher = Fetcher(root, cost, uses, hopeful)
-        yield fetcher.fetch(wanted, root.type.element).node
+        yield fetcher.fetch(wanted, root.type.element, depth).node
         if not fetcher.met_shared:
             return

@@ -39,6 +39,16 @@ class Piece(NamedTuple):
         return f"{self.load.name}+{self.offset}" if self.offset else self.load.name
 
 
+class Outside(NamedTuple):
+    """The attribute of a variable that stands for a node outside the region being rewritten."""
+
+    node: Node
+
+
+def is_load(node: Node) -> bool:
+    return (node.attr.node if isinstance(node.attr, Outside) else node).op is ops.LOAD
+
+
 def is_addressable(type: Type) -> bool:
     """Whether each lane has whole bytes of its own, with no padding."""
     return type.bits >= 8 and type.bits.bit_count() == 1

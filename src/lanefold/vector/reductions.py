@@ -135,6 +135,8 @@ def recombined(root: Node, cost: InstructionCounts, uses: Mapping[Node, int]) ->
     terms = op and _terms(root, op, uses)
     if not op or not terms or all(node.type.lanes == 1 for _, node in terms):
         return
+    if root.op not in COMBINES and sum(node.type.lanes for _, node in terms) == 2:
+        return  # One shuffle and one operation, which other folds can still see into.
     yield _total(terms, op, _reduced)
     yield _total(terms, op, _reduced_before_cast)
     for number, (sign, vector) in enumerate(terms):

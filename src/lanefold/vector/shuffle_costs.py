@@ -44,7 +44,11 @@ class ShuffleCosts:
         if insertion := inserted(node):
             return self._insertion(insertion[0], insertion[2], bits)
         mask = tuple([-1 if p < 0 or is_undef(node.args[p // count]) else p for p in node.attr])
-        return self._of_mask(mask, count, bits) * (1 + FOLDED * is_boolean)
+        # LLVM packs booleans that span registers into one before it moves them.
+        packing = (
+            2 * (count * bits // self.register) * (is_boolean and count * bits > self.register)
+        )
+        return packing + self._of_mask(mask, count, bits) * (1 + FOLDED * is_boolean)
 
     def _extraction(self, node: Node, bits: int) -> float:
         block, within = divmod(max(node.attr[0], 0) * bits % self.register, self.block)

@@ -43,3 +43,21 @@ define <16 x i8> @shrunk(<16 x i8> %a, <16 x i8> %b) {
   %r = trunc <16 x i32> %top to <16 x i8>
   ret <16 x i8> %r
 }
+
+; The mask clears the copies of the sign.
+define <8 x i64> @mask_before_extension(<8 x i16> %a) {
+; CHECK-LABEL: @mask_before_extension(
+; CHECK-NEXT: [[MASKED:%.*]] = and <8 x i16> %a, splat (i16 7)
+; CHECK-NEXT: %r = zext <8 x i16> [[MASKED]]
+  %wide = sext <8 x i16> %a to <8 x i64>
+  %r = and <8 x i64> %wide, splat (i64 7)
+  ret <8 x i64> %r
+}
+
+define <8 x i64> @constant_that_no_extension_makes(<8 x i16> %a) {
+; CHECK-LABEL: @constant_that_no_extension_makes(
+; CHECK: %r = or <8 x i64> %wide
+  %wide = sext <8 x i16> %a to <8 x i64>
+  %r = or <8 x i64> %wide, splat (i64 32768)
+  ret <8 x i64> %r
+}

@@ -46,9 +46,15 @@ AVX2_COSTS: dict[CostKey, Cost] = AVX512_COSTS | dict(
     ]
 )
 
-AVX2_LANES = LaneCosts(cross_block=0.5, cross_block_narrow=2, narrowest_variable_shift=32)
+AVX2_LANES = LaneCosts(
+    cross_block=0.5, cross_block_narrow=2, widening_load=0.75, narrowest_variable_shift=32
+)
 AVX512_LANES = LaneCosts(
-    permute_two=1, cross_block=0.5, cross_block_narrow=1, narrowest_variable_shift=16
+    permute_two=1,
+    cross_block=0.5,
+    cross_block_narrow=1,
+    widening_load=0.75,
+    narrowest_variable_shift=16,
 )
 
 MOVES = [
