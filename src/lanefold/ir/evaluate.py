@@ -79,7 +79,7 @@ def _to_odd(rounded: Array, error: Array) -> Array:
 
 
 def _nearest_double(exact: Fraction | int) -> float:
-    if abs(exact) >= 2**1024 - 2**970:
+    if max(exact, -exact) >= 2**1024 - 2**970:
         return np.inf if exact > 0 else -np.inf
     return float(exact)
 
