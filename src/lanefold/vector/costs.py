@@ -16,13 +16,31 @@ from lanefold.vector.loads import is_load
 from lanefold.vector.shuffle_costs import FOLDED, ShuffleCosts
 
 _COMPARISONS = frozenset([*ops.COMPARISONS, *intrinsics.PREDICATES.values()])
+_SUM = intrinsics.REDUCTIONS[ops.ADD]
 _DIVISION, _EXPANDED, _LIBRARY_CALL = 4, 8, 10
 _FROM_FLAGS = 0.75  # Making a value of a scalar comparison, unless a select reads it.
+_SPREADING = 1  # Copying the one bit of each boolean across its lane.
 _SLIGHTLY = 0.125  # Settles what would be a tie.
 
 
 def _sets_flags(node: Node) -> bool:
     return node.type.lanes == 1 and node.op in _COMPARISONS
+
+
+def _is_bare_mask(node: Node) -> bool:
+    """Whether booleans come from outside the block, and not from a comparison's whole lanes."""
+    source = node.args[0] if node.op is ops.SHUFFLE else node
+    return source.op is ops.VARIABLE and source.type.lanes > 1
+
+
+def _clamps(trunc: Node) -> Sequence[Node]:
+    """The minimum and maximum that make a truncation saturate, which LLVM merges into it."""
+    (outer,), mask = trunc.args, trunc.type.mask
+    pair = [outer, *outer.args[:1]]
+    limits = {each.op: each.args[1].constant for each in pair if len(each.args) == 2}
+    low, high = limits.get(ops.SMAX), limits.get(ops.SMIN, limits.get(ops.UMIN))
+    is_full = (low, high) in ((0, mask), (outer.type.mask - mask // 2, mask // 2))
+    return pair if is_full else ()
 
 
 class InstructionCounts:
@@ -32,6 +50,8 @@ class InstructionCounts:
         self._from_flags = 0 if branches else _FROM_FLAGS
         self.moves, self._listed = target.lane_costs, TargetCosts(target).listed
         self.register, self.block = 8 * target.register, 8 * target.block
+        self._saturates = bool(target.packs)
+        self._sums_bytes = target.differences is not None
         self._shuffles = ShuffleCosts(target)
         self._known: dict[Node, float] = {}
 
@@ -93,6 +113,8 @@ class InstructionCounts:
             return self._division(node)
         if op in ops.CASTS or op is saturate:
             return self._cast(node)
+        if op is ops.SELECT and type.lanes > 1 and _is_bare_mask(node.args[0]):
+            return self._lanewise(node) + _SPREADING * self.registers(node)
         reads_flags = op is ops.SELECT and _sets_flags(node.args[0])
         return self._lanewise(node) + self._from_flags * (_sets_flags(node) - reads_flags)
 
@@ -127,6 +149,8 @@ class InstructionCounts:
         each = self._lanewise(node.graph.apply(COMBINES[node.op], vector, vector)) / registers
         within = min(vector.type.lanes, self.register // self.lane_bits(vector))
         steps = 1 if node.type.bits == 1 else (max(within, 1) - 1).bit_length()
+        if node.op is _SUM and node.type.bits == 8 and self._sums_bytes:
+            steps = max(steps - 2, 1)  # One instruction adds each eight.
         padding = 2 * (vector.type.lanes.bit_count() > 1)
         return (
             padding
@@ -153,6 +177,14 @@ class InstructionCounts:
         further = max(doublings - 1, 0)
         if source.type.bits == 1:
             return wide * (doublings + (op is not ops.SEXT))
+        if (
+            op is ops.TRUNC
+            and self._saturates
+            and (clamps := _clamps(node))
+            and self._listed(source)
+        ):
+            merged = sum(self(each) + self(each.args[1]) for each in clamps)
+            return wide * moves.narrow * doublings - merged
         if op in (ops.TRUNC, saturate):
             return wide * moves.narrow + FOLDED * (further + (op is ops.TRUNC))
         # A load of less than a register takes an instruction, unless an extension can do it.

@@ -16,15 +16,19 @@ _EFFORT = 16_000  # A block's nodes times the depth of its searches, which its t
 
 
 def rounds(roots: Sequence[Node], cost: InstructionCounts) -> Iterator[list[Fold]]:
-    """The folds for each walk over a block. Vectors that are built from scalar operations go
-    first, since improving each operation by itself would hide that they are alike."""
+    """The folds for each walk over a block. Scalar operations that are alike become vectors
+    first, since improving each by itself would hide the likeness."""
     uses = count_uses(roots)
     depth = max(2, min(DEEPEST, _EFFORT // len(uses)))
     shuffles = [node for node in uses if node.op is ops.SHUFFLE and node.type.lanes > 1]
     unfinished = {arg for node in shuffles for arg in node.args if uses[arg] == 1}
 
+    # These are half of an insertion, and what becomes of them changes its cost.
+    placements = {node for node in unfinished if node.args and node.args[0].type.lanes == 1}
+
     def fetch(node: Node, uses: Mapping[Node, int]) -> Iterator[Node]:
-        return fetched(node, maps.identity(node), cost, uses, depth)
+        if node not in placements:
+            yield from fetched(node, maps.identity(node), cost, uses, depth)
 
     def is_built(node: Node) -> bool:
         if node in unfinished:
@@ -32,18 +36,18 @@ def rounds(roots: Sequence[Node], cost: InstructionCounts) -> Iterator[list[Fold
         found = maps.sources(maps.traced(maps.identity(node), lambda n: n is node or uses[n] <= 1))
         return sum(each.type.lanes == 1 and is_lanewise(each) for each in found) > 1
 
-    if any(map(is_built, shuffles)):
+    if any(node.type.lanes == 1 and is_lanewise(node) for node in uses):
         yield [
             Fold(
                 "vectorize insertions",
                 lambda node, uses: fetch(node, uses) if is_built(node) else (),
                 (ops.SHUFFLE,),
-            )
+            ),
+            Fold("compute two scalars at once", lambda node, uses: sink.paired(node, cost, uses)),
         ]
     yield [
         Fold("compute only the wanted lanes", fetch, (ops.SHUFFLE, ops.BITCAST)),
         Fold("shuffle after the operation", lambda node, _: sink.sunk(node)),
-        Fold("compute two scalars at once", lambda node, uses: sink.paired(node, cost, uses)),
         Fold("drop a division that traps", lambda node, _: sink.trapping(node), ops.DIVISIONS),
         Fold("recombine a reduction", lambda node, uses: reductions.recombined(node, cost, uses)),
         Fold("load one lane", lambda node, _: loads.load_one_lane(node), (ops.PERMUTE,)),

@@ -10,6 +10,7 @@ from lanefold.ir.graph import Graph, Node
 from lanefold.ir.types import Type
 
 UNDEF = "undef"  # The attribute of the variables that stand for LLVM's `undef`.
+_MOST_HOPS = 72  # Enough for an insertion into each of 64 lanes, and it keeps long chains linear.
 
 
 class Lane(NamedTuple):
@@ -49,7 +50,9 @@ def traced(
     passed = set() if passed is None else passed
     found: list[Lane | None] = []
     for lane in lanes:
-        while lane and lane.source.op is ops.SHUFFLE and through(lane.source):
+        for _ in range(_MOST_HOPS):
+            if not (lane and lane.source.op is ops.SHUFFLE and through(lane.source)):
+                break
             shuffle = lane.source
             passed.add(lane)
             operand, number = divmod(shuffle.attr[lane.number], shuffle.args[0].type.lanes)
