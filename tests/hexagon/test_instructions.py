@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from lanefold import targets
+from lanefold.errors import UnsupportedError
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Graph
 from lanefold.llvm import codegen
-from lanefold.llvm.child import CrashError, in_child
 from lanefold.llvm.spelling import spell_type
 from lanefold.proof.cases import edge_values, random_values
 from lanefold.targets.hexagon import instructions, moves, products
@@ -124,5 +124,5 @@ def test_the_assembly_has_the_instruction_once_and_no_other_work(instruction):
 @pytest.mark.parametrize("instruction", [i for i in INSTRUCTIONS if version_of(i) > 60], ids=str)
 def test_the_version_before_lacks_it(instruction):
     earlier = VERSIONS[VERSIONS.index(version_of(instruction)) - 1]
-    with pytest.raises(CrashError, match=r"Cannot select|predicate\(s\) are not met"):
-        in_child(lambda: assembly(instruction, earlier))
+    with pytest.raises(UnsupportedError, match=r"Cannot select|predicate\(s\) are not met"):
+        assembly(instruction, earlier)

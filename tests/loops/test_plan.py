@@ -30,7 +30,9 @@ KERNELS = {
     "total": lambda a: (a.astype(np.int32) * a).sum(),
     "by row": lambda a: a - a[:, :1],
     "large table": lambda a: TABLE[a.astype(np.int32) * 3],
-    "table at a base": lambda a: TABLE[a.astype(np.int32) + 5 * a[0, 0].astype(np.int32) // 2 - 300],
+    "table at a base": lambda a: TABLE[
+        a.astype(np.int32) + 5 * a[0, 0].astype(np.int32) // 2 - 300
+    ],
     "table by two rows": lambda a: TABLE[a[1:].astype(np.int32) + a[:-1]],
     "row products": lambda a: a.astype(np.int32) @ a[0].astype(np.int32),
 }

@@ -11,7 +11,7 @@ from lanefold.checker.instances import Inputs, TooLargeError
 from lanefold.checker.memory import OBJECT, Memory
 from lanefold.checker.result import Result
 from lanefold.checker.search import Failure, Goal, search
-from lanefold.checker.state import State
+from lanefold.checker.state import UNMODELLED, State
 from lanefold.checker.sweep import Sweep, is_choice, is_inexact
 from lanefold.checker.values import Value
 from lanefold.errors import UnsupportedError
@@ -26,7 +26,6 @@ from lanefold.proof.solver import OutOfTimeError, clock
 # each goal that is left, which is when most counterexamples turn up.
 TIME_LIMIT = 20.0
 _SWEEP_SHARE, _FIRST_LOOK = 0.5, 0.02
-_MEMORY = "the memory"
 
 
 class _PartlyUndefError(Exception):
@@ -61,8 +60,10 @@ class Comparison:
                 self._goals.append(Goal(f.guard(matters, old.object), new.object, label))
 
     def memories(self, when: str, source: Memory, target: Memory, path: Node) -> None:
-        for planes in zip(source, target, strict=True):
-            self._goals.append(Goal(*(self._f.guard(path, p) for p in planes), f"{_MEMORY} {when}"))
+        for old, new in zip(source, target, strict=True):
+            self._goals.append(
+                Goal(self._f.guard(path, old), self._f.guard(path, new), f"the memory {when}")
+            )
 
     def decide(self, name: str, time_limit: float) -> Result:
         f, start = self._f, clock()
@@ -107,7 +108,7 @@ class Comparison:
         roots = f.substitute(
             [n for goal in goals for n in goal[:2]], {n: f.steady(n) for n in inputs}
         )
-        return [Goal(*roots[2 * i : 2 * i + 2], goal.label) for i, goal in enumerate(goals)]
+        return [Goal(roots[2 * i], roots[2 * i + 1], goal.label) for i, goal in enumerate(goals)]
 
     def _probes(self) -> list[tuple[Node, Node]]:
         return [
@@ -116,13 +117,13 @@ class Comparison:
         ]
 
     def _is_probe(self, goal: Goal) -> bool:
-        return any(
-            node.op is ops.VARIABLE and node.attr.name == ("probe", 0) for node in walk(goal[:2])
-        )
+        (place,) = self._observed[goal.label].source
+        return (place.object, place.bits) in self._probes()
 
     def _bytes(self, goal: Goal) -> Iterator[Goal]:
         """A goal for each byte that either side wrote, outside its private objects."""
-        f, written = self._f, memory.written_places(self._f, goal.source, goal.target)
+        f, stores = self._f, memory.differing_stores(goal.source, goal.target)
+        written = (place for each in stores for place in memory.places_of(f, each))
         places = [p for p in dict.fromkeys(written) if memory.is_private(f, p[0]) is not f.true]
         if any(map(is_choice, walk(node for place in places for node in place))):
             places = self._probes()  # Each side would have its own idea of such an address.
@@ -135,10 +136,18 @@ class Comparison:
 
     def _groups(self, left: Sequence[Goal], proved: Sequence[Goal]) -> Iterator[list[Goal]]:
         """The goals that are left, each with all that a choice of the source's ties to it."""
-        choices = {goal: {n for n in walk(goal[:1]) if is_choice(n)} for goal in left}
+        under: dict[Node, frozenset[Node]] = {}
+
+        def choices_of(goal: Goal) -> frozenset[Node]:
+            for node in walk([goal.source], under):
+                own = frozenset([node] * is_choice(node))
+                under[node] = own.union(*(under[arg] for arg in node.args))
+            return under[goal.source]
+
+        choices = {goal: choices_of(goal) for goal in left}
         if any(choices.values()):
             bytewise = (b for g in proved for b in ([g] if g.source.type.lanes else self._bytes(g)))
-            choices |= {goal: {n for n in walk(goal[:1]) if is_choice(n)} for goal in bytewise}
+            choices |= {goal: choices_of(goal) for goal in bytewise}
         for first in left:
             if first in choices:
                 group, tied = [first], choices.pop(first)
@@ -189,6 +198,8 @@ class Comparison:
         if not failure:
             return None
         doubts = list(self._context.doubts)
+        if failure.goal.label.startswith(UNMODELLED):
+            doubts.append(failure.goal.label)
         if any(map(is_inexact, walk([*(goal.source for goal in goals), *excluded]))):
             doubts.append("it depends on what fast-math may approximate")
         if doubts:
@@ -196,7 +207,7 @@ class Comparison:
         if typical := self._context.typical:
             excluded = [*(e for e in excluded if e not in typical), *map(f.negate, typical)]
             if not search(f, goals, excluded, failure.target.world.inputs, deadline):
-                raise UnsupportedError(" or ".join(typical.values()))
+                raise UnsupportedError(" or ".join(dict.fromkeys(typical.values())))
         return failure
 
     def _refuted(self, name: str, failure: Failure) -> Result:

@@ -30,7 +30,7 @@ class Goal(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """`spelled` has the goal's two values in the `model`, where the source makes its first guess."""
+    """`spelled` gives the goal's two values in the `model`, at the source's first guess."""
 
     goal: Goal
     spelled: Goal
@@ -74,14 +74,17 @@ def search(
 
     free = [node for node in walk([wrong]) if node in source.choices]
     tries = dict.fromkeys(f.substitute([wrong], source.choices))
+    (valid,) = f.substitute([f.all(allowed)], source.choices)
     while len(tries) < _MOST_GUESSES:
         model, answer, beaten = Model(f), Model(f), f.all(tries)
-        if beaten is f.false or not model.find(f.all([laws(f, beaten), beaten]), deadline):
+        lawful = laws(f, beaten)
+        premise = f.all([lawful, valid]) if excluded else None
+        if not model.find(f.all([lawful, beaten]), deadline, premise):
             return None
         if not free or not answer.find(f.negate(model.fix(wrong, free)), deadline):
             number = model.values(f.substitute(differences, source.choices)).index(1)
-            shown = Goal(*f.substitute(spelled[number][:2], source.choices))
-            return Failure(goals[number], shown, model, source, target, beaten)
+            old, new = f.substitute(spelled[number][:2], source.choices)
+            return Failure(goals[number], Goal(old, new), model, source, target, beaten)
         choice, count = dict(zip(free, answer.constants(free), strict=True)), len(tries)
         for guess in _guesses(f, choice, source.values, targets, model):
             tries[f.substitute([wrong], guess)[0]] = None

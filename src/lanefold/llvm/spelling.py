@@ -135,17 +135,23 @@ def _scalar_word(function: Function, node: Node, operand: str, size: int, word: 
     return value if repeats == 1 else function.emit(f"mul {word} {value}, {repeats}")
 
 
-def _in_words(function: Function, node: Node, operands: Sequence[str], encoding: Encoding, word: Type) -> str:
+def _in_words(
+    function: Function, node: Node, operands: Sequence[str], encoding: Encoding, word: Type
+) -> str:
     pending, arguments = list(zip(node.args, operands, strict=True)), []
     for letter in encoding.form or "v" * len(operands):
         arg, operand = pending.pop(0)
         if letter.isdigit():
-            arguments.append((spell_type(word), _scalar_word(function, arg, operand, int(letter), word)))
+            arguments.append(
+                (spell_type(word), _scalar_word(function, arg, operand, int(letter), word))
+            )
             continue
         type, operand = _recast(function, operand, arg.type, word)
         if letter == "w":
             _, upper = _recast(function, pending.pop(0)[1], arg.type, word)
-            pair = node.graph.shuffle([node.graph.variable(type, half) for half in "lu"], range(2 * type.lanes))
+            pair = node.graph.shuffle(
+                [node.graph.variable(type, half) for half in "lu"], range(2 * type.lanes)
+            )
             type, operand = pair.type, _shuffle(function, pair, [operand, upper])
         arguments.append((spell_type(type), operand))
     arguments += [(spell_type(word), str(each)) for each in encoding.constants]

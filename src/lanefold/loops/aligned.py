@@ -27,7 +27,9 @@ _MOST_CARRIED = 10
 
 def _is_work(node: Node) -> bool:
     """Naming a half of a pair of registers is free."""
-    return node.op is not ops.BITCAST and (node.op is not ops.SHUFFLE or node.type == node.args[0].type)
+    return node.op is not ops.BITCAST and (
+        node.op is not ops.SHUFFLE or node.type == node.args[0].type
+    )
 
 
 class AlignedLoop:
@@ -37,14 +39,20 @@ class AlignedLoop:
         assert schedule.step
         self.step, self.size = schedule.step, schedule.target.register
         self.is_scalar = self.step.positions == 1
-        self.leads = {s: p.lead % self.size for s, p in schedule.geometry.placements.items() if s.step}
+        self.leads = {
+            s: p.lead % self.size for s, p in schedule.geometry.placements.items() if s.step
+        }
         body = list(walk(self._roots(1)))
         work = sum(bool(schedule.unroller.variance[node]) and _is_work(node) for node in body)
-        self.repeats = max(1, min(_MOST_REPEATS, 1 << (_ENOUGH_WORK // max(work, 1)).bit_length() >> 1))
+        self.repeats = max(
+            1, min(_MOST_REPEATS, 1 << (_ENOUGH_WORK // max(work, 1)).bit_length() >> 1)
+        )
 
         misfit, spare = "0", 0
         for stream, lead in {} if self.is_scalar else self.leads.items():
-            address = function.emit(f"ptrtoint ptr {function.offset(streams[stream].pointer, -lead)} to i64")
+            address = function.emit(
+                f"ptrtoint ptr {function.offset(streams[stream].pointer, -lead)} to i64"
+            )
             for each in (address, streams[stream].stride):
                 misfit = function.emit(f"or i64 {misfit}, {each}")
         for node in body:
@@ -52,9 +60,15 @@ class AlignedLoop:
                 stream = window.stream
                 beyond = window.start + self.size - stream.hull(self.step.positions)[1]
                 spare = max(spare, -(-beyond // (stream.step * stream.size)))
-        room = function.external("llvm.smax.i64", "i64", [("i64", function.emit(f"sub i64 {width}, {spare}")), ("i64", "0")])
+        room = function.external(
+            "llvm.smax.i64",
+            "i64",
+            [("i64", function.emit(f"sub i64 {width}, {spare}")), ("i64", "0")],
+        )
         steps = function.emit(f"lshr i64 {room}, {self.step.positions.bit_length() - 1}")
-        is_aligned = function.emit(f"icmp eq i64 {function.emit(f'and i64 {misfit}, {self.size - 1}')}, 0")
+        is_aligned = function.emit(
+            f"icmp eq i64 {function.emit(f'and i64 {misfit}, {self.size - 1}')}, 0"
+        )
         self.steps = function.emit(f"select i1 {is_aligned}, i64 {steps}, i64 0")
 
     def _moved(self, place: Cell | Window, steps: int) -> Cell | Window:
@@ -72,7 +86,11 @@ class AlignedLoop:
             if not isinstance(node.attr, Cell | Window):
                 return node
             place, graph = self._moved(node.attr, steps), node.graph
-            past = (place.start + self.leads[place.stream]) % self.size if isinstance(place, Window) else 0
+            past = (
+                (place.start + self.leads[place.stream]) % self.size
+                if isinstance(place, Window)
+                else 0
+            )
             if not past or isinstance(place, Cell):
                 return graph.node(ops.LOAD, node.type, (), place)
             lower, upper = (
@@ -97,7 +115,9 @@ class AlignedLoop:
             iterations = function.emit(f"lshr {word} {count}, {repeats.bit_length() - 1}")
             count = function.emit(f"and {word} {count}, {repeats - 1}")
             state = [*pointers, *totals]
-            types = ["ptr"] * len(pointers) + [spell_type(p.register.type) for p in self.step.partials] * self.schedule.rows
+            types = ["ptr"] * len(pointers) + [
+                spell_type(p.register.type) for p in self.step.partials
+            ] * self.schedule.rows
             with function.when(function.emit(f"icmp ne {word} {iterations}, 0"), types, state):
                 self._loop(starts, iterations, repeats, types, state)
             pointers, totals[:] = state[: len(pointers)], state[len(pointers) :]
@@ -106,12 +126,23 @@ class AlignedLoop:
     def _carried(self, roots: Sequence[Node], repeats: int) -> dict[Node, Node]:
         """The loads that the iteration before has made already, each with that load."""
         placements = self.schedule.geometry.placements
-        loads = {n.attr: n for n in walk(roots) if isinstance(n.attr, Window) and not placements[n.attr.stream].is_stored}
+        loads = {
+            n.attr: n
+            for n in walk(roots)
+            if isinstance(n.attr, Window) and not placements[n.attr.stream].is_stored
+        }
         later = {node: loads.get(self._moved(window, repeats)) for window, node in loads.items()}
         carried = {node: ahead for node, ahead in later.items() if ahead}
         return carried if len(carried) <= _MOST_CARRIED else {}
 
-    def _loop(self, starts: Mapping[Stream, str], iterations: str, repeats: int, types: list[str], state: list[str]) -> None:
+    def _loop(
+        self,
+        starts: Mapping[Stream, str],
+        iterations: str,
+        repeats: int,
+        types: list[str],
+        state: list[str],
+    ) -> None:
         function, rows, step = self.function, self.rows, self.step
         roots, count, kept = self._roots(repeats), len(self.leads), len(state)
         carried = self._carried(roots, repeats)
@@ -127,7 +158,9 @@ class AlignedLoop:
                 for row in range(self.schedule.rows):
                     for window, _ in step.writes:
                         rows.write(self._moved(moved_down(window, row), steps), next(registers))
-                    own = slice(count + row * len(step.partials), count + (row + 1) * len(step.partials))
+                    own = slice(
+                        count + row * len(step.partials), count + (row + 1) * len(step.partials)
+                    )
                     inner[own] = rows.combine(step, inner[own], registers)
             for number, stream in enumerate(self.leads):
                 distance = repeats * step.positions * stream.step * stream.size

@@ -208,7 +208,9 @@ class Geometry:
             strides[1],
             channel_stride,
             is_stored,
-            lead=0 if shape.pixel_axis is None or index[shape.pixel_axis].base else left * shape.channels * size,
+            lead=0
+            if shape.pixel_axis is None or index[shape.pixel_axis].base
+            else left * shape.channels * size,
         )
         return stream
 

@@ -58,7 +58,9 @@ class Interpreter:
         height, width = (
             1 if loop is None else extents[loop] for loop in (geometry.down, geometry.across)
         )
-        columns = min(width, (self.schedule.longest or _BYTES_AT_ONCE) // geometry.unit, _BYTES_AT_ONCE)
+        columns = min(
+            width, (self.schedule.longest or _BYTES_AT_ONCE) // geometry.unit, _BYTES_AT_ONCE
+        )
         rows = _BYTES_AT_ONCE // columns
         strides = {geometry.down: rows, geometry.across: columns}
         counters = [range(0, extent, strides.get(loop, 1)) for loop, extent in enumerate(extents)]

@@ -26,28 +26,36 @@ class Tile(NamedTuple):
 
 
 def advance(function: Function, pointer: str, count: str | int, stride: str | int) -> str:
-    if count in (0, 1) or stride in (0, 1):
-        return function.offset(
-            pointer, 0 if 0 in (count, stride) else stride if count == 1 else count
-        )
+    if 0 in (count, stride):
+        return pointer
+    if 1 in (count, stride):
+        return function.offset(pointer, stride if count == 1 else count)
     return function.offset(pointer, function.emit(f"mul i64 {count}, {stride}"))
 
 
 class Memory:
     """The buffers of one kernel, as one function sees them."""
 
-    def __init__(self, function: Function, index: Indexing, pointers: Mapping[Buffer, str], is_strict: bool) -> None:
+    def __init__(
+        self, function: Function, index: Indexing, pointers: Mapping[Buffer, str], is_strict: bool
+    ) -> None:
         self.function, self.index, self.pointers = function, index, pointers
         self.is_strict = is_strict
         self._copiers: dict[int, Function] = {}
 
     def load(self, type: Type, pointer: str, alignment: int = 0, metadata: str = "") -> str:
         alignment = alignment or self._alignment(type)
-        return self.function.emit(f"load {spell_type(type)}, ptr {pointer}, align {alignment}{metadata}")
+        return self.function.emit(
+            f"load {spell_type(type)}, ptr {pointer}, align {alignment}{metadata}"
+        )
 
-    def store(self, type: Type, value: str, pointer: str, alignment: int = 0, metadata: str = "") -> None:
+    def store(
+        self, type: Type, value: str, pointer: str, alignment: int = 0, metadata: str = ""
+    ) -> None:
         alignment = alignment or self._alignment(type)
-        self.function.do(f"store {spell_type(type)} {value}, ptr {pointer}, align {alignment}{metadata}")
+        self.function.do(
+            f"store {spell_type(type)} {value}, ptr {pointer}, align {alignment}{metadata}"
+        )
 
     def _alignment(self, type: Type) -> int:
         """A CPU that faults on a misaligned scalar is given none, as C promises."""
@@ -130,7 +138,8 @@ class Memory:
             source = advance(function, wanted, first, index_type.bytes)
             to = advance(function, found, first, element.bytes)
             for lane in range(batch):
-                index = self.load(index_type.element, function.offset(source, lane * index_type.bytes)
+                index = self.load(
+                    index_type.element, function.offset(source, lane * index_type.bytes)
                 )
                 self.store(element, entry(index), function.offset(to, lane * element.bytes))
         return self.load(node.type, found)

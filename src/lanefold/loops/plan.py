@@ -43,7 +43,9 @@ class Plan:
             if isinstance(step, Check):
                 failure = Store(Access(self._failed, ()), graph.resize(step.failed, 8), ops.OR)
                 step = Nest(step.extents, [failure])
-            *fillings, step = with_small_tables(step) if target.lookup or target.segments else [step]
+            *fillings, step = (
+                with_small_tables(step) if target.lookup or target.segments else [step]
+            )
             schedule = Schedule(step, graph, target, self.log)
             if is_check and schedule.outputs[0].value.constant == 0:
                 continue

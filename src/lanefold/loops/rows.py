@@ -78,7 +78,11 @@ class RowEmitter:
 
     def _load(self, place: Access | TablePart | Cell | Window, type: Type) -> str:
         """The scheduler may move an input's load above the stores of earlier rows."""
-        placement = self.schedule.geometry.placements.get(place.stream) if isinstance(place, Cell | Window) else None
+        placement = (
+            self.schedule.geometry.placements.get(place.stream)
+            if isinstance(place, Cell | Window)
+            else None
+        )
         scope = f", !alias.scope {self._inputs}" if placement and not placement.is_stored else ""
         return self.memory.load(type, self._address(place), self._alignment(place), scope)
 
@@ -102,7 +106,9 @@ class RowEmitter:
         start = place.start if isinstance(place, Window) else place.column * place.stream.size
         return function.offset(rows[place.row], start)
 
-    def point(self, starts: Mapping[Stream, str], x: str, leads: Mapping[Stream, int] | None = None) -> None:
+    def point(
+        self, starts: Mapping[Stream, str], x: str, leads: Mapping[Stream, int] | None = None
+    ) -> None:
         """Makes position `x` the current one. With `leads`, each stream is known to be that many
         bytes past an aligned address."""
         self._leads = leads or {}
@@ -111,10 +117,16 @@ class RowEmitter:
             for stream, start in starts.items()
         }
 
-    def combine(self, step: VectorStep, totals: Sequence[str], registers: Iterable[Node]) -> list[str]:
+    def combine(
+        self, step: VectorStep, totals: Sequence[str], registers: Iterable[Node]
+    ) -> list[str]:
         """The totals of a step's partials, after the next of `registers` for each."""
         return [
-            spell(self.function, register.graph.apply(partial.combine, register, register), [total, self.value(register)])
+            spell(
+                self.function,
+                register.graph.apply(partial.combine, register, register),
+                [total, self.value(register)],
+            )
             for partial, total, register in zip(step.partials, totals, registers, strict=False)
         ]
 
@@ -143,7 +155,10 @@ class RowEmitter:
         if schedule.last_step:
             blocks = function.emit(f"and i64 {height}, {-schedule.rows}")
             for rows, (first, stop) in {1: (blocks, height), schedule.rows: ("0", blocks)}.items():
-                with function.when(function.emit(f"icmp slt i64 {first}, {stop}")), function.loop(stop, rows, start=first) as y:
+                with (
+                    function.when(function.emit(f"icmp slt i64 {first}, {stop}")),
+                    function.loop(stop, rows, start=first) as y,
+                ):
                     self._combining_rows(starts(y), rows, width, last)
         elif not self._aligned or schedule.rows == 1:
             with function.loop(height, schedule.rows) as y:
@@ -152,9 +167,15 @@ class RowEmitter:
         else:
             # Packets fill up only in a block without exits, so the last rows overlap the others.
             lowest = function.emit(f"sub i64 {height}, {schedule.rows}")
-            with function.when(function.emit(f"icmp sge i64 {lowest}, 0")), function.loop(height, schedule.rows) as y:
+            with (
+                function.when(function.emit(f"icmp sge i64 {lowest}, 0")),
+                function.loop(height, schedule.rows) as y,
+            ):
                 self._row_block(starts(_least(function, y, lowest)), schedule.rows, width, last)
-            with function.when(function.emit(f"icmp slt i64 {lowest}, 0")), function.loop(height) as y:
+            with (
+                function.when(function.emit(f"icmp slt i64 {lowest}, 0")),
+                function.loop(height) as y,
+            ):
                 self._row_block(starts(y), 1, width, last)
 
     def _run(self, step: VectorStep, row: int, totals: Sequence[str] = ()) -> list[str]:
@@ -165,10 +186,14 @@ class RowEmitter:
             self.write(moved_down(window, row), register)
         return self.combine(step, totals, registers[len(step.writes) :])
 
-    def _row_block(self, starts: Mapping[Stream, str], rows: int, width: str, last: str, rows_left: str = "") -> None:
+    def _row_block(
+        self, starts: Mapping[Stream, str], rows: int, width: str, last: str, rows_left: str = ""
+    ) -> None:
         function, step = self.function, self.schedule.step
         assert step
-        first = self._aligned.emit(starts, []) if self._aligned and rows == self.schedule.rows else "0"
+        first = (
+            self._aligned.emit(starts, []) if self._aligned and rows == self.schedule.rows else "0"
+        )
         with (
             function.when(function.emit(f"icmp slt i64 {first}, {width}")),
             function.loop(width, step.positions, start=first, hot=True) as x,
@@ -182,12 +207,18 @@ class RowEmitter:
                 self._run(step, row)
             function.join(done)
 
-    def _combining_rows(self, starts: Mapping[Stream, str], rows: int, width: str, last: str) -> None:
+    def _combining_rows(
+        self, starts: Mapping[Stream, str], rows: int, width: str, last: str
+    ) -> None:
         function, schedule = self.function, self.schedule
         step, last_step, mask = schedule.step, schedule.last_step, schedule.mask
         assert step and last_step and mask
         positions, count = step.positions, len(step.partials)
-        partials = [each._replace(cell=moved_down(each.cell, row)) for row in range(rows) for each in step.partials]
+        partials = [
+            each._replace(cell=moved_down(each.cell, row))
+            for row in range(rows)
+            for each in step.partials
+        ]
         types = [spell_type(each.register.type) for each in partials]
         totals = [
             function.value(register.graph.const(register.type, identity(combine, register.type)))
@@ -199,7 +230,9 @@ class RowEmitter:
                 own = slice(row * count, (row + 1) * count)
                 totals[own] = self._run(step, row, totals[own])
 
-        first = self._aligned.emit(starts, totals) if self._aligned and rows == schedule.rows else "0"
+        first = (
+            self._aligned.emit(starts, totals) if self._aligned and rows == schedule.rows else "0"
+        )
         whole = function.emit(f"and i64 {width}, {-positions}")
         with (
             function.when(function.emit(f"icmp slt i64 {first}, {whole}"), types, totals),
@@ -220,7 +253,10 @@ class RowEmitter:
             run(last_step)
 
         self.point({stream: start for stream, start in starts.items() if not stream.step}, "0")
-        values = [_reduced(function, total, each.register.type, each.combine) for each, total in zip(partials, totals, strict=True)]
+        values = [
+            _reduced(function, total, each.register.type, each.combine)
+            for each, total in zip(partials, totals, strict=True)
+        ]
         for (cell, register, combine), value in zip(partials, values, strict=True):
             self._store_scalar(cell, register.type.element, value, combine)
 
@@ -231,7 +267,11 @@ class RowEmitter:
             value = function.emit(f"sext {narrow} {value} to {type}")
         if combine:
             like = self.memory.index.graph.variable(type, cell)
-            value = spell(function, like.graph.apply(combine, like, like), [self.memory.load(type, address), value])
+            value = spell(
+                function,
+                like.graph.apply(combine, like, like),
+                [self.memory.load(type, address), value],
+            )
         self.memory.store(type, value, address)
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom
 from lanefold.ir import ops
-from lanefold.rewrite.sums import resized
 from lanefold.ir.graph import Graph, Node, walk
 from lanefold.loops.geometry import Geometry
 from lanefold.loops.program import Nest
 from lanefold.rewrite.driver import Firing
+from lanefold.rewrite.sums import resized
 from lanefold.select.passes import optimize
 from lanefold.select.step import ACROSS, DOWN, Cell, Output, Stream, Variance, VectorStep, Window
 from lanefold.select.target import Target
@@ -84,7 +84,9 @@ class Schedule:
         varying = (node for node in walk(values) if self.unroller.variance[node] & ACROSS)
         combines = self.outputs[0].combine is not None
         has_lanes = all(self.target.has_lanes(node.type) for node in (*varying, *values))
-        if has_lanes and not any((each.combine, each.value.type.bits) in self.target.unreduced for each in self.outputs):
+        if has_lanes and not any(
+            (each.combine, each.value.type.bits) in self.target.unreduced for each in self.outputs
+        ):
             selection = Selection(self.outputs, self.target, self._facts)
             self.step = selection.step
             if combines:

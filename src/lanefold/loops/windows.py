@@ -70,7 +70,9 @@ def _is_known(node: Node) -> bool:
 def _tabulated(lookup: Node, source: Node, low: int, count: int) -> tuple[Nest, Node]:
     graph, size = lookup.graph, lookup.type.bytes
     shape, each = (graph.const(_INDEX, count),), (Subscript(steps=((0, 1),)),)
-    ramp = Buffer("ramp", Role.CONSTANT, np.dtype("u1"), shape, (graph.const(_INDEX, 1),), bytes(range(count)))
+    ramp = Buffer(
+        "ramp", Role.CONSTANT, np.dtype("u1"), shape, (graph.const(_INDEX, 1),), bytes(range(count))
+    )
     dtype = np.dtype(f"{'f' if lookup.type.is_float else 'u'}{size}")
     table = Buffer("window", Role.TEMPORARY, dtype, shape, (graph.const(_INDEX, size),))
 
@@ -80,7 +82,9 @@ def _tabulated(lookup: Node, source: Node, low: int, count: int) -> tuple[Nest, 
         changed[node] = node.with_args([changed[arg] for arg in node.args])
     # A range may hold cases that never occur, and nothing keeps those inside the table.
     place = changed[lookup.args[0]]
-    place = graph.apply(ops.UMIN, place, graph.const(place.type, min(lookup.attr.length - 1, place.type.mask)))
+    place = graph.apply(
+        ops.UMIN, place, graph.const(place.type, min(lookup.attr.length - 1, place.type.mask))
+    )
     filling = Nest(shape, [Store(Access(table, each), lookup.with_args([place]))])
 
     index = sum_of_terms(Form({Atom(source, False): 1}, -low), source, ramp.element)

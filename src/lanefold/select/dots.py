@@ -128,7 +128,11 @@ class Coverer:
                 rest.append(product)
             elif _MOST_PIECES * lowest <= weight <= _MOST_PIECES * highest:
                 low.append(product)
-            elif _MOST_PIECES * lowest <= upper <= _MOST_PIECES * highest and not dot.saturates and weight_number.bits < bits:
+            elif (
+                _MOST_PIECES * lowest <= upper <= _MOST_PIECES * highest
+                and not dot.saturates
+                and weight_number.bits < bits
+            ):
                 high.append(Product(data, upper))
                 if part := weight - (upper << weight_number.bits):
                     low.append(Product(data, part))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lanefold.analysis.facts import Facts
-from lanefold.rewrite.fold import fold
 from lanefold.analysis.linear import Atom
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Table
 from lanefold.ir.types import Type
+from lanefold.rewrite.fold import fold
 from lanefold.rewrite.sums import WIDTHS, resized
 from lanefold.select.costs import is_in_registers
 from lanefold.select.gather import BYTE
@@ -65,7 +65,11 @@ def _by_segments(lookup: Node, plane: int, index: Node, machine: Machine) -> Nod
         part = _table_register(lookup, plane, first - first % machine.size, machine.size, machine)
         table = fold(machine.graph.shuffle([part], segments.order), Facts())
         operands = index, table, machine.const(BYTE, number)
-        found = machine.execute(segments.adding, found, *operands) if found else machine.execute(segments.instruction, *operands)
+        found = (
+            machine.execute(segments.adding, found, *operands)
+            if found
+            else machine.execute(segments.instruction, *operands)
+        )
     assert found
     return found
 

@@ -121,7 +121,9 @@ class Machine:
         if node.op in (ops.ROW, ops.BITCAST, ops.FREEZE) or not self.variance[node]:
             return None
         if node.op is ops.LOAD:
-            is_cut = self.target.align and isinstance(node.attr, Window) and node.attr.start % self.size
+            is_cut = (
+                self.target.align and isinstance(node.attr, Window) and node.attr.start % self.size
+            )
             return self.target.align.cost if self.target.align and is_cut else _LOAD
         add = self.target.costs[ops.ADD, 8]
         if cost := self._charged.get(node) or self.costs.listed(node):

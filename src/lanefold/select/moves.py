@@ -88,18 +88,26 @@ def _make_choice(unit: int, mask: Sequence[int], *registers: Node) -> Node:
     """A blend whose mask LLVM keeps in a register, as it does not that of a shuffle."""
     graph, lanes = registers[0].graph, len(mask)
     is_first = graph.const(Type(1, lanes), [int(lane < lanes) for lane in mask])
-    return graph.apply(ops.SELECT, is_first, *(graph.bitcast(r, Type(8 * unit, lanes)) for r in registers))
+    return graph.apply(
+        ops.SELECT, is_first, *(graph.bitcast(r, Type(8 * unit, lanes)) for r in registers)
+    )
 
 
 def _make_mask(mask: Sequence[int], register: Node) -> Node:
     return register.graph.apply(ops.AND, register, register.graph.const(register.type, mask))
 
 
-def _make_routed(instructions: Networks, passes: Sequence[networks.Pass], wanted: Map, register: Node) -> Node:
+def _make_routed(
+    instructions: Networks, passes: Sequence[networks.Pass], wanted: Map, register: Node
+) -> Node:
     for is_falling, controls in passes:
         instruction = instructions.falling if is_falling else instructions.rising
         register = instruction.node(register, register.graph.const(register.type, controls))
-    return _make_mask([0 if byte == ZERO else 255 for byte in wanted], register) if ZERO in wanted else register
+    return (
+        _make_mask([0 if byte == ZERO else 255 for byte in wanted], register)
+        if ZERO in wanted
+        else register
+    )
 
 
 class Moves:
@@ -121,7 +129,9 @@ class Moves:
         graph, type = Graph(), Type(8, self.size)
         sources = [graph.variable(type, number) for number in range(move.sources)]
         # The first case numbers each byte's source, and the second its place there, both from 1.
-        numbered = {s: [[n + 1] * self.size, range(1, self.size + 1)] for n, s in enumerate(sources)}
+        numbered = {
+            s: [[n + 1] * self.size, range(1, self.size + 1)] for n, s in enumerate(sources)
+        }
         (lanes,) = evaluate([graph.bitcast(_make_fixed(move, *sources), type)], numbered)
         pairs = zip(*lanes.bits.tolist(), strict=True)
         moved = tuple((n - 1) * self.size + place - 1 if n else ZERO for n, place in pairs)
@@ -168,7 +178,9 @@ class Moves:
         for unit, cost in shuffles.items() if ZERO not in wanted else ():
             if lanes := _in_lanes(wanted, unit):
                 lanes = [i if lane == ANY else lane for i, lane in enumerate(lanes)]
-                make = functools.partial(_make_choice if target.networks else _make_shuffle, unit, lanes)
+                make = functools.partial(
+                    _make_choice if target.networks else _make_shuffle, unit, lanes
+                )
                 yield Move(in_bytes(lanes, unit), operands, make, cost)
         for permute in self._permutes:
             is_able = permute.sources == len(operands) and (permute.zero or ZERO not in wanted)

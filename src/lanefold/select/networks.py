@@ -55,7 +55,9 @@ def _middle(wanted: Sequence[int]) -> dict[int, int]:
                 byte, side = pending.pop()
                 if byte not in sides:
                     sides[byte] = side
-                    pending += [(other, side ^ bit) for key in keys[byte] for other in meetings[key]]
+                    pending += [
+                        (other, side ^ bit) for key in keys[byte] for other in meetings[key]
+                    ]
         middle = {byte: place | sides[byte] for byte, place in middle.items()}
     return middle
 

@@ -20,7 +20,9 @@ def pack_order(pack: Pack, bits: int) -> list[int]:
     instruction, graph = pack.instruction, Graph()
     type = instruction.operands[0].type(bits // instruction.operands[0].bits)
     shift = pack.shifts[0]
-    operands = [graph.const(type, [i * type.lanes + n << shift for n in range(type.lanes)]) for i in (0, 1)]
+    operands = [
+        graph.const(type, [i * type.lanes + n << shift for n in range(type.lanes)]) for i in (0, 1)
+    ]
     operands += [graph.const(type, shift)] * (len(instruction.operands) - 2)
     return list(evaluate([instruction.node(*operands)], {})[0].bits[0].tolist())
 
@@ -52,10 +54,14 @@ def _of_pack(pack: Pack) -> tuple[Term, Term, Term | None]:
     return pattern, instruction(a, b, n), (n >= pack.shifts[0]) & (n <= pack.shifts[-1])
 
 
-def promises(dots: Iterable[Dot], packs: Iterable[Pack], differences: Instruction | None = None) -> list[Rule]:
+def promises(
+    dots: Iterable[Dot], packs: Iterable[Pack], differences: Instruction | None = None
+) -> list[Rule]:
     rule = RuleSet()
 
-    def promise(instruction: Instruction, pattern: Term, use: Term, when: Term | None = None) -> None:
+    def promise(
+        instruction: Instruction, pattern: Term, use: Term, when: Term | None = None
+    ) -> None:
         rule(pattern, use, when=when, types=[instruction.returns], bits=list(instruction.encodings))
 
     for dot in dots:

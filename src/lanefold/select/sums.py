@@ -75,7 +75,9 @@ class SumSelector:
         ways += filter(None, [self.widener.cover(start, total.products, bits, lanes)])
         ways += self._accumulating(start, total.products, root.type, lanes)
         options = [self._plain(*way, root.type, lanes) for way in ways]
-        ways += [(self._start(each, root, lanes), each.products) for each in self._centred(total, bits)]
+        ways += [
+            (self._start(each, root, lanes), each.products) for each in self._centred(total, bits)
+        ]
         dots = [dot for dot in self.machine.target.dots if dot.instruction.returns.bits == bits]
         for start, products in ways:
             for dot in dots:
@@ -92,7 +94,9 @@ class SumSelector:
         if wide and rest and any(dot.adding for dot in self.machine.target.dots):
             total = self._plain(start, wide, element, lanes)
             yield total, rest
-            yield from filter(None, [self.widener.cover(total, rest, element.bits, lanes, into=True)])
+            yield from filter(
+                None, [self.widener.cover(total, rest, element.bits, lanes, into=True)]
+            )
 
     def _start(self, total: Sum, root: Node, lanes: Lanes) -> Registers | None:
         uniform = sum_of_terms(total.uniform, root, root.type)
@@ -191,7 +195,9 @@ class SumSelector:
             if dot.has_scalar_weights:
                 operands.append(scalar_weights(weights, dot.factors[1], machine))
             else:
-                operands.insert(1 - side, self._operand(weights, dot.factors[1 - side], element, positions))
+                operands.insert(
+                    1 - side, self._operand(weights, dot.factors[1 - side], element, positions)
+                )
             if dot.accumulates or (total and dot.adding):
                 start = total or machine.const(element, 0)
                 total = machine.execute(dot.adding or dot.instruction, start, *operands)

@@ -111,7 +111,9 @@ def one_position(outputs: Sequence[Output]) -> VectorStep:
         if combine:
             step.partials.append(Partial(cell, value, combine))
         else:
-            step.writes.append(Write(Window(cell.stream, cell.row, cell.column * cell.stream.size), value))
+            step.writes.append(
+                Write(Window(cell.stream, cell.row, cell.column * cell.stream.size), value)
+            )
     return step
 
 
@@ -195,7 +197,9 @@ class _Vectorizer:
             shift = [machine.splat(n, len(wide.lanes[0])) for n in node.args[1:]]
             for first in range(0, len(wide.lanes), 2):
                 operands = [*wide.registers[first : first + 2][::turn], *shift]
-                registers.append(machine.execute(pack.instruction, *operands[: len(pack.instruction.operands)]))
+                registers.append(
+                    machine.execute(pack.instruction, *operands[: len(pack.instruction.operands)])
+                )
                 positions = sum(wide.lanes[first : first + 2][::turn], ())
                 lanes.append(tuple([positions[lane] for lane in order]))
             return Vector(registers, tuple(lanes))
@@ -207,7 +211,9 @@ class _Vectorizer:
         """Either by an arithmetic shift down from the top of each lane, or by a conversion."""
         values, machine, source = self.values, self.machine, node.args[0]
         # A target with widening instructions extends by one doubling at a time.
-        while source.op is ops.SEXT and source.args[0].type.bits > 1 and not machine.target.widening:
+        while (
+            source.op is ops.SEXT and source.args[0].type.bits > 1 and not machine.target.widening
+        ):
             source = source.args[0]
         converted = self._converted(node.graph.node(ops.SEXT, node.type, (source,)))
         gap = node.type.bytes - source.type.bytes
@@ -218,7 +224,9 @@ class _Vectorizer:
         ]
         options = [converted.registers, shifted]
         extension = [Product(Atom(source, True), 1)]
-        if gap == source.type.bytes and (widened := self.sums.widener.cover(None, extension, node.type.bits, converted.lanes)):
+        if gap == source.type.bytes and (
+            widened := self.sums.widener.cover(None, extension, node.type.bits, converted.lanes)
+        ):
             options.append(widened[0])
         return Vector(values.gatherer.cheapest(options), converted.lanes)
 

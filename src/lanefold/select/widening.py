@@ -64,7 +64,13 @@ class Widener:
         self.values, self.coverer, self.machine = values, coverer, values.machine
 
     def cover(
-        self, start: Sequence[Node] | None, products: Sequence[Product], bits: int, lanes: Lanes, *, into: bool = False
+        self,
+        start: Sequence[Node] | None,
+        products: Sequence[Product],
+        bits: int,
+        lanes: Lanes,
+        *,
+        into: bool = False,
     ) -> tuple[list[Node], list[Product]] | None:
         """`start` plus the products that some instruction can do, and the other products."""
         rows = [row for row in self.machine.target.widening if 2 * row.data.bits == bits]
@@ -88,7 +94,9 @@ class Widener:
                 pair = self._execute(use, pair, lanes[first : first + 2])
             totals += pair
         if start and not into:
-            totals = [self.machine.apply(ops.ADD, *each) for each in zip(totals, start, strict=True)]
+            totals = [
+                self.machine.apply(ops.ADD, *each) for each in zip(totals, start, strict=True)
+            ]
         return totals, pending
 
     def _price(self, use: _Use, *, is_first: bool) -> float:
@@ -114,7 +122,9 @@ class Widener:
                 return Product(a, b)
         return None
 
-    def _find(self, row: Widening, pending: Sequence[Product], bits: int, lanes: Lanes) -> _Use | None:
+    def _find(
+        self, row: Widening, pending: Sequence[Product], bits: int, lanes: Lanes
+    ) -> _Use | None:
         """The first products that suit a row. Taps that share lanes need neighbours in memory."""
         places = [place for tap in row.taps for place in (tap.even, tap.odd)]
         slides = len(set(places)) < len(places)
@@ -127,7 +137,10 @@ class Widener:
                         chosen.append(suited)
                         break
             use = _Use(row, chosen)
-            if len(chosen) == len(row.taps) and (not slides or all(self._data(use, lanes[i : i + 2]) for i in range(0, len(lanes), 2))):
+            if len(chosen) == len(row.taps) and (
+                not slides
+                or all(self._data(use, lanes[i : i + 2]) for i in range(0, len(lanes), 2))
+            ):
                 return use
         return None
 
@@ -144,7 +157,9 @@ class Widener:
                 if wanted.setdefault(place, own) != own:
                     return None
         unused = [[ANY_BYTE] * (bits // 8)] * len(lanes[0])
-        halves = ([wanted.get((n, lane), unused) for lane in (0, 1)] for n in range(use.row.registers))
+        halves = (
+            [wanted.get((n, lane), unused) for lane in (0, 1)] for n in range(use.row.registers)
+        )
         return [_interleaved(*pair) for pair in halves]
 
     def _execute(self, use: _Use, totals: Sequence[Node], lanes: Lanes) -> Sequence[Node]:
@@ -152,7 +167,9 @@ class Widener:
         data = self._data(use, lanes)
         assert data
         operands = [gather(each, row.data.type()) for each in data]
-        weights = [p.weight for tap, p in zip(row.taps, use.products, strict=True) if tap.weight is None]
+        weights = [
+            p.weight for tap, p in zip(row.taps, use.products, strict=True) if tap.weight is None
+        ]
         if row.weight and row.weights is Weights.SCALAR:
             operands.append(scalar_weights(weights, row.weight, machine))
         elif row.weight and isinstance(weight := weights[0], int):
@@ -178,7 +195,12 @@ def _interleaved(even: Sequence[Sequence[Byte]], odd: Sequence[Sequence[Byte]]) 
 def scalar_weights(weights: Sequence[Atom | int | None], number: Number, machine: Machine) -> Node:
     """A register whose first lanes are uniform weights."""
     parts = [
-        (1 << number.bits * lane, Form({}, weight % 2**number.bits) if isinstance(weight, int) else Form({Atom(resized(weight, number.bits), False): 1}))
+        (
+            1 << number.bits * lane,
+            Form({}, weight % 2**number.bits)
+            if isinstance(weight, int)
+            else Form({Atom(resized(weight, number.bits), False): 1}),
+        )
         for lane, weight in enumerate(weights)
         if weight
     ]
