@@ -114,7 +114,7 @@ def assembly(instruction, version):
 
 @pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=str)
 def test_the_assembly_has_the_instruction_once_and_no_other_work(instruction):
-    text = in_child(lambda: assembly(instruction, version_of(instruction)))
+    text = assembly(instruction, version_of(instruction))
     work = re.findall(r"\bv[\d:]+\S* .?= (v(?!mem)[a-z]\w*)\(", text)
     assert len(work) == 1, text
     assert instruction.name.startswith(STEMS.get(work[0], work[0]))

@@ -102,10 +102,14 @@ def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes
     return bytes(_emitted(module, cpu, _machine(cpu, quick).emit_object))
 
 
-def standalone(module: Module, cpu: Cpu) -> bytes:
-    """An object that needs no library: the routines that LLVM calls are added to `module`."""
+def standalone(module: Module, cpu: Cpu, *, has_libm: bool = False) -> bytes:
+    """An object that needs no other library: the routines that LLVM calls are added to `module`."""
     code = object_code(str(module), cpu)
-    missing = routines.named_in(code)
+    missing = [
+        name
+        for name in routines.named_in(code)
+        if not (has_libm and name in routines.FASTER_IN_LIBM)
+    ]
     for name in missing:
         routines.define(module, name)
     return object_code(str(module), cpu) if missing else code

@@ -46,6 +46,7 @@ ROUTINES = {
     "__extendhfsf2": (soft.from_half, f16),
     "__truncsfhf2": (soft.to_half, f32),
 }
+FASTER_IN_LIBM = ("fmod", "fmodf")
 
 
 def named_in(code: bytes) -> list[str]:

@@ -107,7 +107,7 @@ class AlignedLoop:
         ]
 
     def emit(self, starts: Mapping[Stream, str], totals: list[str]) -> str:
-        """Runs the steps that it can, adding to `totals`, and returns how many positions that was."""
+        """Runs the steps that it can, adding to `totals`, and returns their positions."""
         function, steps = self.function, self.steps
         count, word = function.to_word(steps), function.module.word
         pointers = [starts[stream] for stream in self.leads]
@@ -126,7 +126,7 @@ class AlignedLoop:
     def _carried(self, roots: Sequence[Node], repeats: int) -> dict[Node, Node]:
         """The loads that the iteration before has made already, each with that load."""
         placements = self.schedule.geometry.placements
-        loads = {
+        loads: dict[Cell | Window, Node] = {
             n.attr: n
             for n in walk(roots)
             if isinstance(n.attr, Window) and not placements[n.attr.stream].is_stored

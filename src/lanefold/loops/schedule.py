@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom
@@ -17,6 +18,8 @@ from lanefold.select.passes import optimize
 from lanefold.select.step import ACROSS, DOWN, Cell, Output, Stream, Variance, VectorStep, Window
 from lanefold.select.target import Target
 from lanefold.select.vectorize import Selection, one_position
+
+Place = TypeVar("Place", Cell, Window)
 
 _WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
 _SHORTEST_PART = 4096  # At least what a small tile holds.
@@ -52,7 +55,7 @@ class Unroller:
         return self._made[row][root]
 
 
-def moved_down(place: Cell | Window, rows: int) -> Cell | Window:
+def moved_down(place: Place, rows: int) -> Place:
     return place._replace(row=place.row + rows * place.stream.row_step)
 
 

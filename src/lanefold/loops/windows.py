@@ -22,7 +22,7 @@ _INDEX = Type(64)
 
 
 def with_small_tables(nest: Nest) -> list[Nest]:
-    """The nests that fill the small tables, each with one store, and then the nest that uses them."""
+    """A nest of one store for each small table, and then the nest that uses them."""
     roots = [store.value for store in nest.stores]
     if not any(node.op is ops.LOOKUP and node.attr.length > _CASES for node in walk(roots)):
         return [nest]

@@ -54,7 +54,7 @@ class Specialization:
         }
         self.plan = Plan(program, target_for(cpu))
         module = export(symbol, program, self.plan, cpu, self.fixed)
-        self.object = codegen.standalone(module, cpu)
+        self.object = codegen.standalone(module, cpu, has_libm=not frozen)
         self.llvm = str(module)
         self.loaded = codegen.Loaded(self.object, symbol) if cpu.runs_here else None
 

@@ -65,8 +65,8 @@ class Permute(NamedTuple):
 class Dot(NamedTuple):
     """An instruction that sums the products of `group` neighbouring lanes of two operands, and
     adds an accumulator if it has one. Each operand is a `factors` number, in the low bits of its
-    lane. If it `saturates`, it is right only for sums that fit its result. `adding` is its twin with
-    an accumulator. Scalar weights are one group's, packed into the low bytes of their operand."""
+    lane. If it `saturates`, it is right only for sums that fit its result. `adding` is its twin
+    with an accumulator. Scalar weights are one group's, in the low bytes of their operand."""
 
     instruction: Instruction
     group: int

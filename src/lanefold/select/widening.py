@@ -38,7 +38,7 @@ def definition_of(row: Widening, *, adds: bool) -> Callable[..., Term]:
         for odd in (0, 1):
             terms = [*totals[odd : odd + 1]]
             for number, tap in enumerate(row.taps):
-                register, lane = tap[odd]
+                register, lane = tap.odd if odd else tap.even
                 value = cast(result, phase(data[register], lane, 2))
                 if tap.weight is not None:
                     terms.append(value * tap.weight)
