@@ -103,7 +103,8 @@ class Schedule:
             return
         if not combines:
             self.rows = self._rows_per_step(self.step.roots)
-        elif not self.step.writes:  # Rows share the loop, and hide each other's last additions.
+        elif self.target.align and not self.step.writes:
+            # Rows fill each other's packets. A CPU that reorders only prefetches worse.
             work = sum(bool(self.unroller.variance[node]) for node in walk(self.step.roots))
             self.rows = next((rows for rows in (4, 2) if rows * work <= _SMALL_SUMS), 1)
 
