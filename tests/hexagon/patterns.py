@@ -135,7 +135,7 @@ PATTERNS = [Pattern(*row) for row in [
     ("add_mpy.vuh.vub.ub",   (uh, ub),     uh, plus_times(201),   "h+=vmpy(ub,ub)"),
     ("add_mpy.vh.vub.b",     (h, ub),      h,  plus_times(-77),   "h+=vmpy(ub,b)"),
     ("add_mpy.vuw.vuh.uh",   (uw, uh),     uw, plus_times(40001), "w+=vmpy(uh,uh)"),
-    ("satw_add_mpy.vw.vh.h", (w, h),       w,  plus_times(-1001), "w+=vmpy(h,h)", 65),
+    ("satw_add_mpy.vw.vh.h", (w, h),       w,  plus_times(-1001), "w+=vmpy(h,h)"),
     ("add_mpy.vuh.vub.vub",  (uh, ub, ub), uh, mac,               "h+=vmpy(ub,ub)"),
     ("add_mpy.vuw.vuh.vuh",  (uw, uh, uh), uw, mac,               "w+=vmpy(uh,uh)"),
     ("add_mpy.vh.vb.vb",     (h, b, b),    h,  mac,               "h+=vmpy(b,b)"),
@@ -228,9 +228,10 @@ PATTERNS = [Pattern(*row) for row in [
     ("unpack.vb",  (b,),  h,  same, "h=vunpack(b)"),
     ("unpack.vuh", (uh,), uw, same, "w=vunpack(uh)"),
     ("unpack.vh",  (h,),  w,  same, "w=vunpack(h)"),
-    ("zxt.vub", (ub, ub), ub, mixed(8),  "h=vzxt(ub) h=vmpy(ub,ub) =vxor(,)"),
+    # Two shuffles with zero take the two slots that `vzxt` does.
+    ("zxt.vub", (ub, ub), ub, mixed(8),  "b=vshuffo(b,b) h=vmpy(ub,ub) =vxor(,)"),
     ("sxt.vb",  (b, b),   b,  mixed(8),  "h=vsxt(b) h=vmpy(b,b) =vxor(,)"),
-    ("zxt.vuh", (uh, uh), uh, mixed(16), "w=vzxt(uh) w=vmpy(uh,uh) =vxor(,)"),
+    ("zxt.vuh", (uh, uh), uh, mixed(16), "h=vshuffo(h,h) w=vmpy(uh,uh) =vxor(,)"),
     ("sxt.vh",  (h, h),   h,  mixed(16), "w=vsxt(h) w=vmpy(h,h) =vxor(,)"),
 
     ("interleave.vb",   (ub, ub), ub, zipped, "=vshuff(,,)"),

@@ -29,7 +29,6 @@ MOVES = re.compile(r"=v(align|combine|deal|shuff|pack[eo]|unpack|[sz]xt)\w*\(")
 # By how the names start.
 MISSING = {
     ("unpack.vb", "unpack.vh"): "a signed extension in natural order is a shuffle and vsxt",
-    ("zxt",): "the natural layout is chosen, although it needs more moves",
 }
 
 
@@ -73,7 +72,7 @@ def lerp(x, y, t):
 # ruff: noqa: E501
 # fmt: off
 FURTHER = [Pattern(*row) for row in [
-    ("lerp",       (ub, ub, ub), ub, lerp, "b=vround(uh,uh):sat h=vmpy(ub,ub) h+=vmpy(ub,ub) h=vadd(h,h) =vnot()", 62),
+    ("lerp",       (ub, ub, ub), ub, lerp, "b=vround(uh,uh):sat h=vmpy(ub,ub) h+=vmpy(ub,ub) =vnot()", 62),
     ("absd",       (h, h),   uh, lambda x, y: abs(x - y),    "h=vabsdiff(h,h)"),
     ("abs_sat",    (h,),     *sat(h, abs),                   "h=vabs(h):sat"),
     ("abs.vb",     (b,),     ub, abs,                        "b=vabs(b)", 65),

@@ -26,7 +26,7 @@ class Cost(NamedTuple):
     """How many issue slots of which execution resource."""
 
     resource: str
-    slots: int = 1
+    slots: float = 1
     also: str | None = None  # Another resource, of which it takes as many.
 
 

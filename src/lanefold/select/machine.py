@@ -137,9 +137,9 @@ class Machine:
         slots: Counter[str] = Counter()
         for node in walk(roots, paid):
             if cost := self._cost(node):
-                slots[cost.resource] += cost.slots
+                slots[cost.resource] += round(cost.slots)
                 if cost.also:
-                    slots[cost.also] += cost.slots
+                    slots[cost.also] += round(cost.slots)
         return slots
 
     def cycles(self, slots: Counter[str]) -> float:

@@ -23,6 +23,8 @@ from lanefold.select.target import Fixed, Networks, Permute, Target
 ANY, ZERO = -1, -2
 Map: TypeAlias = tuple[int, ...]
 
+_A_PASS = 1.25  # Its controls hold a register, which those of a fixed move do not.
+
 
 class Move(NamedTuple):
     """`make` builds it from the `operands`, which number the sources or are `ZERO`. Its `map`
@@ -119,7 +121,9 @@ class Moves:
         self._patterns = [
             (_packed(self._seen_from_sources(move.map, operands)), move._replace(operands=operands))
             for move in self.fixed
-            for operands in ([(0,)] if move.operands == (0,) else [(0, 1), (1, 0), (0, ZERO)])
+            for operands in (
+                [(0,)] if move.operands == (0,) else [(0, 1), (1, 0), (0, ZERO), (ZERO, 0)]
+            )
         ]
         self._permutes = sorted(target.permutes, key=lambda p: target.weight(p.instruction.cost))
         self.find = functools.lru_cache(maxsize=8192)(self._find)
@@ -174,7 +178,12 @@ class Moves:
         if target.networks and len(operands) == 1:
             passes, cost = networks.route(wanted), target.networks.falling.cost
             make = functools.partial(_make_routed, target.networks, passes, wanted)
-            yield Move(wanted, operands, make, cost._replace(slots=len(passes) + (ZERO in wanted)))
+            yield Move(
+                wanted,
+                operands,
+                make,
+                cost._replace(slots=_A_PASS * len(passes) + (ZERO in wanted)),
+            )
         for unit, cost in shuffles.items() if ZERO not in wanted else ():
             if lanes := _in_lanes(wanted, unit):
                 lanes = [i if lane == ANY else lane for i, lane in enumerate(lanes)]

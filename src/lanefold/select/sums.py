@@ -91,7 +91,13 @@ class SumSelector:
         """The terms that only need adding come first, for multiplies to accumulate into."""
         wide = [p for p in products if p.weight == 1 and p.data.node.type.bits >= element.bits]
         rest = [product for product in products if product not in wide]
-        if wide and rest and any(dot.adding for dot in self.machine.target.dots):
+        is_shifts = all(
+            isinstance(weight, int)
+            and weight.bit_count() == 1
+            and data.node.type.bits >= element.bits
+            for data, weight in rest
+        )
+        if wide and not is_shifts and any(dot.adding for dot in self.machine.target.dots):
             total = self._plain(start, wide, element, lanes)
             yield total, rest
             yield from filter(

@@ -85,14 +85,15 @@ def _on_bytes(instruction: Instruction) -> Callable[..., Term]:
 
 
 def _halves(instruction: Instruction) -> list[Fixed]:
-    """Each register of a pair result, as a move. Both together cost what one does."""
+    """Each register of a pair result, as a move. It costs over half, as the other may be idle."""
     pair, sources = _on_bytes(instruction), len(instruction.operands)
+    share = instruction.cost._replace(slots=instruction.cost.slots * 0.6)
 
     def half(upper: int) -> Fixed:
         def register(lanes: int) -> range:
             return range(upper * lanes // 2, (upper + 1) * lanes // 2)
 
-        return Fixed(lambda *each: shuffle(register, pair(*each)), sources, instruction.cost)
+        return Fixed(lambda *each: shuffle(register, pair(*each)), sources, share)
 
     return [half(0), half(1)]
 
@@ -138,14 +139,14 @@ MOVES = [
     _move("vdealh", u16, _dealt, PERMUTE, sources=1),
     _move("vshuffb", u8, _shuffled, PERMUTE, sources=1),
     _move("vshuffh", u16, _shuffled, PERMUTE, sources=1),
+    *_unpack("vunpackub", u8),
+    *_unpack("vunpackuh", u16),
     *_pair_move("vshuffvdd", u8, _interleaved),
     *_pair_move("vdealvdd", u8, _both_dealt),
     *_pair_move("vshuffvdd", u16, _interleaved),
     *_pair_move("vdealvdd", u16, _both_dealt),
     *_pair_move("vshuffvdd", u32, _interleaved),
     *_pair_move("vdealvdd", u32, _both_dealt),
-    *_unpack("vunpackub", u8),
-    *_unpack("vunpackuh", u16),
 ]
 
 

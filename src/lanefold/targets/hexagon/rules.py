@@ -2,6 +2,7 @@
 
 from lanefold.ir.fixed_point import (
     absolute_difference,
+    floor_divide,
     long_division,
     mean,
     mul_high,
@@ -28,10 +29,12 @@ from lanefold.ir.terms import (
     minimum,
     narrow,
     same,
+    select,
     signed,
     trailing_zeros,
     unsigned,
     widen,
+    width,
 )
 from lanefold.ir.types import i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
@@ -119,6 +122,12 @@ rule(mul_high(a, 257), (a + (a >> 8)) >> 8, when=a <= 0xFF00, types=[u16])
 rule(mul_high(a, 0x8081) >> 7, mul_high(a + 1, 257), when=a < 0xFF00, types=[u16])
 
 where_it_pays(a / b, long_division(a, b), types=[u8, u16, u32])
+# A negative quotient, rounded down, is the complement of one between magnitudes.
+below = select(a == 0, 0, (a ^ b) >> (width(a) - 1))
+magnitude = cast(unsigned, abs(a) + below) / maximum(cast(unsigned, abs(b)), 1)
+where_it_pays(
+    floor_divide(a, b), select(b == 0, 0, cast(signed, magnitude) ^ below), types=[i8, i16, i32]
+)
 
 # Products of Q15 fractions. A constant goes in a scalar register.
 rule(saturating_rounding_mul_high(a, k), hvx.vmpyhsrs(a, k), types=[i16])
