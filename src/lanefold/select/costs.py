@@ -65,7 +65,7 @@ class TargetCosts:
             return size * lanes * self.target.weight(cost) / self._unit
         if not isinstance(op, Operation):
             is_scalar = op in (*ops.DIVISIONS, ops.FREM) and node.args[1].op is not ops.CONST
-            return lanes * (4 * self.target.register if is_scalar else lane_bits(node))
+            return lanes * lane_bits(node) * (self.target.register / 2 if is_scalar else 1)
         key = op, node.attr, lanes
         if key not in self._expansions:
             # Widening inside a definition has nowhere to sink to.
