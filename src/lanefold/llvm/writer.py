@@ -121,6 +121,11 @@ class Function:
             return pointer
         return self.emit(f"getelementptr i8, ptr {pointer}, i64 {distance}")
 
+    def excess(self, operand: str, amount: int) -> str:
+        """By how much an i64 is greater than `amount`, or 0."""
+        difference = self.emit(f"sub i64 {operand}, {amount}")
+        return self.external("llvm.smax.i64", "i64", [("i64", difference), ("i64", "0")])
+
     def external(
         self, name: str, result: str, arguments: Sequence[tuple[str, str]], flags: str = ""
     ) -> str:

@@ -57,6 +57,12 @@ def _axes(access: Access, loop: int | None) -> list[int]:
     return [axis for axis, subscript in enumerate(access.subscripts) if _step(subscript, loop)]
 
 
+def _least(subscript: Subscript) -> int:
+    """A lower bound on an index that is in range."""
+    only_rises = subscript.base is None and all(step > 0 for _, step in subscript.steps)
+    return max(subscript.offset, 0) if only_rises else 0
+
+
 def _innermost(loops: Sequence[int], accesses: Iterable[Access]) -> int | None:
     """The loop that most accesses have on their last axis that moves, and else the last loop."""
     votes: Counter[int] = Counter()
@@ -208,9 +214,9 @@ class Geometry:
             strides[1],
             channel_stride,
             is_stored,
-            lead=0
-            if shape.pixel_axis is None or index[shape.pixel_axis].base
-            else left * shape.channels * size,
+            lead=_least(index[shape.pixel_axis]) * shape.channels * size
+            if shape.pixel_axis is not None
+            else 0,
         )
         return stream
 

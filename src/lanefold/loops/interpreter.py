@@ -163,14 +163,16 @@ class _Tile:
                 lanes = self._lanes(window, register.type, steps, rows)
                 lanes[...] = next(values).reshape(lanes.shape)
             for cell, register, combine in step.partials:
-                bits = next(values).reshape(len(rows) if cell.stream.row_step else 1, 1, -1)
-                self._store(cell, register.type.element, bits, combine, rows[: len(bits)])
+                bits = next(values).reshape(len(rows), 1, -1)
+                self._store(cell, register.type.element, bits, combine, rows)
 
     def _store(self, cell: Cell, type: Type, bits: Array, combine: Op | None, rows: range) -> None:
         """Stores one element for each row, or combines all of a row's `bits` into it."""
-        if type.bytes < cell.stream.size:  # A sum that was taken in narrower lanes.
+        if type.bytes < cell.stream.size:  # These lanes hold the sum of one row, and no more.
             total = as_signed(patterns(bits.sum(axis=2, keepdims=True), type.bits), type.bits)
             type, bits = Type(8 * cell.stream.size), total.view(np.uint64)
+        if not cell.stream.row_step:
+            bits, rows = bits.reshape(1, 1, -1), rows[:1]
         elements = self._lanes(cell, type, range(1), rows)
         if combine:
             graph = self.owner.index.graph

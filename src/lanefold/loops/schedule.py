@@ -25,6 +25,7 @@ _WARM_UP = 0.2  # The share of a step's work that may go into stages before its 
 _SHORTEST_PART = 4096  # At least what a small tile holds.
 _SMALL_SUMS = 64  # Nodes in a step of several rows' sums.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
+_LARGEST_ALIGNED = 1200  # Nodes in one row of a step.
 
 
 class Unroller:
@@ -77,19 +78,16 @@ class Schedule:
         self.mask: Stream | None = None
         self.rows = 1
         self.longest: int | None = None  # The most positions of a row in one sum.
+        self.obstacle = ""  # What keeps the nest out of vectors, if anything does.
         self._facts = facts
 
     def select(self) -> None:
         if self.geometry.across is None:
             return
         self._narrow_sums()
-        values = [output.value for output in self.outputs]
-        varying = (node for node in walk(values) if self.unroller.variance[node] & ACROSS)
+        self.obstacle = self._obstacle()
         combines = self.outputs[0].combine is not None
-        has_lanes = all(self.target.has_lanes(node.type) for node in (*varying, *values))
-        if has_lanes and not any(
-            (each.combine, each.value.type.bits) in self.target.unreduced for each in self.outputs
-        ):
+        if not self.obstacle:
             selection = Selection(self.outputs, self.target, self._facts)
             self.step = selection.step
             if combines:
@@ -107,6 +105,17 @@ class Schedule:
             # Rows fill each other's packets. A CPU that reorders only prefetches worse.
             work = sum(bool(self.unroller.variance[node]) for node in walk(self.step.roots))
             self.rows = next((rows for rows in (4, 2) if rows * work <= _SMALL_SUMS), 1)
+
+    def _obstacle(self) -> str:
+        values = [output.value for output in self.outputs]
+        varying = (node for node in walk(values) if self.unroller.variance[node] & ACROSS)
+        types = {node.type for node in (*varying, *values)}
+        if lacking := sorted(str(type) for type in types if not self.target.has_lanes(type)):
+            return f"the target has no lanes for {' or '.join(lacking)}"
+        for _, value, combine in self.outputs:
+            if combine and (combine, value.type.bits) in self.target.unreduced:
+                return f"the target cannot reduce lanes of {value.type} by {combine.name}"
+        return ""
 
     def _narrow_sums(self) -> None:
         """Where lanes cannot hold a row's sum, it is taken in parts short enough for those that
@@ -135,6 +144,21 @@ class Schedule:
             return 1
         wanted = 8 if first - further <= _WARM_UP * 8 * further else 16
         return max(2, min(wanted, 1 + (_MOST_INSTRUCTIONS - first) // further))
+
+    @property
+    def is_aligning(self) -> bool:
+        """Whether there is a loop for aligned rows, whose copies of the step take LLVM's time."""
+        return bool(
+            self.target.align
+            and all(stream.step >= 0 for stream in self.geometry.placements)
+            and sum(1 for _ in walk(self.roots)) <= _LARGEST_ALIGNED
+        )
+
+    def __str__(self) -> str:
+        names = ", ".join(dict.fromkeys(cell.stream.name for cell, _, _ in self.outputs))
+        if self.step is None or self.obstacle:
+            return f"{names}: one element at a time, since {self.obstacle or 'nothing repeats'}"
+        return f"{names}: in vectors, {self.rows} x {self.step.positions} positions a step"
 
     @property
     def roots(self) -> list[Node]:

@@ -14,8 +14,9 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.loops.geometry import Placement
 from lanefold.loops.memory import Memory, Tile, advance
-from lanefold.loops.rows import RowEmitter, Rows
+from lanefold.loops.rows import RowEmitter
 from lanefold.loops.schedule import Schedule
+from lanefold.loops.steps import Rows, StepEmitter
 from lanefold.select.step import Stream
 
 _TILE_ROWS, _TILE_WIDTH = 16, 256
@@ -41,7 +42,7 @@ class NestEmitter:
     def __init__(self, schedule: Schedule, memory: Memory) -> None:
         self.schedule, self.memory = schedule, memory
         self.function, self.index, self.geometry = memory.function, memory.index, schedule.geometry
-        self.rows = RowEmitter(schedule, memory)
+        self.steps = StepEmitter(schedule, memory)
         self.stepping = {s: p for s, p in self.geometry.placements.items() if s.step}
 
     def emit(self) -> None:
@@ -51,11 +52,17 @@ class NestEmitter:
             for loop in geometry.outer:
                 counter = loops.enter_context(function.loop(function.value(geometry.extents[loop])))
                 function.values[index.counter(loop)] = counter
-            self.rows.hoist()
+            self.steps.hoist()
             if self.schedule.step:
                 self._tiles(self.schedule.step.positions)
             else:
-                self.rows.scalars(self._in_place())
+                self._scalars()
+
+    def _scalars(self) -> None:
+        """The whole of a nest that has no loop to run across."""
+        self.steps.move_to(self._in_place())
+        for cell, value, combine in self.schedule.outputs:
+            self.steps.store_scalar(cell, value.type, self.steps.value(value), combine)
 
     def _in_place(self) -> dict[Stream, Rows]:
         return {
@@ -120,13 +127,15 @@ class NestEmitter:
             return index.apply(ops.SLE, positions, index.product(iterations, geometry.unit))
 
         is_whole = index.all([contiguous, is_wide(extents[1])])
-        if longest := self.schedule.longest:
-            is_whole = index.all(
-                [is_whole, index.apply(ops.SLE, extents[1], longest // geometry.unit)]
-            )
         tile_size = self._tile_size(positions)
+        tall, wide = map(index.node, tile_size)
+        if longest := self.schedule.longest:
+            # Of the parts of a contiguous row, only a last one narrower than a step is copied.
+            part = longest // _TILE_WIDTH * _TILE_WIDTH
+            wide = index.apply(ops.SELECT, contiguous, part, wide)
+            is_whole = index.all([is_whole, index.apply(ops.SLE, extents[1], part)])
         with ExitStack() as loops:
-            axes = zip((geometry.down, geometry.across), extents, tile_size, strict=True)
+            axes = zip((geometry.down, geometry.across), extents, (tall, wide), strict=True)
             height, iterations = (self._cut(loops, is_whole, *axis) for axis in axes)
             size = height, index.product(iterations, geometry.unit)
 
@@ -138,13 +147,14 @@ class NestEmitter:
                 streams[stream] = copy.rows
                 if not placement.is_stored or self.schedule.last_step:
                     copy.run(inwards=True)
-            self.rows.emit(streams, *map(function.value, size))
+            rows, width = map(function.value, size)
+            RowEmitter(self.steps, streams, width).emit(rows)
             for stream, copy in copies.items():
                 if self.stepping[stream].is_stored:
                     copy.run(inwards=False)
 
     def _cut(
-        self, loops: ExitStack, is_whole: Node, loop: int | None, extent: Node, small: int
+        self, loops: ExitStack, is_whole: Node, loop: int | None, extent: Node, small: Node
     ) -> Node:
         """Opens a loop over the tiles along one axis, and returns the current tile's extent."""
         if loop is None:

@@ -40,6 +40,10 @@ class Kernel:
     def asm(self) -> str:
         return codegen.assembly(self.llvm, self._code.cpu)
 
+    def explain(self) -> str:
+        """A line for each loop nest: what it writes, and whether it runs in vectors or why not."""
+        return "\n".join(map(str, self._code.plan.schedules))
+
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the object's code if it is native, and else evaluates the selected instructions.
 

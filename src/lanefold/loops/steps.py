@@ -1,0 +1,163 @@
+"""Emits the instructions of a step, at the position that a loop has reached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.instruction import Instruction
+from lanefold.ir.ops import Op
+from lanefold.ir.types import Type
+from lanefold.llvm.spelling import spell, spell_type
+from lanefold.loops.memory import Memory, advance
+from lanefold.loops.program import Access
+from lanefold.loops.schedule import Schedule, moved_down
+from lanefold.select.lookups import TablePart
+from lanefold.select.step import Cell, Stream, VectorStep, Window
+
+_TABLE_ROOM = 256
+
+
+class Rows(NamedTuple):
+    """A pointer to a stream's first row, and the bytes to the next."""
+
+    pointer: str
+    stride: str
+
+
+Streams = Mapping[Stream, Rows]
+
+
+class StepEmitter:
+    def __init__(self, schedule: Schedule, memory: Memory) -> None:
+        self.schedule, self.memory, self.function = schedule, memory, memory.function
+        self._streams: Streams = {}
+        self._pointers: dict[Stream, list[str]] = {}  # To the current position, in each row.
+        self._leads: Mapping[Stream, int] = {}
+        self._pinned: dict[Node, str] = {}
+        self._planes: dict[tuple[ops.Table, int], str] = {}
+        self._inputs = self.function.module.alias_scope()
+
+    def hoist(self) -> None:
+        """Computes what is the same for every position, and hides it from LLVM where LLVM would
+        trade our instruction for slower ones on seeing its operand."""
+        function, schedule = self.function, self.schedule
+        pinned: dict[Node, None] = {}
+        for node in walk(schedule.roots):
+            if not schedule.unroller.variance[node]:
+                self.value(node)
+            elif node.type.lanes > 1 and _is_chosen(node) and schedule.target.pin:
+                pinned |= {arg: None for arg in node.args if arg.op is ops.CONST and arg.attr != 0}
+        # A constant may have other users, such as shifts, that must see it.
+        for node in pinned:
+            hiding = f'asm "", "={schedule.target.pin},0"({function.typed(node)})'
+            self._pinned[node] = function.emit(f"call {spell_type(node.type)} {hiding}")
+
+    def move_to(
+        self, streams: Streams, x: str = "0", leads: Mapping[Stream, int] | None = None
+    ) -> None:
+        """Makes position `x` the current one. The streams in `leads` are known to be that many
+        bytes past an aligned address there, in every row."""
+        self._streams, self._leads = streams, leads or {}
+        self._pointers = {
+            stream: [advance(self.function, rows.pointer, x, stream.step * stream.size)]
+            for stream, rows in streams.items()
+        }
+
+    def supply(self, stream: Stream, pointer: str) -> None:
+        """Adds a stream of one row, whose current position is at `pointer`."""
+        self._pointers[stream] = [pointer]
+
+    def value(self, root: Node) -> str:
+        function, values = self.function, self.function.values
+        for node in walk([root], values):
+            if node.op is ops.LOAD:
+                values[node] = self._load(node.attr, node.type)
+            elif node.op is ops.LOOKUP:
+                values[node] = self.memory.look_up(node, values[node.args[0]])
+            else:
+                hidden = self._pinned if _is_chosen(node) else {}
+                operands = [hidden.get(arg) or values[arg] for arg in node.args]
+                values[node] = spell(function, node, operands)
+        return values[root]
+
+    def run(self, step: VectorStep, row: int, totals: Sequence[str] = ()) -> list[str]:
+        """One row of a step. Returns the `totals` of its partials after it."""
+        registers = [self.schedule.unroller.at(root, row) for root in step.roots]
+        written, partials = registers[: len(step.writes)], registers[len(step.writes) :]
+        for register in written:
+            self.value(register)
+        for (window, _), register in zip(step.writes, written, strict=True):
+            self.write(moved_down(window, row), register)
+        return self.combine(step, totals, partials)
+
+    def write(self, window: Window, register: Node) -> None:
+        value, address = self.value(register), self._address(window)
+        scope = f", !noalias {self._inputs}"
+        self.memory.store(register.type, value, address, self._alignment(window), scope)
+
+    def combine(
+        self, step: VectorStep, totals: Sequence[str], registers: Iterable[Node]
+    ) -> list[str]:
+        """The totals of a step's partials, after one more register for each."""
+        return [
+            self._apply(partial.combine, register.type, total, self.value(register))
+            for partial, total, register in zip(step.partials, totals, registers, strict=True)
+        ]
+
+    def store_scalar(self, cell: Cell, type: Type, value: str, combine: Op | None) -> None:
+        address = self._address(cell)
+        if type.bytes < cell.stream.size:  # A sum that was taken in narrower lanes.
+            type, narrow = Type(8 * cell.stream.size), type
+            value = self.function.emit(f"sext {narrow} {value} to {type}")
+        if combine:
+            value = self._apply(combine, type, self.memory.load(type, address), value)
+        self.memory.store(type, value, address)
+
+    def _apply(self, op: Op, type: Type, a: str, b: str) -> str:
+        like = self.memory.index.graph.variable(type, "operand")
+        return spell(self.function, like.graph.apply(op, like, like), [a, b])
+
+    def _load(self, place: Access | TablePart | Cell | Window, type: Type) -> str:
+        """LLVM's scheduler may move the load of an input above the stores of earlier rows."""
+        placements = self.schedule.geometry.placements
+        placement = placements.get(place.stream) if isinstance(place, Cell | Window) else None
+        scope = f", !alias.scope {self._inputs}" if placement and not placement.is_stored else ""
+        return self.memory.load(type, self._address(place), self._alignment(place), scope)
+
+    def _alignment(self, place: object) -> int:
+        """The bytes of a register where it is known to be aligned, and else 0."""
+        if not isinstance(place, Window) or place.stream not in self._leads:
+            return 0
+        size = self.schedule.target.register
+        return 0 if (place.start + self._leads[place.stream]) % size else size
+
+    def _address(self, place: Access | TablePart | Cell | Window) -> str:
+        function = self.function
+        if isinstance(place, Access):
+            return self.memory.address(place)
+        if isinstance(place, TablePart):
+            key = place.table, place.plane
+            if key not in self._planes:
+                self._planes[key] = self.memory.table_plane(*key, _TABLE_ROOM)
+            return function.offset(self._planes[key], place.start)
+        # Each row's pointer comes from the one above, which keeps few of them alive.
+        rows = self._pointers[place.stream]
+        while len(rows) <= place.row:
+            rows.append(function.offset(rows[-1], self._streams[place.stream].stride))
+        start = place.start if isinstance(place, Window) else place.column * place.stream.size
+        return function.offset(rows[place.row], start)
+
+
+def totals_of(step: VectorStep, row: int) -> slice:
+    """Where a row's totals are among those of a block."""
+    return slice(row * len(step.partials), (row + 1) * len(step.partials))
+
+
+def _is_chosen(node: Node) -> bool:
+    """Whether LLVM would rewrite this operation if it saw a constant operand."""
+    if isinstance(node.op, Instruction):
+        return any(encoding.intrinsic for encoding in node.op.encodings.values())
+    return node.op is ops.MUL and 8 < node.type.bits < 64
