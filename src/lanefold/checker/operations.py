@@ -21,7 +21,7 @@ from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.ops import NO_FLAGS, Flag, Op
-from lanefold.ir.types import Type
+from lanefold.ir.types import Type, to_signed
 from lanefold.llvm.meaning import constant_lanes, flags_of, intrinsic_name, meaning, node_type
 from lanefold.llvm.syntax import Function, Parts
 from lanefold.llvm.tokens import Operand, Ty
@@ -37,12 +37,13 @@ _VALUE_FLAGS = Flag.nnan | Flag.ninf
 
 
 @functools.cache
-def machine_instructions() -> dict[str, Instruction]:
-    """The intrinsics in the targets' tables, which have instructions by name or in lists."""
+def machine_instructions() -> dict[tuple[str, tuple[int, ...]], tuple[Instruction, str]]:
+    """The instruction and the form of each intrinsic with its last, constant, operands. The
+    targets' tables have them by name or in lists."""
     modules = pkgutil.walk_packages(targets.__path__, f"{targets.__name__}.")
     entries = (e for module in modules for e in vars(importlib.import_module(module.name)).values())
     return {
-        f"@{encoding.intrinsic}": each
+        (f"@{encoding.intrinsic}", encoding.constants): (each, encoding.form)
         for entry in entries
         for each in (entry if isinstance(entry, list) else [entry])
         if isinstance(each, Instruction)
@@ -279,9 +280,7 @@ class Operations:
             return self._defined(name, types, operands)
         elif args and all(args) and (value := self._lanewise("call", parts, args)):
             return value
-        elif parts.callee in machine_instructions():
-            return self._machine(parts, operands, types)
-        return self._unknown(parts, operands, types)
+        return self._machine(parts, operands, types) or self._unknown(parts, operands, types)
 
     def _defined(self, name: str, types: Sequence[Type], args: Sequence[list[Node]]) -> Value:
         """An intrinsic of `intrinsics.LANEWISE`. A constant operand is given to it as one."""
@@ -295,14 +294,37 @@ class Operations:
         return [Scalar(bits) for member in zip(*results, strict=True) for bits in member]
 
     def _machine(self, parts: Parts, args: Sequence[list[Node]], types: Sequence[Type]) -> Value:
-        instruction = machine_instructions()[parts.callee]
+        """An instruction of a target's tables, or no lanes if it is none of them."""
+        f, table, regroup = self._f, machine_instructions(), self._values.regroup
+        words = (arg[0] for arg in args[-1:] if len(arg) == 1 and arg[0].op is ops.CONST)
+        last = [to_signed(word.attr, word.type.bits) for word in words]
+        found = table.get((parts.callee, ())) or table.get((parts.callee, tuple(last)))
+        if not found:
+            return []
+        (instruction, form), operands, is_modelled = found, list[list[Node]](), f.true
+        for letter, arg in zip(form or "v" * len(instruction.operands), args, strict=False):
+            if letter.isdigit():  # The definition is for words that repeat their low bytes.
+                piece = Type(8 * int(letter))
+                low, *others = regroup(arg, [piece] * (arg[0].type.bits // piece.bits))
+                for other in others:
+                    is_modelled = f.apply(ops.AND, is_modelled, f.apply(ops.EQ, low, other))
+                arg = arg * (sum(lane.type.bits for lane in operands[0]) // arg[0].type.bits)
+            half = len(arg) // 2
+            operands += [arg[:half], arg[half:]] if letter == "w" else [arg]
         inputs, lanes = [], []
-        for place, (number, arg) in enumerate(zip(instruction.operands, args, strict=True)):
+        for place, (number, arg) in enumerate(zip(instruction.operands, operands, strict=True)):
             count = len(arg) * arg[0].type.bits // number.bits
-            inputs.append(self._f.graph.variable(number.type(count), place))
-            lanes.append(self._values.regroup(arg, [number.type()] * count))
-        result = self._whole(instruction.node(*inputs), inputs, lanes)
-        return list(map(Scalar, self._values.regroup(result, types)))
+            inputs.append(f.graph.variable(number.type(count), place))
+            lanes.append(regroup(arg, [number.type()] * count))
+        result = regroup(self._whole(instruction.node(*inputs), inputs, lanes), types)
+        if is_modelled is not f.true:
+            self._state.doubt(f"{parts.callee} is modelled only for scalars that repeat")
+            flat = [lane for arg in args for lane in arg]
+            result = [
+                f.select(is_modelled, n, f.make(APPLY, n.type, flat, Unknown((parts.callee, i))))
+                for i, n in enumerate(result)
+            ]
+        return list(map(Scalar, result))
 
     def _unknown(self, parts: Parts, args: Sequence[list[Node]], types: Sequence[Type]) -> Value:
         """An intrinsic that is known only to give equal results for equal operands."""
