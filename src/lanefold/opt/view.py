@@ -152,13 +152,13 @@ class View:
         type = parts.type and node_type(parts.type)
         if not type or not is_simple(instruction):
             return None
-        size, more = type.bits * type.lanes // 8, self.values.readable(parts.operands[0].text)
+        pointer = parts.operands[0].text
+        size, more = type.bits * type.lanes // 8, self.values.readable(pointer)
         is_joined = more.start <= size and more.stop >= 0
         readable = range(min(more.start, 0), max(more.stop, size)) if is_joined else range(size)
-        end = len(self.instructions) - 1
-        load = Load(
-            instruction.name or "", parts.alignment, readable, position, end, self.positions
-        )
+        name, end = instruction.name or "", len(self.instructions) - 1
+        has_address = pointer not in (UNDEF, POISON)
+        load = Load(name, parts.alignment, readable, position, end, self.positions, has_address)
         self._unclobbered.append(load)
         return self.graph.node(ops.LOAD, type, (), Piece(load))
 

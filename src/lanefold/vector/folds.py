@@ -49,6 +49,7 @@ def rounds(roots: Sequence[Node], cost: InstructionCounts) -> Iterator[list[Fold
         Fold("compute only the wanted lanes", fetch, (ops.SHUFFLE, ops.BITCAST)),
         Fold("shuffle after the operation", lambda node, _: sink.sunk(node)),
         Fold("drop a division that traps", lambda node, _: sink.trapping(node), ops.DIVISIONS),
+        Fold("drop a load from nowhere", lambda node, _: loads.from_nowhere(node)),
         Fold("recombine a reduction", lambda node, uses: reductions.recombined(node, cost, uses)),
         Fold("load one lane", lambda node, _: loads.load_one_lane(node), (ops.PERMUTE,)),
         Fold(

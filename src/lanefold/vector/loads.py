@@ -26,6 +26,7 @@ class Load:
     position: int
     changes_at: int
     positions: Mapping[Node, int]
+    has_address: bool  # Its pointer is neither `undef` nor poison.
 
 
 class Piece(NamedTuple):
@@ -76,6 +77,13 @@ def reloads(source: Node, lanes: Lanes) -> Iterator[Lanes]:
     for start, length in windows:
         if new := reloaded(source, source.type.with_lanes(length), start * source.type.bytes):
             yield tuple([lane and Lane(new, lane.number - start) for lane in lanes])
+
+
+def from_nowhere(node: Node) -> Iterator[Node]:
+    """A load with no address is undefined behaviour, so its user may as well read zero."""
+    lost = [arg for arg in node.args if arg.op is ops.LOAD and not arg.attr.load.has_address]
+    if lost:
+        yield node.with_args([node.graph.const(a.type, 0) if a in lost else a for a in node.args])
 
 
 def safe_index(index: Node, count: int) -> Node:
