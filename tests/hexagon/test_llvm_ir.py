@@ -58,9 +58,66 @@ IDIOMS = {
 }
 
 
+def weighted(a, b, first=0):
+    return [
+        f"mul W {a[0]}, splat (w {a[1]})",
+        f"mul W {b[0]}, splat (w {b[1]})",
+        f"add W %{first}, %{first + 1}",
+    ]
+
+
+# Here %p and %q are the zero extensions, %k and %l splats of extended scalars, and EVEN and ODD
+# pick those lanes of two vectors.
+NEIGHBOURS = ["shufflevector N %a, N %b, EVEN", "shufflevector N %a, N %b, ODD"]
+PRODUCTS = {
+    "vmpabus": (8, [*weighted(("%p", 3), ("%q", 5)), "lshr W %2, splat (w 3)", TRUNCATE(3)]),
+    "vmpahb": (
+        16,
+        [*weighted(("%x", 7), ("%y", -9)), "ashr W %2, splat (w 4)", *clamped(3, -32768, 32767)],
+    ),
+    "vmpabuu": (
+        8,
+        ["mul W %p, %k", "mul W %q, %l", "add W %0, %1", "lshr W %2, splat (w 8)", TRUNCATE(3)],
+    ),
+    "vmpyh.acc": (
+        16,
+        [*weighted(("%x", 1000), ("%y", -3000)), "ashr W %2, splat (w 12)", TRUNCATE(3)],
+    ),
+    "vmpyubv": (
+        8,
+        ["mul W %p, %q", "add W %0, splat (w 128)", "lshr W %1, splat (w 8)", TRUNCATE(2)],
+    ),
+    "vmpybusv": (8, ["mul W %p, %y", "ashr W %0, splat (w 6)", *clamped(1, -128, 127)]),
+    "vsububh": (8, ["sub W %p, %q", "mul W %0, %0", "lshr W %1, splat (w 8)", TRUNCATE(2)]),
+    "vdmpybus": (
+        8,
+        [*NEIGHBOURS, "zext N %0 to W", "zext N %1 to W", *weighted(("%2", 11), ("%3", -5), 4)],
+    ),
+    "vdmpyhb": (
+        16,
+        [*NEIGHBOURS, "sext N %0 to W", "sext N %1 to W", *weighted(("%2", 11), ("%3", -5), 4)],
+    ),
+}
+IDIOMS |= PRODUCTS
+
+
+def picks(lanes):
+    return f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+
+
 def function(name, size):
     """It works on `size` bits of narrow lanes."""
     bits, lines = IDIOMS[name]
+    count = size // bits
+    splats = "".join(
+        f"""%{k}.0 = load n, ptr {pointer}
+        %{k}.1 = zext n %{k}.0 to w
+        %{k}.2 = insertelement W poison, w %{k}.1, i64 0
+        %{k} = shufflevector W %{k}.2, W poison, {picks([0] * count)}
+        """
+        for k, pointer in (("k", "%result"), ("l", "%second"))
+    )
+    stored = "W" if "W" in lines[-1].split(" to ")[-1] else "N"
     body = "\n".join(f"%{number} = {line}" for number, line in enumerate(lines))
     text = f"""define void @f(ptr %memory) {{
     entry:
@@ -71,13 +128,17 @@ def function(name, size):
       %v = load W, ptr %second, align 128
       %x = sext N %a to W
       %y = sext N %b to W
+      %p = zext N %a to W
+      %q = zext N %b to W
+      {splats}
       {body}
-      store N %{len(lines) - 1}, ptr %result, align 128
+      store {stored} %{len(lines) - 1}, ptr %result, align 128
       ret void
     }}"""
     types = {"n": f"i{bits}", "w": f"i{2 * bits}"}
     types |= {key.upper(): f"<{size // bits} x {type}>" for key, type in types.items()}
-    return re.sub(r"\b[NWnw]\b", lambda found: types[found[0]], text)
+    types |= {"EVEN": picks(range(0, 2 * count, 2)), "ODD": picks(range(1, 2 * count, 2))}
+    return re.sub(r"\b([NWnw]|EVEN|ODD)\b", lambda found: types[found[0]], text)
 
 
 def length(text):
@@ -112,3 +173,32 @@ def test_qemu_gives_the_same_values(name, size):
         for text in (before, lanefold.optimize(before, "hexagon-v66"))
     )
     assert new == old != memory
+
+
+@pytest.mark.parametrize("name", ["vmpabus", "vmpyubv"])
+def test_nothing_is_interleaved_between_a_widening_and_its_narrow(name):
+    after = lanefold.optimize(function(name, 1024), "hexagon-v66")
+    assert len(re.findall(r"= v[a-z]+(?<!vmem)\(", codegen.assembly(after, CPU))) == 2
+
+
+@pytest.mark.parametrize("name", ["vdmpybus", "vmpabus"])
+def test_the_checker_proves_instructions_that_take_pairs_and_scalars(name):
+    before = function(name, 1024)
+    (result,) = lanefold.check(before, lanefold.optimize(before, "hexagon-v66"))
+    assert result.verdict == "proved"
+
+
+def test_the_checker_refutes_a_wrong_weight():
+    before = function("vmpabus", 1024)
+    after = lanefold.optimize(before.replace("i16 5)", "i16 6)"), "hexagon-v66")
+    (result,) = lanefold.check(before, after)
+    assert result.verdict == "refuted"
+
+
+def test_a_load_with_no_address_takes_its_users_with_it():
+    text = """define <8 x i8> @f(<8 x i8> %a) {
+      %b = load <8 x i8>, ptr undef
+      %product = mul <8 x i8> %a, %b
+      ret <8 x i8> %product
+    }"""
+    assert "ret <8 x i8> zeroinitializer" in lanefold.optimize(text, "hexagon-v66")

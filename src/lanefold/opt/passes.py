@@ -11,6 +11,7 @@ from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
 from lanefold.opt.regions import Attempt, attempt
 from lanefold.opt.registers import fitted
+from lanefold.opt.steps import as_a_step
 from lanefold.opt.view import View
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
@@ -25,6 +26,7 @@ from lanefold.vector.folds import rounds
 from lanefold.vector.products import pair_products
 
 PASSES = ("algebraic", "vector", "fixed-point", "late", "select")
+_SELECTING = frozenset(["fixed-point", "late", "select"])
 
 _RULES = {
     "identities": IDENTITIES,
@@ -105,7 +107,7 @@ class Pipeline:
         if "vector" in self.passes:
             for folds in rounds(graph, cost):
                 graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, folds)
-        if {"fixed-point", "late", "select"}.intersection(self.passes):
+        if _SELECTING.intersection(self.passes):
             select = functools.partial(self._select, cost)
             graph = tried(Attempt(_is_integer_vector, select, _is_clearly_shorter, duplicates=True))
         return graph
@@ -116,11 +118,21 @@ class Pipeline:
 
     def _select(self, cost: CostModel, region: Sequence[Node], log: list[Firing]) -> list[Node]:
         """These passes are tried as one, since what is lifted pays only once it is selected."""
+        if sum(node.op.lanewise for node in walk(region) if node.args) < 2:
+            return list(region)
+        if not self._is_in_vector_registers(region):
+            return list(region)
+        firings, others = list[Firing](), list[Firing]()
+        graph = self._in_order(cost, region, firings)
+        step = _SELECTING.issubset(self.passes) and as_a_step(region, self.target, others)
+        if step and sum(map(cost, walk(step))) < sum(map(cost, walk(graph))):
+            graph, firings = step, others
+        log += firings
+        return graph
+
+    def _in_order(self, cost: CostModel, region: Sequence[Node], log: list[Firing]) -> list[Node]:
+        """Selects instructions that leave every lane where it is."""
         target, costs, facts, graph = self.target, self.selection_costs, Facts(), list(region)
-        if sum(node.op.lanewise for node in walk(graph) if node.args) < 2:
-            return graph
-        if not self._is_in_vector_registers(graph):
-            return graph
         graph = rewrite(graph, _index(target, "algebraic"), portable_cost, facts, log)
         if "fixed-point" in self.passes:
             graph = rescale(regroup(graph, facts), facts, use_floats=target.has_float_lanes)

@@ -69,7 +69,12 @@ def _used_twice(roots: Sequence[Node]) -> set[Node]:
 
 
 def _frozen(roots: Sequence[Node], variables: set[Node]) -> list[Node]:
-    return transform(roots, lambda n: n.graph.apply(ops.FREEZE, n) if n in variables else n)
+    def once(node: Node) -> Node:
+        if node.op is ops.FREEZE and node.args[0].op is ops.FREEZE:
+            return node.args[0]
+        return node.graph.apply(ops.FREEZE, node) if node in variables else node
+
+    return transform(roots, once)
 
 
 def attempt(

@@ -17,7 +17,7 @@ from lanefold.vector import lanes
 _moves = functools.cache(Moves)
 
 
-def _register(vector: Node, start: int, size: int) -> Node:
+def register_of(vector: Node, start: int, size: int) -> Node:
     """`size` bits of a vector, from bit `start` on. Lanes past its end are poison."""
     numbers = range(start // vector.type.bits, (start + size) // vector.type.bits)
     own = tuple(lanes.Lane(vector, n) if n < vector.type.lanes else None for n in numbers)
@@ -28,7 +28,7 @@ def _packed(node: Node, packs: Sequence[Pack], target: Target) -> Node:
     """A narrow as a pack of each two registers, and a move if that does not keep their order."""
     wide, graph, size = node.args[0], node.graph, 8 * target.register
     registers = [
-        _register(wide, at, size) for at in range(0, wide.type.bits * wide.type.lanes, size)
+        register_of(wide, at, size) for at in range(0, wide.type.bits * wide.type.lanes, size)
     ]
     pack = min(packs, key=lambda each: abs(operator.sub(*pack_order(each, size)[:2])))
     order = pack_order(pack, size)
@@ -69,5 +69,5 @@ def fitted(node: Node, target: Target) -> Node:
         return node
     found: list[lanes.Lane | None] = []
     for start in range(0, total, size):
-        found += lanes.identity(op.node(*(_register(arg, start, size) for arg in node.args)))
+        found += lanes.identity(op.node(*(register_of(arg, start, size) for arg in node.args)))
     return lanes.assemble(tuple(found[: total // bits]), node.type.element, node.graph)

@@ -20,6 +20,7 @@ _SUM = intrinsics.REDUCTIONS[ops.ADD]
 _DIVISION, _EXPANDED, _LIBRARY_CALL = 4, 8, 10
 _FROM_FLAGS = 0.75  # Making a value of a scalar comparison, unless a select reads it.
 _SPREADING = 1  # Copying the one bit of each boolean across its lane.
+_CONTROLS = 2  # The address and the load of the constant that steers a network.
 _SLIGHTLY = 0.125  # Settles what would be a tie.
 
 
@@ -50,8 +51,9 @@ class InstructionCounts:
         self._from_flags = 0 if branches else _FROM_FLAGS
         self.moves, self._listed = target.lane_costs, TargetCosts(target).listed
         self.register, self.block = 8 * target.register, 8 * target.block
-        self._saturates = bool(target.packs)
+        self._saturates = bool(target.packs) and target.lane_costs.finds_packs
         self._sums_bytes = target.differences is not None
+        self._networks = target.networks or ()
         self._shuffles = ShuffleCosts(target)
         self._known: dict[Node, float] = {}
 
@@ -123,11 +125,14 @@ class InstructionCounts:
 
     def _lanewise(self, node: Node) -> float:
         op, lanes, last = node.op, node.type.lanes, node.args[-1]
-        registers = max(map(self.registers, (node, last)))
+        # An instruction that makes a pair of registers is still one.
+        registers = max(map(self.registers, (last if isinstance(op, Instruction) else node, last)))
         if op is ops.FREM or (op is ops.CALL and not node.attr.is_instruction):
             return lanes * _LIBRARY_CALL
         if op is ops.CALL:
             return 2 * registers
+        if op in self._networks:
+            return registers * (1 + _CONTROLS)
         in_vector_unit = isinstance(op, Instruction) or lanes > 1 or last.type.is_float
         if in_vector_unit and (listed := self._listed(node)):
             is_per_lane = op in (ops.SHL, ops.LSHR, ops.ASHR) and last.constant is None
