@@ -71,3 +71,17 @@ def test_v60_reduces_what_it_has_no_maximum_for(dtype):
     [(status, [found])] = caller.run()
     assert status == 0
     np.testing.assert_array_equal(found, a.max(axis=1), strict=True)
+
+
+@guest.needs_tools
+@pytest.mark.parametrize("dtype", [np.int16, np.uint16, np.int32, np.uint32])
+def test_a_product_wraps_before_it_is_shifted(dtype):
+    def function(a, b):
+        return (a * b >> 15) ^ ((a * a + 64) >> 7)
+
+    a, b = np.random.default_rng(0).integers(0, 1 << 32, (2, 9, 300)).astype(dtype)
+    caller = Caller(lanefold.compile(function, a, b, target="hexagon-v66"))
+    caller.add([a, b], [function(a, b)], Layout())
+    [(status, [found])] = caller.run()
+    assert status == 0
+    np.testing.assert_array_equal(found, function(a, b), strict=True)

@@ -36,6 +36,7 @@ _HEXAGON = Convention(
     counted_loops=True,
     options=(
         ("hvc-va", "false", "true"),  # It trades an unaligned load for five packets.
+        ("hvc-vi", "false", "true"),  # It shifts the exact product where the source wraps it.
         ("ifcvt-limit", "0", "-1"),  # The late if-converter asserts on some pairs of registers.
     ),
     integer_selects=True,
