@@ -90,7 +90,8 @@ class RandomGraph:
     def _defined(self, op, bits):
         number = Number.integer(max(bits, 2), self._coin())
         statics = [Number.integer(self.random.choice(WIDTHS), self._coin())] * op.static
-        args = [Value(self._integer(number.bits), number) for _ in range(2 - op.static)]
+        count = 1 if op is fixed_point.saturate else 2
+        args = [Value(self._integer(number.bits), number) for _ in range(count)]
         node = op.make(*statics, *args).node
         return node if op.lanewise else self._refit(node)
 

@@ -202,3 +202,22 @@ def test_a_load_with_no_address_takes_its_users_with_it():
       ret <8 x i8> %product
     }"""
     assert "ret <8 x i8> zeroinitializer" in lanefold.optimize(text, "hexagon-v66")
+
+
+@needs_tools
+@pytest.mark.parametrize("passes", [False, True])
+def test_a_shifted_product_keeps_its_upper_bits(passes):
+    text = """define void @f(ptr %m) {
+      %a = load <128 x i8>, ptr %m, align 128
+      %x = zext <128 x i8> %a to <128 x i32>
+      %product = mul <128 x i32> %x, splat (i32 -1198)
+      %shifted = lshr <128 x i32> %product, splat (i32 10)
+      %low = call <128 x i32> @llvm.smax(<128 x i32> %shifted, <128 x i32> splat (i32 0))
+      %high = call <128 x i32> @llvm.smin(<128 x i32> %low, <128 x i32> splat (i32 255))
+      %bytes = trunc <128 x i32> %high to <128 x i8>
+      store <128 x i8> %bytes, ptr %m, align 128
+      ret void
+    }"""
+    text = lanefold.optimize(text, "hexagon-v66") if passes else text
+    found = run(codegen.object_code(text, CPU), "f", bytes(range(128)))
+    assert found == b"\0" + b"\xff" * 127

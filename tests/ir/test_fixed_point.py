@@ -10,7 +10,7 @@ from lanefold.ir.definitions import Operation, lower
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Graph
 from lanefold.ir.terms import Value
-from lanefold.ir.types import INTEGERS, Number, to_signed
+from lanefold.ir.types import INTEGERS, UNSIGNED, Number, to_signed
 from lanefold.proof.cases import random_values
 from lanefold.proof.claim import traps
 
@@ -50,6 +50,12 @@ STATEMENTS = {
     "floor_modulo": lambda a, b, n: a % b if b else 0,
 }
 
+NARROWS = {
+    "saturate_shifted": lambda x, n, new: clamp(x // 2**n, new),
+    "saturate_rounded": lambda x, n, new: clamp((2 * x + 2**n) // 2 ** (n + 1), new),
+    "truncate_shifted": lambda x, n, new: wrap(x // 2**n, new),
+}
+
 
 def run(operation, statics, numbers, lanes=1):
     """The operands and the result of each random case, as lists of lanes."""
@@ -68,7 +74,8 @@ def run(operation, statics, numbers, lanes=1):
 
 def test_every_operation_has_a_statement():
     defined = inspect.getmembers(fixed_point, lambda member: isinstance(member, Operation))
-    assert {name for name, _ in defined} == {*STATEMENTS, "saturate", "dot2", "dot4"}
+    others = "saturate", "long_division", "dot2", "dot4"
+    assert {name for name, _ in defined} == {*STATEMENTS, *NARROWS, *others}
 
 
 @pytest.mark.parametrize("name", STATEMENTS)
@@ -86,6 +93,20 @@ def test_saturate(new):
     for old in INTEGERS:
         for (x,), (result,) in run(fixed_point.saturate, [new], [old]):
             assert result == clamp(x, new), (old, x)
+
+
+@pytest.mark.parametrize("name", NARROWS)
+def test_a_narrow_with_a_shift(name):
+    for new in INTEGERS:
+        for old in (each for each in INTEGERS if each.bits == 2 * new.bits):
+            for (x,), (n,), (result,) in run(getattr(fixed_point, name), [new], [old, old]):
+                assert result == (NARROWS[name](x, n, new) if 0 <= n < old.bits else None)
+
+
+@pytest.mark.parametrize("number", UNSIGNED, ids=str)
+def test_long_division(number):
+    for (a,), (b,), (result,) in run(fixed_point.long_division, [], [number, number]):
+        assert result == (a // b if b else number.highest), (a, b)
 
 
 @pytest.mark.parametrize("kinds", ["uu", "ui", "iu", "ii"])

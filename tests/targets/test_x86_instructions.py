@@ -18,7 +18,7 @@ from lanefold.proof.cases import edge_values, random_values
 from lanefold.targets.x86 import instructions
 
 RANDOM_CASES = 1000
-LEAST_CPUS = {256: "x86-64-v3", 512: "x86-64-v4"}
+LEAST_CPUS = {128: "x86-64-v3", 256: "x86-64-v3", 512: "x86-64-v4"}
 # LLVM picks between these by which register it may overwrite, or by the neighbours' unit.
 SYNONYMS = {"vpermt2": "vperm[ti]2", "2d": "2(d|ps)", "vpermd": "vperm(d|ps)"}
 
@@ -104,4 +104,4 @@ def test_the_assembly_has_the_instruction_once_and_no_other_work(instruction, en
     work = re.findall(r"\b(v(?!mov)\w+)\s.*%([xyz])mm", assembly)
     assert len(work) == 1, assembly
     assert re.fullmatch(mnemonic, work[0][0])
-    assert work[0][1] == {256: "y", 512: "z"}[encoding.bits]
+    assert work[0][1] == {128: "x", 256: "y", 512: "z"}[encoding.bits]

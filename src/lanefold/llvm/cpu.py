@@ -37,6 +37,7 @@ _HEXAGON = Convention(
     options=(
         ("hvc-va", "false", "true"),  # It trades an unaligned load for five packets.
         ("hvc-vi", "false", "true"),  # It shifts the exact product where the source wraps it.
+        ("hvc-vi", "false", "true"),  # It can cut a shifted 32-bit product to 16 bits.
         ("ifcvt-limit", "0", "-1"),  # The late if-converter asserts on some pairs of registers.
     ),
     integer_selects=True,
