@@ -103,3 +103,12 @@ def test_a_huge_step_is_emitted_once(monkeypatch):
     assert "ptrtoint" in compiled(function, a).llvm
     monkeypatch.setattr("lanefold.loops.schedule._LARGEST_ALIGNED", 2)
     assert compiled(function, a).llvm.count("xor <") == 1
+
+
+def test_a_long_division_counts_in_full_towards_the_size_of_a_step():
+    def function(a, b):
+        rest = np.fmod(a, b)
+        return rest[:-1] + rest[1:]
+
+    a = np.ones((20, 300), np.int32)
+    assert compiled(function, a, a).llvm.count("\n") < 4000

@@ -9,11 +9,13 @@ from typing import TypeVar
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom
 from lanefold.ir import ops
+from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.graph import Graph, Node, walk
 from lanefold.loops.geometry import Geometry
 from lanefold.loops.program import Nest
 from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.sums import resized
+from lanefold.select.costs import TargetCosts
 from lanefold.select.passes import optimize
 from lanefold.select.step import ACROSS, DOWN, Cell, Output, Stream, Variance, VectorStep, Window
 from lanefold.select.target import Target
@@ -25,7 +27,7 @@ _WARM_UP = 0.2  # The share of a step's work that may go into stages before its 
 _SHORTEST_PART = 4096  # At least what a small tile holds.
 _SMALL_SUMS = 64  # Nodes in a step of several rows' sums.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
-_LARGEST_ALIGNED = 1200  # Nodes in one row of a step.
+_LARGEST_ALIGNED = 1200  # Instructions in one row of a step.
 
 
 class Unroller:
@@ -79,7 +81,7 @@ class Schedule:
         self.rows = 1
         self.longest: int | None = None  # The most positions of a row in one sum.
         self.obstacle = ""  # What keeps the nest out of vectors, if anything does.
-        self._facts = facts
+        self._facts, self._costs = facts, TargetCosts(target)
 
     def select(self) -> None:
         if self.geometry.across is None:
@@ -129,14 +131,18 @@ class Schedule:
                     self.outputs[number] = Output(cell, resized(Atom(value, True), bits), combine)
                     self.longest = min(longest, self.longest or longest)
 
+    def _size(self, node: Node) -> int:
+        """Instructions. An operation that the target lacks is written out as its definition."""
+        if isinstance(node.op, Operation) and not self._costs.listed(node):
+            return sum(1 for _ in walk([expand(node)], node.args))
+        return int(node.op is not ops.BITCAST)
+
     def _rows_per_step(self, roots: Sequence[Node]) -> int:
         """Several, if a second row costs less than the first."""
 
         def size(rows: int) -> int:
             unrolled = [self.unroller.at(root, row) for row in range(rows) for root in roots]
-            return sum(
-                n.op is not ops.BITCAST for n in walk(unrolled) if self.unroller.variance[n] & DOWN
-            )
+            return sum(self._size(n) for n in walk(unrolled) if self.unroller.variance[n] & DOWN)
 
         first = size(1)
         further = max(size(2) - first, 1)
@@ -151,7 +157,7 @@ class Schedule:
         return bool(
             self.target.align
             and all(stream.step >= 0 for stream in self.geometry.placements)
-            and sum(1 for _ in walk(self.roots)) <= _LARGEST_ALIGNED
+            and sum(map(self._size, walk(self.roots))) <= _LARGEST_ALIGNED
         )
 
     def __str__(self) -> str:
