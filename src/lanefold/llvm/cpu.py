@@ -36,8 +36,7 @@ _HEXAGON = Convention(
     counted_loops=True,
     options=(
         ("hvc-va", "false", "true"),  # It trades an unaligned load for five packets.
-        ("hvc-vi", "false", "true"),  # It shifts the exact product where the source wraps it.
-        ("hvc-vi", "false", "true"),  # It can cut a shifted 32-bit product to 16 bits.
+        ("hvc-vi", "false", "true"),  # It takes a shifted product at the wrong width.
         ("ifcvt-limit", "0", "-1"),  # The late if-converter asserts on some pairs of registers.
     ),
     integer_selects=True,
