@@ -26,11 +26,6 @@ VERSIONS = [60, 62, 65, 66]
 # These only change a value's layout.
 MOVES = re.compile(r"=v(align|combine|deal|shuff|pack[eo]|unpack|[sz]xt)\w*\(")
 
-# By how the names start.
-MISSING = {
-    ("unpack.vb", "unpack.vh"): "a signed extension in natural order is a shuffle and vsxt",
-}
-
 
 def hot_loop(assembly):
     """The vector instructions of the aligned loop that stores most."""
@@ -57,12 +52,7 @@ def selected(pattern, version):
 def cases(patterns):
     for pattern in patterns:
         for version in VERSIONS:
-            marks = [
-                pytest.mark.xfail(strict=True, reason=reason)
-                for names, reason in MISSING.items()
-                if pattern.name.startswith(names) and version >= pattern.version
-            ]
-            yield pytest.param(pattern, version, id=f"{pattern.name}-v{version}", marks=marks)
+            yield pytest.param(pattern, version, id=f"{pattern.name}-v{version}")
 
 
 def lerp(x, y, t):

@@ -179,6 +179,7 @@ class Target:
     blends           the cost of choosing between two registers, by the bytes in a lane
     any_shuffle      the cost of a shuffle of one register that is left to LLVM
     packs            narrows of two registers into one
+    sign_extensions  instructions that extend one register into two, in the same order
     align            cuts a window from two registers, where only aligned loads are fast
     unreduced        the reductions that LLVM cannot make in vectors
     differences      an instruction that sums absolute differences of bytes into wide lanes
@@ -201,6 +202,7 @@ class Target:
     dots: Sequence[Dot] = ()
     widening: Sequence[Widening] = ()
     packs: Sequence[Pack] = ()
+    sign_extensions: Sequence[Instruction] = ()
     segments: Segments | None = None
     align: Instruction | None = None
     unreduced: Sequence[CostKey] = ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import add
 
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, LinearForms
@@ -32,7 +33,7 @@ from lanefold.select.step import (
 )
 from lanefold.select.sums import SumSelector, is_sum
 from lanefold.select.target import Layout, Pack, Target
-from lanefold.select.values import Strategy, Values, Vector, byte_shift, is_view
+from lanefold.select.values import Lanes, Strategy, Values, Vector, byte_shift, is_view
 
 # Planning gathers is most of the selector's time. Once it has planned this many, which takes a
 # step of hundreds of strided terms, it tries no further strategy.
@@ -223,12 +224,23 @@ class _Vectorizer:
             machine.apply(ops.ASHR, each, machine.const(node.type, 8 * gap)) for each in raised
         ]
         options = [converted.registers, shifted]
-        extension = [Product(Atom(source, True), 1)]
-        if gap == source.type.bytes and (
-            widened := self.sums.widener.cover(None, extension, node.type.bits, converted.lanes)
-        ):
-            options.append(widened[0])
+        if gap == source.type.bytes:
+            doubled = self._doubled(source, converted.lanes)
+            options += sorted(doubled, key=lambda each: machine.usage(each).total())[:1]
         return Vector(values.gatherer.cheapest(options), converted.lanes)
+
+    def _doubled(self, source: Node, lanes: Lanes) -> Iterator[list[Node]]:
+        """A signed value in pairs of registers: even and odd lanes, or lower and upper ones."""
+        machine, bits, count = self.machine, source.type.bits, len(lanes[0])
+        if found := self.sums.widener.cover(
+            None, [Product(Atom(source, True), 1)], 2 * bits, lanes
+        ):
+            yield found[0]
+        for each in machine.target.sign_extensions:
+            if each.operands[0].bits == bits:
+                narrow = self.values.registers(source, tuple(map(add, lanes[::2], lanes[1::2])))
+                pairs = [machine.execute(each, register) for register in narrow]
+                yield [machine.part(pair, first, count) for pair in pairs for first in (0, count)]
 
     def _converted(self, node: Node) -> Vector:
         """A cast between widths, whose narrow side is the low part of a register."""

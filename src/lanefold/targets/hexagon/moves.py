@@ -117,8 +117,11 @@ def _pair_move(name: str, number: Number, mask: Mask) -> list[Fixed]:
     return _halves(_moving(encoding, number, mask, PERMUTE_AND_SHIFT, 2))
 
 
-def _unpack(name: str, number: Number) -> list[Fixed]:
-    return _halves(_declare(hvx(name), widen, (number,), twice(number), PERMUTE_AND_SHIFT))
+def _unpack(name: str, number: Number) -> Instruction:
+    return _declare(hvx(name), widen, (number,), twice(number), PERMUTE_AND_SHIFT)
+
+
+SIGN_EXTENSIONS = [_unpack("vunpackb", i8), _unpack("vunpackh", i16)]
 
 
 def _byte_of_each_word(place: int) -> Fixed:
@@ -139,8 +142,8 @@ MOVES = [
     _move("vdealh", u16, _dealt, PERMUTE, sources=1),
     _move("vshuffb", u8, _shuffled, PERMUTE, sources=1),
     _move("vshuffh", u16, _shuffled, PERMUTE, sources=1),
-    *_unpack("vunpackub", u8),
-    *_unpack("vunpackuh", u16),
+    *_halves(_unpack("vunpackub", u8)),
+    *_halves(_unpack("vunpackuh", u16)),
     *_pair_move("vshuffvdd", u8, _interleaved),
     *_pair_move("vdealvdd", u8, _both_dealt),
     *_pair_move("vshuffvdd", u16, _interleaved),

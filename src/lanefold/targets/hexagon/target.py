@@ -7,7 +7,7 @@ from lanefold.ir.instruction import Cost, Instruction
 from lanefold.select.promises import promises
 from lanefold.select.target import CostKey, Dot, LaneCosts, Layout, Target, Widening, costs
 from lanefold.targets.hexagon.encoding import BITS, SHIFT, SIMPLE, TWO_MULTIPLY
-from lanefold.targets.hexagon.moves import LOOKUP, MOVES, NETWORKS, PACKS, valign
+from lanefold.targets.hexagon.moves import LOOKUP, MOVES, NETWORKS, PACKS, SIGN_EXTENSIONS, valign
 from lanefold.targets.hexagon.products import DOTS, WIDENING
 from lanefold.targets.hexagon.rules import rule, where_it_pays
 from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
@@ -79,6 +79,7 @@ def target(features: frozenset[str]) -> Target | None:
         dots=available(DOTS),
         widening=available(WIDENING),
         packs=[pack for pack in PACKS if has(pack.instruction)],
+        sign_extensions=SIGN_EXTENSIONS,
         segments=LOOKUP,
         align=valign,
         unreduced=() if "hvxv62" in features else SINCE_V62,
