@@ -329,6 +329,11 @@ def shuffle(mask: Callable[[int], Iterable[int]], *sources: Term) -> Term:
     return Term(call_form(mask.__name__.strip("_"), len(sources)), make, *sources)
 
 
+def joined(lanes: int) -> range:
+    """The mask of a `shuffle` that puts two sources end to end."""
+    return range(2 * lanes)
+
+
 def phase(x: Term, first: int, step: int) -> Term:
     """Lanes `first::step`."""
 

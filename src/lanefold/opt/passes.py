@@ -11,7 +11,6 @@ from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
 from lanefold.opt.regions import Attempt, attempt
 from lanefold.opt.registers import fitted
-from lanefold.opt.steps import as_a_step
 from lanefold.opt.view import View
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
@@ -124,9 +123,12 @@ class Pipeline:
             return list(region)
         firings, others = list[Firing](), list[Firing]()
         graph = self._in_order(cost, region, firings)
-        step = _SELECTING.issubset(self.passes) and as_a_step(region, self.target, others)
-        if step and sum(map(cost, walk(step))) < sum(map(cost, walk(graph))):
-            graph, firings = step, others
+        if self.target.widening and _SELECTING.issubset(self.passes):
+            from lanefold.opt.steps import as_a_step  # Other targets need not load the selector.
+
+            step = as_a_step(region, self.target, others)
+            if step and sum(map(cost, walk(step))) < sum(map(cost, walk(graph))):
+                graph, firings = step, others
         log += firings
         return graph
 

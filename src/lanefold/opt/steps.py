@@ -165,7 +165,7 @@ def _repeated(step: VectorStep, inputs: dict[Stream, Node], position: int) -> li
 
 def as_a_step(region: Sequence[Node], target: Target, log: list[Firing]) -> list[Node] | None:
     """The region in registers, if that takes one of the target's widening or dot products."""
-    if not target.widening or not _suits(region):
+    if not _suits(region):
         return None
     scalars, facts, graph = _Scalars(region), Facts(), region[0].graph
     values = optimize(scalars.values, target, facts, log)

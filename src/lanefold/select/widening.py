@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lanefold.analysis.linear import Atom, Form
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
-from lanefold.ir.terms import Term, cast, phase, repeat_lane, shuffle, twice
+from lanefold.ir.terms import Term, cast, joined, phase, repeat_lane, shuffle, twice
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.sums import resized, sum_of_terms
 from lanefold.select.dots import Coverer, Product, memory_order
@@ -21,10 +21,6 @@ from lanefold.select.gather import ANY_BYTE, Byte
 from lanefold.select.machine import Machine
 from lanefold.select.target import Positions, Tap, Weights, Widening
 from lanefold.select.values import Lanes, Values
-
-
-def _joined(lanes: int) -> range:
-    return range(2 * lanes)
 
 
 def definition_of(row: Widening, *, adds: bool) -> Callable[..., Term]:
@@ -47,7 +43,7 @@ def definition_of(row: Widening, *, adds: bool) -> Callable[..., Term]:
                 else:
                     terms.append(value * cast(result, phase(data[-1], odd, 2)))
             halves.append(reduce(add, terms))
-        return shuffle(_joined, *halves)
+        return shuffle(joined, *halves)
 
     return definition
 

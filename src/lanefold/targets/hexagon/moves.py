@@ -7,6 +7,7 @@ from lanefold.ir.fixed_point import saturate, saturate_rounded, saturate_shifted
 from lanefold.ir.instruction import Cost, Encoding, Instruction, declare
 from lanefold.ir.terms import (
     Term,
+    joined,
     lane_count,
     lane_numbers,
     permute,
@@ -44,10 +45,6 @@ def _declare(
 
 
 # Orders of lanes. Those of an instruction's *second* operand are numbered first.
-def _joined(lanes: int) -> range:
-    return range(2 * lanes)
-
-
 def _interleaved(lanes: int) -> Iterator[int]:
     for lane in range(lanes):
         yield from (lane, lanes + lane)
@@ -176,7 +173,7 @@ NETWORKS = Networks(_network("vdelta", range(6, -1, -1)), _network("vrdelta", ra
 
 def _align(upper: Term, lower: Term, distance: Term) -> Term:
     start = repeat(distance, 1, lower) & (lane_count(lower) - 1)
-    return permute(shuffle(_joined, lower, upper), lane_numbers(lower) + start)
+    return permute(shuffle(joined, lower, upper), lane_numbers(lower) + start)
 
 
 valign = _declare(hvx("valignb", "vv1"), _align, (u8, u8, u8), u8, PERMUTE)
@@ -231,10 +228,10 @@ PACKS = [
     _unshifted("vasrhbsat", i16, i8, 62),
     _unshifted("vasruhubsat", u16, u8, 65),
     _unshifted("vasrwuhsat", i32, u16),
-    _pack("vpackhub_sat", i16, u8, _joined, PERMUTE),
-    _pack("vpackhb_sat", i16, i8, _joined, PERMUTE),
-    _pack("vpackwh_sat", i32, i16, _joined, PERMUTE),
-    _pack("vpackwuh_sat", i32, u16, _joined, PERMUTE),
+    _pack("vpackhub_sat", i16, u8, joined, PERMUTE),
+    _pack("vpackhb_sat", i16, i8, joined, PERMUTE),
+    _pack("vpackwh_sat", i32, i16, joined, PERMUTE),
+    _pack("vpackwuh_sat", i32, u16, joined, PERMUTE),
     _shifting("vasrhubsat", i16, u8, saturate_shifted),
     _shifting("vasrhbsat", i16, i8, saturate_shifted, 62),
     _shifting("vasruhubsat", u16, u8, saturate_shifted, 65),

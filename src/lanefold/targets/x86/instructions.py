@@ -19,6 +19,7 @@ from lanefold.ir.instruction import (
 from lanefold.ir.terms import (
     Term,
     cast,
+    joined,
     lane_count,
     lane_numbers,
     maximum,
@@ -165,12 +166,8 @@ def _permute(table: Term, index: Term) -> Term:
     return permute(table, index & (lane_count(table) - 1))
 
 
-def _joined(lanes: int) -> range:
-    return range(2 * lanes)
-
-
 def _permute_two(first: Term, index: Term, second: Term) -> Term:
-    return permute(shuffle(_joined, first, second), index & (2 * lane_count(index) - 1))
+    return permute(shuffle(joined, first, second), index & (2 * lane_count(index) - 1))
 
 
 @instruction(*both("permd", "permvar.si"), cost=SHUFFLE, lanewise=False)
