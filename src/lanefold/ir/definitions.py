@@ -85,7 +85,7 @@ def number_of(parameter: Term) -> Number:
 def expand(node: Node) -> Node:
     """One step of the definition of a defined operation's node."""
     assert isinstance(node.op, Operation)
-    return node.op.body(node.attr, node.args).node
+    return node.graph.bitcast(node.op.body(node.attr, node.args).node, node.type)
 
 
 def lower(roots: Sequence[Node], keep: Callable[[Node], bool] = lambda node: False) -> list[Node]:

@@ -101,6 +101,10 @@ def _fma(a: Array, b: Array, c: Array) -> Array:
     return _to_odd(total, (product - (total - part)) + (c - part))
 
 
+def _in_doubles(function: np.ufunc) -> Callable[..., Array]:
+    return lambda *args: function(*[arg.astype(np.float64) for arg in args])
+
+
 def _int_to_float(values: Array, width: int) -> Array:
     if values.dtype != object:
         return values.astype(f"f{max(width, 32) // 8}")  # What float32 rounds overflows float16.
@@ -159,6 +163,11 @@ _FLOAT: dict[Op, Callable[..., Array]] = {
     ops.CEIL: np.ceil,
     ops.FTRUNC: np.trunc,
     ops.RINT: np.rint,
+    ops.EXP2: _in_doubles(np.exp2),
+    ops.LOG2: _in_doubles(np.log2),
+    ops.POW: _in_doubles(np.power),
+    ops.SIN: _in_doubles(np.sin),
+    ops.COS: _in_doubles(np.cos),
     ops.OEQ: np.equal,
     ops.UNE: np.not_equal,
     ops.OLT: np.less,

@@ -53,9 +53,9 @@ class Graph:
         flags: Flag = NO_FLAGS,
     ) -> Node:
         if op.commutative:
-            left, right = args
+            left, right = args[0], args[1]
             if (left.op is ops.CONST, left.id) > (right.op is ops.CONST, right.id):
-                args = right, left
+                args = swapped(args)
         key = op, type, tuple(args), attr, flags
         node = self._nodes.get(key)
         if node is None:
@@ -96,6 +96,11 @@ class Graph:
     def shuffle(self, sources: Sequence[Node], mask: Iterable[int]) -> Node:
         lanes = tuple(mask)
         return self.node(ops.SHUFFLE, sources[0].type.with_lanes(len(lanes)), sources, lanes)
+
+
+def swapped(args: Sequence[Node]) -> tuple[Node, ...]:
+    """The operands of a commutative operation, in their other order."""
+    return args[1], args[0], *args[2:]
 
 
 def operands(node: Node) -> Sequence[Node]:

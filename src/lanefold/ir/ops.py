@@ -10,7 +10,10 @@ from enum import IntFlag, auto
 
 
 class Op:
-    """An operation. In a `lanewise` one, each result lane depends on that lane alone."""
+    """An operation. In a `lanewise` one, each result lane depends on that lane alone.
+
+    In a `commutative` one, the first two operands may change places.
+    """
 
     def __init__(self, name: str, *, commutative: bool = False, lanewise: bool = True) -> None:
         self.name = name
@@ -39,6 +42,7 @@ class Flag(IntFlag):
 
 
 NO_FLAGS = Flag(0)
+FAST = Flag.nnan | Flag.ninf | Flag.nsz | Flag.arcp | Flag.contract | Flag.afn | Flag.reassoc
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,8 @@ SELECT, FREEZE = _primitives("select freeze")
 FADD, FMUL = _primitives("fadd fmul", commutative=True)
 FSUB, FDIV, FREM, FMA, COPYSIGN = _primitives("fsub fdiv frem fma copysign")
 FNEG, FABS, SQRT, FLOOR, CEIL, FTRUNC, RINT = _primitives("fneg fabs sqrt floor ceil ftrunc rint")
+# Libraries differ in how they round these, so a proof may rely on little but their special values.
+EXP2, LOG2, POW, SIN, COS = TRANSCENDENTALS = _primitives("exp2 log2 pow sin cos")
 OEQ, UNE, UNO = _primitives("oeq une uno", commutative=True)
 OLT, OLE = _primitives("olt ole")
 

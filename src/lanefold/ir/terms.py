@@ -150,13 +150,18 @@ class Term:
 
 
 class Variable(Term):
-    """In a rule it matches any node, or only a `constant`. `spec` gives its type."""
+    """In a rule it matches any node, or only a `constant`. `spec` gives its type.
 
-    __slots__ = ("constant", "name", "spec")
+    Where one variable of a rule gives its `lanes`, the others are scalars unless they give theirs.
+    """
 
-    def __init__(self, name: str, spec: NumberSpec = same, *, constant: bool = False) -> None:
+    __slots__ = ("constant", "lanes", "name", "spec")
+
+    def __init__(
+        self, name: str, spec: NumberSpec = same, *, constant: bool = False, lanes: int = 0
+    ) -> None:
         super().__init__(name, self._unbound)
-        self.name, self.spec, self.constant = name, spec, constant
+        self.name, self.spec, self.constant, self.lanes = name, spec, constant, lanes
 
     def _unbound(self) -> Value:
         raise Error(f"`{self.name}` is used, but the pattern does not bind it")
@@ -226,6 +231,11 @@ floor = _function("floor", None, None, ops.FLOOR)
 ceil = _function("ceil", None, None, ops.CEIL)
 truncate = _function("truncate", None, None, ops.FTRUNC)
 rint = _function("rint", None, None, ops.RINT)
+exp2 = _function("exp2", None, None, ops.EXP2)
+log2 = _function("log2", None, None, ops.LOG2)
+power = _function("power", None, None, ops.POW)
+sin = _function("sin", None, None, ops.SIN)
+cos = _function("cos", None, None, ops.COS)
 fma = _function("fma", None, None, ops.FMA)
 copysign = _function("copysign", None, None, ops.COPYSIGN)
 

@@ -26,9 +26,7 @@ _PLAIN = {
     )
 }
 _CASTS = {op.name: op for op in ops.CASTS}
-_FLAGS = dict(Flag.__members__) | {
-    "fast": Flag.nnan | Flag.ninf | Flag.nsz | Flag.arcp | Flag.contract | Flag.afn | Flag.reassoc
-}
+_FLAGS = dict(Flag.__members__) | {"fast": ops.FAST}
 # Each predicate is a primitive, maybe with its operands swapped, or the negation of one.
 _SWAPPED = {"ugt": "ult", "uge": "ule", "sgt": "slt", "sge": "sle", "ogt": "olt", "oge": "ole"}
 

@@ -94,9 +94,9 @@ def _check_lanewise(instance: Instance) -> None:
 
 def _obligation(instance: Instance) -> _Obligation:
     rule = instance.rule
-    if not instance.bits:
+    if not instance.has_fixed_lanes:
         _check_lanewise(instance)
-    source, target, condition, inputs = instance.statement()
+    (source, _), target, condition, inputs, _ = instance.statement()
     if source.type != target.type:
         raise Error(f"the pattern has type {source.type}, but the replacement {target.type}")
     if condition is not None and condition.type.bits != 1:

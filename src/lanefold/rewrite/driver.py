@@ -13,7 +13,7 @@ from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op
 from lanefold.rewrite.fold import fold
 from lanefold.rewrite.matcher import Match, RuleIndex
-from lanefold.rewrite.rule import Rule
+from lanefold.rewrite.rule import BaseRule
 
 CostModel: TypeAlias = Callable[[Node], float]
 
@@ -44,7 +44,7 @@ CONSTANT_FOLDING = Fold("constant folding", lambda *_: ())
 
 
 class Firing(NamedTuple):
-    rule: Rule | Fold
+    rule: BaseRule | Fold
     before: Node
     after: Node
 
@@ -64,7 +64,7 @@ def rewrite(
         log += driver.firings
     if logger.isEnabledFor(logging.DEBUG):
         for rule, before, after in driver.firings:
-            place = f"{rule.file}:{rule.line}: " if isinstance(rule, Rule) else ""
+            place = f"{rule.file}:{rule.line}: " if isinstance(rule, BaseRule) else ""
             logger.debug("%s%s: %r became %r", place, rule, before, after)
     return roots
 

@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeAlias
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
-from lanefold.ir.graph import Graph, Node
+from lanefold.ir.graph import Graph, Node, swapped
 from lanefold.ir.ops import Op
-from lanefold.ir.terms import Value, Variable, build
+from lanefold.ir.terms import Value, Variable
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.fold import fold
-from lanefold.rewrite.rule import Instance, Rule
+from lanefold.rewrite.rule import BaseInstance, BaseRule
 
 Bindings: TypeAlias = dict[Node, Node]  # From a pattern's nodes to those that they matched.
 
@@ -30,12 +30,12 @@ _EXTENSIONS = (ops.ZEXT, ops.SEXT)
 
 
 class Match(NamedTuple):
-    instance: Instance
+    instance: BaseInstance
     inputs: dict[Variable, Value]
 
 
 class _Entry(NamedTuple):
-    instance: Instance
+    instance: BaseInstance
     pattern: Node
     inputs: dict[Variable, Value]
     operand_ops: list[frozenset[Op]]  # Some operand must have an op from each set.
@@ -53,25 +53,25 @@ def _ops_matched_by(pattern: Node) -> frozenset[Op]:
 class RuleIndex:
     """Rules by their root's operation and type, in their given order."""
 
-    def __init__(self, rules: Iterable[Rule], features: frozenset[str] = frozenset()) -> None:
+    def __init__(self, rules: Iterable[BaseRule], features: frozenset[str] = frozenset()) -> None:
         self._graph, self._facts, self._features = Graph(), Facts(), features
         self._entries: dict[tuple[Op, Type], list[_Entry]] = defaultdict(list)
         self._candidates: dict[tuple[object, ...], list[_Entry]] = {}
         for rule in rules:
-            if rule.needs <= features:
+            if rule.is_enabled(features):
                 for instance in rule.instances():
                     self._add(instance)
 
-    def extended(self, rules: Iterable[Rule]) -> RuleIndex:
+    def extended(self, rules: Iterable[BaseRule]) -> RuleIndex:
         """An index of these rules, followed by `rules`."""
         index = RuleIndex(rules, self._features)
         for key, entries in self._entries.items():
             index._entries[key][:0] = entries
         return index
 
-    def _add(self, instance: Instance) -> None:
+    def _add(self, instance: BaseInstance) -> None:
         inputs = instance.inputs(self._graph)
-        pattern = build(instance.rule.pattern, inputs, self._fold_literals).node
+        pattern = instance.pattern(inputs, self._fold_literals).node
         required = [each for arg in pattern.args if (each := _ops_matched_by(arg))]
         entry = _Entry(instance, pattern, inputs, required)
         for op in {pattern.op, UNSIGNED_TWINS.get(pattern.op, pattern.op)}:
@@ -92,22 +92,22 @@ class RuleIndex:
                 and not any(each.isdisjoint(operand_ops) for each in entry.operand_ops)
             ]
         for instance, pattern, variables, _ in self._candidates[key]:
-            rule = instance.rule
             for bound in _Search(instance, facts).match(pattern, node, {}):
                 inputs = {name: Value(bound[v.node], v.number) for name, v in variables.items()}
-                if rule.when is None or facts.holds(build(rule.when, inputs).node):
+                condition = instance.condition(inputs)
+                if condition is None or facts.holds(condition):
                     yield Match(instance, inputs)
 
 
 class _Search(NamedTuple):
     """Backtracks over the orders of commutative operands."""
 
-    instance: Instance
+    instance: BaseInstance
     facts: Facts
 
     def match(self, pattern: Node, node: Node, bound: Bindings) -> Iterator[Bindings]:
         wanted, type = pattern.type, node.type
-        if wanted != (type if self.instance.bits else type.element):
+        if wanted != (type if self.instance.has_fixed_lanes else type.element):
             return
         op = pattern.op
         if pattern in bound:
@@ -120,7 +120,7 @@ class _Search(NamedTuple):
             if source := self._unextended(pattern, node):
                 yield from self.match(pattern.args[0], source, bound)
         elif self._same_operation(pattern, node):
-            orders = (node.args, node.args[::-1]) if op.commutative else (node.args,)
+            orders = (node.args, swapped(node.args)) if op.commutative else (node.args,)
             for args in orders:
                 yield from self._match_all(pattern.args, args, bound)
 
@@ -140,6 +140,8 @@ class _Search(NamedTuple):
             )
         freedoms = self.instance.rule.freedoms
         if freedoms and node.args and node.args[-1].type.is_float and freedoms not in node.flags:
+            return False
+        if pattern.flags and pattern.flags not in node.flags:
             return False
         return pattern.attr == node.attr and len(pattern.args) == len(node.args)
 

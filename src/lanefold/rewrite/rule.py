@@ -3,23 +3,98 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lanefold.ir.graph import Graph, Node
 from lanefold.ir.ops import NO_FLAGS, Flag
 from lanefold.ir.terms import Operand, Term, Value, Variable, build, resolve, variables_of
 from lanefold.ir.types import INTEGERS, Number
 
+Inputs: TypeAlias = Mapping[Variable, Value]
+Finish: TypeAlias = Callable[[Node], Node]
+# Features and options that must all be set, but for those after a "!", which must not be.
+Needs: TypeAlias = frozenset[str]
+
+
+def are_met(needs: Needs, options: Container[str]) -> bool:
+    return all((need.removeprefix("!") in options) != need.startswith("!") for need in needs)
+
+
+class BaseRule(ABC):
+    """What the matcher and the prover ask of a rule, in whatever syntax it was written."""
+
+    freedoms: Flag
+    always: bool
+    file: str
+    line: int
+
+    @property
+    @abstractmethod
+    def alternatives(self) -> Sequence[Needs]:
+        """It fires only where one of these is met."""
+
+    @abstractmethod
+    def instances(self) -> Sequence[BaseInstance]:
+        """May raise `UnsupportedError`."""
+
+    def is_enabled(self, options: Container[str]) -> bool:
+        return any(are_met(needs, options) for needs in self.alternatives)
+
+
+class Statement(NamedTuple):
+    """What there is to prove: given `condition`, `target` refines `source`.
+
+    Without `poison`, no input is ever poison.
+    """
+
+    source: Value
+    target: Node
+    condition: Node | None
+    inputs: Inputs
+    poison: bool = True
+
+
+class BaseInstance(ABC):
+    """A rule at one choice of types. Its parts are built from a value for each variable."""
+
+    rule: BaseRule
+
+    @property
+    @abstractmethod
+    def has_fixed_lanes(self) -> bool:
+        """Otherwise it is stated for one lane, and fires on any number."""
+
+    @abstractmethod
+    def inputs(self, graph: Graph) -> dict[Variable, Value]:
+        """A variable node for each of the rule's variables, which is its attribute."""
+
+    @abstractmethod
+    def pattern(self, inputs: Inputs, finish: Finish | None = None) -> Value:
+        """`finish` may replace each node as it is made."""
+
+    @abstractmethod
+    def condition(self, inputs: Inputs) -> Node | None: ...
+
+    @abstractmethod
+    def replacement(self, matched: Node, inputs: Inputs, finish: Finish | None = None) -> Node: ...
+
+    def statement(self) -> Statement:
+        inputs = self.inputs(Graph())
+        source = self.pattern(inputs)
+        target = self.replacement(source.node, inputs)
+        return Statement(source, target, self.condition(inputs), inputs)
+
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class Rule(BaseRule):
     """`pattern` may become `replacement`, for each of `types` as its variables' type.
 
     when      a condition that the matcher must show "true or poison", and the prover assumes
-    needs     target features without which it does not fire
+    needs     target features and options without which it does not fire; "!name" is one's absence
     freedoms  fast-math flags that the matched float operations must carry
     always    it fires whatever it costs: a canonical form, or a lowering
     bits      for a rule that looks across lanes, the vector sizes at which it may fire
@@ -29,7 +104,7 @@ class Rule:
     replacement: Operand
     when: Term | None = None
     types: Sequence[Number] = INTEGERS
-    needs: frozenset[str] = frozenset()
+    needs: Needs = frozenset()
     freedoms: Flag = NO_FLAGS
     always: bool = False
     bits: Sequence[int] = ()
@@ -44,21 +119,16 @@ class Rule:
     def variables(self) -> list[Variable]:
         return variables_of(self.pattern)
 
+    @property
+    def alternatives(self) -> Sequence[Needs]:
+        return [self.needs]
+
     def instances(self) -> list[Instance]:
         return [Instance(self, number, bits) for number in self.types for bits in self.bits or [0]]
 
 
-class Statement(NamedTuple):
-    """What there is to prove: given `condition`, `target` refines `source`."""
-
-    source: Node
-    target: Node
-    condition: Node | None
-    inputs: Mapping[Variable, Value]
-
-
 @dataclass(frozen=True, eq=False)
-class Instance:
+class Instance(BaseInstance):
     """A rule at one type, and at one vector size unless `bits` is 0."""
 
     rule: Rule
@@ -68,30 +138,28 @@ class Instance:
     def __str__(self) -> str:
         return f"{self.number} in {self.bits} bits" if self.bits else str(self.number)
 
+    @cached_property
+    def has_fixed_lanes(self) -> bool:
+        return bool(self.bits) or any(each.lanes for each in self.rule.variables)
+
     def inputs(self, graph: Graph) -> dict[Variable, Value]:
-        """A variable node for each of the rule's variables, which is its attribute."""
         numbers = {each: resolve(each.spec, self.number) for each in self.rule.variables}
         return {
-            variable: Value(graph.variable(n.type(self.bits // n.bits or 1), variable), n)
-            for variable, n in numbers.items()
+            each: Value(graph.variable(n.type(each.lanes or self.bits // n.bits or 1), each), n)
+            for each, n in numbers.items()
         }
 
-    def replacement(
-        self,
-        matched: Node,
-        inputs: Mapping[Variable, Value],
-        finish: Callable[[Node], Node] | None = None,
-    ) -> Node:
+    def pattern(self, inputs: Inputs, finish: Finish | None = None) -> Value:
+        return build(self.rule.pattern, inputs, finish)
+
+    def condition(self, inputs: Inputs) -> Node | None:
+        return None if self.rule.when is None else build(self.rule.when, inputs).node
+
+    def replacement(self, matched: Node, inputs: Inputs, finish: Finish | None = None) -> Node:
         term = self.rule.replacement
         if isinstance(term, Term):
             return build(term, inputs, finish).node
         return Value(matched, self.number).literal(term).node
-
-    def statement(self) -> Statement:
-        inputs, when = self.inputs(Graph()), self.rule.when
-        source = build(self.rule.pattern, inputs).node
-        condition = None if when is None else build(when, inputs).node
-        return Statement(source, self.replacement(source, inputs), condition, inputs)
 
 
 @dataclass

@@ -1,0 +1,5 @@
+"""The opcodes of NIR, by topic."""
+
+from lanefold.nir.opcode import Opcode
+
+OPCODES: dict[str, Opcode] = {}
