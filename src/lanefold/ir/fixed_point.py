@@ -104,7 +104,7 @@ def absolute_difference(a: Term, b: Term) -> Term:
 @operation(commutative=True)
 def mul_high(a: Term, b: Term) -> Term:
     """The upper half of the product."""
-    return narrow((widen(a) * widen(b)) >> widen(width(a)))
+    return narrow((widen(a) * widen(b)) >> number_of(a).bits)
 
 
 @operation(commutative=True)

@@ -84,11 +84,15 @@ def pack_fields(field: Number, x: Term) -> Term:
     return reinterpret(u32, cast(field, x))
 
 
+def normalized(field: Number, x: Term) -> Term:
+    """A float, in 32 bits, as a `field` whose greatest value means 1: an unorm or an snorm."""
+    clamped = (clamp_signed_unit if field.signed else clamp_unit)(cast(f32, x))
+    return cast(Number(field.kind, 32), rint(clamped * field.highest))
+
+
 @operation(static=1, lanewise=False)
 def pack_normalized(field: Number, x: Term) -> Term:
-    """Each float lane as a `field` whose greatest value means 1: an unorm, or a signed snorm."""
-    clamped = (clamp_signed_unit if field.signed else clamp_unit)(cast(f32, x))
-    return pack_fields(field, cast(Number(field.kind, 32), rint(clamped * field.highest)))
+    return pack_fields(field, normalized(field, x))
 
 
 @operation(static=1, lanewise=False)
