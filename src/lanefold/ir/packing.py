@@ -1,6 +1,7 @@
 """Short vectors: building them, their dot products, and packing them into 32 bits."""
 
 from collections.abc import Callable
+from functools import reduce
 
 from lanefold.ir.definitions import number_of, operation
 from lanefold.ir.fixed_point import saturating_add, saturating_sub
@@ -39,15 +40,13 @@ def vector(*scalars: Term) -> Term:
 
 
 def fold_lanes(combine: Callable[[Term, Term], Term], x: Term) -> Term:
-    """Combines the lanes as a balanced tree. Of an odd number, the first comes in last."""
+    """Combines the lanes one by one, from the last to the first."""
 
-    def tree(start: int, count: int) -> Term:
-        if count == 1:
-            return lane(x, start)
-        low = 1 if count % 2 else count // 2
-        return combine(tree(start, low), tree(start + low, count - low))
+    def make(value: Value) -> Value:
+        lanes = [lane(x, index) for index in reversed(range(value.node.type.lanes))]
+        return build(reduce(combine, lanes), {x: value})
 
-    return Term("fold_lanes({})", lambda v: build(tree(0, v.node.type.lanes), {x: v}), x)
+    return Term("fold_lanes({})", make, x)
 
 
 @operation(commutative=True, lanewise=False)

@@ -13,6 +13,7 @@ from lanefold.ir.packing import on_bytes
 from lanefold.ir.terms import (
     Term,
     cast,
+    cast_like,
     copysign,
     cos,
     maximum,
@@ -23,7 +24,7 @@ from lanefold.ir.terms import (
     unordered,
     unsigned,
 )
-from lanefold.ir.types import f16, f32, i8, i16, u8, u16, u32, u64
+from lanefold.ir.types import f16, f32, f64, i8, i16, u8, u16, u32, u64
 from lanefold.nir.opcode import Opcode
 from lanefold.nir.opcodes.bits import (
     funnel_right,
@@ -87,7 +88,7 @@ def _scaled(x: Term, n: Term) -> Term:
 
 
 def _sine(function: Meaning, period: float) -> Meaning:
-    return lambda x: function(x * period)
+    return lambda x: cast_like(x, function(cast(f64, x) * period))
 
 
 def _mali_shifts() -> Iterator[Opcode]:

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from operator import add
 
 from lanefold.ir.fixed_point import absolute_difference, saturate
-from lanefold.ir.packing import dot, fold_lanes, homogeneous_dot, lane, vector
+from lanefold.ir.packing import dot, homogeneous_dot, lane, vector
 from lanefold.ir.terms import Term, cast, cast_like, fma, select
 from lanefold.ir.types import Number, f32, i8, i16, i32, i64, u8, u16, u32
 from lanefold.nir.opcode import Opcode
@@ -20,6 +20,10 @@ def _of_length(n: int) -> Iterator[Opcode]:
     names = f"fdot{n} fdot{n}_replicated fdot_replicated{n}"
     yield from commutative(f"fx1 <- fx{n} fx{n}", {names: dot})
     yield from commutative(f"u16x1 <- u16x{n} u16x{n}", opaque(f"bfdot{n}"))
+
+
+def _sum_of_lanes(count: int, x: Term) -> Term:
+    return reduce(add, (lane(x, index) for index in range(count)))
 
 
 def fields(field: Number, x: Term) -> list[Term]:
@@ -41,7 +45,7 @@ def _packed_dots(name: str, left: Number, right: Number, result: Number) -> list
     def saturating(a: Term, b: Term, c: Term) -> Term:
         # Only products of 16 bits can overflow before the accumulator comes in.
         exact = cast(i64, products(result if left.bits == 8 else i64, a, b))
-        return saturate(result, exact + cast(i64, cast(result, c)))
+        return saturate(result, exact + cast(i64, c))
 
     meanings = {name: wrapping, f"{name}_sat": saturating}
     return table(f"{result} <- u32 u32 {result}", meanings, commutative=left == right)
@@ -71,8 +75,7 @@ OPCODES = [
     *table("u <- u", {"mov": unchanged}),
     *table("i <- i", {"imov": unchanged}),
     *(opcode for n in LENGTHS for opcode in _of_length(n)),
-    *(Opcode(f"fsum{n}", f"fx1 <- fx{n}", partial(fold_lanes, add)) for n in (2, 4)),
-    Opcode("fsum3", "fx1 <- fx3", lambda x: lane(x, 0) + lane(x, 1) + lane(x, 2)),
+    *(Opcode(f"fsum{n}", f"fx1 <- fx{n}", partial(_sum_of_lanes, n)) for n in (2, 3, 4)),
     *table("fx1 <- fx3 fx4", {"fdph fdph_replicated": homogeneous_dot}),
     *commutative(
         "fx1 <- f16x2 f16x2 fx1",
