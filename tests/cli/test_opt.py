@@ -14,7 +14,7 @@ import lanefold
 from lanefold import targets
 from lanefold.cli.main import app
 from lanefold.llvm.source import read
-from lanefold.proof.rule_files import load_rules
+from lanefold.rules.files import load_rules
 
 LLC = shutil.which("llc-22")
 X86 = 'target triple = "x86_64-unknown-linux-gnu"\n'

@@ -41,24 +41,32 @@ class _Entry(NamedTuple):
     operand_ops: list[frozenset[Op]]  # Some operand must have an op from each set.
 
 
+def is_constant(node: Node) -> bool:
+    """Where one rule is matched against another, a constant variable counts."""
+    return node.constant is not None or (isinstance(node.attr, Variable) and node.attr.constant)
+
+
 def _ops_matched_by(pattern: Node) -> frozenset[Op]:
     """Empty if it matches any."""
     if pattern.op is ops.VARIABLE:
-        return frozenset([ops.CONST] if pattern.attr.constant else [])
+        return frozenset([ops.CONST, ops.VARIABLE] if pattern.attr.constant else [])
     if pattern.op in _EXTENSIONS:
         return frozenset([*_EXTENSIONS, ops.CONST])
     return frozenset([pattern.op, UNSIGNED_TWINS.get(pattern.op, pattern.op)])
 
 
 class RuleIndex:
-    """Rules by their root's operation and type, in their given order."""
+    """Rules by their root's operation and type, in their given order.
 
-    def __init__(self, rules: Iterable[BaseRule], features: frozenset[str] = frozenset()) -> None:
+    It has those that `features` enable, or all if that is None.
+    """
+
+    def __init__(self, rules: Iterable[BaseRule], features: frozenset[str] | None = frozenset()) -> None:
         self._graph, self._facts, self._features = Graph(), Facts(), features
         self._entries: dict[tuple[Op, Type], list[_Entry]] = defaultdict(list)
         self._candidates: dict[tuple[object, ...], list[_Entry]] = {}
         for rule in rules:
-            if rule.is_enabled(features):
+            if features is None or rule.is_enabled(features):
                 for instance in rule.instances():
                     self._add(instance)
 
@@ -114,7 +122,7 @@ class _Search(NamedTuple):
             if bound[pattern] is node:
                 yield bound
         elif op is ops.VARIABLE:
-            if not pattern.attr.constant or node.constant is not None:
+            if not pattern.attr.constant or is_constant(node):
                 yield {**bound, pattern: node}
         elif op in _EXTENSIONS:
             if source := self._unextended(pattern, node):
