@@ -26,6 +26,8 @@ _FLOAT_ARITY = {
     **dict.fromkeys([ops.FNEG, ops.FABS, ops.SQRT, ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT], 1),
     **dict.fromkeys([ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FREM, ops.COPYSIGN], 2),
     **dict.fromkeys(ops.FLOAT_COMPARISONS, 2),
+    **dict.fromkeys(ops.TRANSCENDENTALS, 1),
+    ops.POW: 2,
     ops.FMA: 3,
 }
 _FLAGS = {

@@ -18,6 +18,7 @@ from lanefold.llvm.cpu import host
 from lanefold.llvm.spelling import spell_type
 from lanefold.proof.cases import random_values, row
 from lanefold.proof.encoding import Encoder
+from lanefold.proof.float_laws import LAWFUL
 from lanefold.proof.lanes import scalarize
 
 INTEGERS = [Type(bits) for bits in (1, 7, 8, 33, 64, 65, 128)]
@@ -151,7 +152,9 @@ def solve(roots):
 
 
 def test_every_primitive_is_covered():
-    assert set(ops.PRIMITIVES) - set(SHAPES) == {ops.CONST, ops.POISON, ops.VARIABLE, ops.LOAD}
+    """The transcendentals are encoded by their laws, which have their own tests."""
+    covered = {*SHAPES, *LAWFUL}
+    assert set(ops.PRIMITIVES) - covered == {ops.CONST, ops.POISON, ops.VARIABLE, ops.LOAD}
 
 
 @pytest.mark.parametrize("op", SHAPES, ids=str)

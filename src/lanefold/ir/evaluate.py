@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
@@ -85,9 +86,9 @@ def _nearest_double(exact: Fraction | int) -> float:
 
 
 def _exact_fma(a: float, b: float, c: float) -> float:
-    if not np.isfinite([a, b]).all() or a == 0 or b == 0:
+    if not (math.isfinite(a) and math.isfinite(b)) or a == 0 or b == 0:
         return a * b + c
-    if not np.isfinite(c):
+    if not math.isfinite(c):
         return c
     return _nearest_double(Fraction(a) * Fraction(b) + Fraction(c))
 
@@ -210,6 +211,8 @@ def _permute(node: Node, table: Lanes, indices: Lanes) -> Lanes:
 
 def _bitcast(node: Node, value: Lanes) -> Lanes:
     old, new = node.args[0].type, node.type
+    if old.bits == new.bits:
+        return value
     piece = int(np.gcd(old.bits, new.bits))
     split, merge = old.bits // piece, new.bits // piece
     bits = _spread(value.bits, old.lanes)[..., None]

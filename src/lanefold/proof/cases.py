@@ -15,6 +15,7 @@ from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
 from lanefold.proof.claim import Case, Claim
 from lanefold.proof.lanes import INPUTS
+from lanefold.proof.rounding import persists
 
 # The `inputs` of `evaluate`: many cases at once.
 Batch: TypeAlias = dict[Any, Any]
@@ -23,6 +24,7 @@ _SAMPLED_LANES = 512
 _FEWEST_SAMPLES = 32
 _POISON_RATE = 0.03
 _BATCH = 1 << 14
+_MOST_NUDGED = 192
 # These give a float the very bits of an operand, or all of them but the sign.
 _KEEP_NANS = {*INPUTS, ops.CONST, ops.POISON, ops.LOOKUP, ops.BITCAST, ops.SELECT, ops.FREEZE}
 _KEEP_NANS |= {ops.FNEG, ops.FABS, ops.COPYSIGN, ops.SHUFFLE, ops.PERMUTE}
@@ -71,38 +73,93 @@ def random_values(type: Type, count: int, rng: np.random.Generator) -> Array:
     )
 
 
-def sample(claim: Claim) -> Batch:
+def random_cases(claim: Claim) -> Batch:
     rng = np.random.default_rng(0)
     count = max(_SAMPLED_LANES // max(node.type.lanes for node in claim.nodes), _FEWEST_SAMPLES)
     batch: Batch = {
         table: random_values(type, table.length, rng) for table, type in claim.tables.items()
     }
     for node in claim.inputs:
-        constant = node in claim.constants
-        lanes = 1 if constant else node.type.lanes
+        lanes = 1 if node in claim.constants else node.type.lanes
         bits = random_values(node.type, count * lanes, rng).reshape(count, lanes)
         bits[::2] = bits[::2, :1]  # A condition seldom holds in every lane unless they agree.
-        batch[node] = Lanes(bits, rng.random((count, lanes)) < (0 if constant else _POISON_RATE))
+        rate = _POISON_RATE if claim.may_be_poison(node) else 0
+        batch[node] = Lanes(bits, rng.random((count, lanes)) < rate)
     return batch
 
 
-def _read_nans(claim: Claim) -> list[Node]:
-    """The floats whose bits are read although, as computed NaNs, they may be unspecified."""
+def _themes(claim: Claim, node: Node, rng: np.random.Generator) -> list[Array]:
+    """Sets of values for an input. In one case, all inputs draw on the same theme."""
+    bits, sign = node.type.bits, 1 << (node.type.bits - 1)
+    own = {n.constant for n in claim.nodes if n.constant is not None} | {0}
+    near = [value for c in sorted(own) for value in (c, c, c + 1, c - 1, -c, c ^ sign)]
+    casts = (n for n in claim.nodes if n.op is ops.BITCAST and n.args[0] is node)
+    if any(each.type.is_float and each.type.bits == bits for each in (node, *casts)):
+        special = np.array([0, -0.0, 1, -1, 0.5, -2, np.inf, -np.inf, np.nan])
+        floats = special, np.arange(-16, 17) / 4, np.arange(-40, 41) / 10, rng.uniform(0, 9, 64)
+        themes = [float_bits(each, bits) for each in floats]
+    else:
+        integers = [0, 1, -1, sign, sign - 1], range(-4, 9), range(-2, 67), range(-160, 161)
+        themes = [patterns(np.array(each, object), bits) for each in integers]
+    return [*themes, patterns(near, bits)]
+
+
+def sample(claim: Claim) -> Batch:
+    """Random cases, then ones of tame values, of the claim's constants, and of related inputs."""
+    batch, rng = random_cases(claim), np.random.default_rng(1)
+    earlier: dict[Type, list[Array]] = {}
+    for node in claim.inputs:
+        bits, poison = batch[node]
+        count, lanes = bits.shape
+        themed = [rng.choice(each, (count // 4, lanes)) for each in _themes(claim, node, rng)]
+        more = np.concatenate([*themed, bits[rng.permutation(count)]])
+        peers = earlier.setdefault(node.type.with_lanes(lanes), [])
+        for peer in peers:
+            sign = 1 << (node.type.bits - 1)
+            negated = peer ^ sign if node.type.is_float else patterns(~peer + 1, node.type.bits)
+            dice = rng.integers(0, 4 + 4 * len(peers), (len(more), 1))
+            more = np.where(dice == 0, peer, np.where(dice == 1, negated, more))
+        peers.append(more)
+        never = np.zeros(more.shape, bool)
+        batch[node] = Lanes(np.concatenate([bits, more]), np.concatenate([poison, never]))
+    return batch
+
+
+def _nan_readers(claim: Claim) -> set[Node]:
+    """The nodes that read the bits of a float which, as a computed NaN, may have any."""
     computed: set[Node] = set()
     for node in claim.nodes:
         if node.type.is_float and (node.op not in _KEEP_NANS or computed.intersection(node.args)):
             computed.add(node)
     readers = (node for node in claim.nodes if node.op in (ops.BITCAST, ops.COPYSIGN))
-    return [node.args[-1] for node in readers if node.args[-1] in computed]
+    return {node for node in readers if node.args[-1] in computed}
+
+
+def _with_other_nans(claim: Claim) -> list[Node]:
+    """The claim's roots, had each computed NaN whose bits are read another sign and payload."""
+    if not (readers := _nan_readers(claim)):
+        return claim.roots
+    new: dict[Node, Node] = {}
+    for node in claim.nodes:
+        args, graph = [new[arg] for arg in node.args], node.graph
+        if node in readers:
+            read = args[-1]
+            word = read.type._replace(is_float=False)
+            payload = (1 << (np.finfo(f"f{word.bytes}").nmant - 1)) - 1
+            flips = graph.const(word, 1 << (word.bits - 1) | payload)
+            other = graph.bitcast(graph.apply(ops.XOR, graph.bitcast(read, word), flips), read.type)
+            args[-1] = graph.apply(ops.SELECT, graph.apply(ops.UNO, read, read), other, read)
+        new[node] = node.with_args(args)
+    return [new[root] for root in claim.roots]
 
 
 def _choices(claim: Claim, node: Node) -> int:
-    return (1 << node.type.bits) + (node not in claim.constants)
+    return (1 << node.type.bits) + claim.may_be_poison(node)
 
 
 def count_cases(claim: Claim) -> float:
     """How many cases settle a scalar claim: infinitely many if more than its inputs can vary."""
-    if claim.tables or _read_nans(claim) or any(node.op is ops.FREEZE for node in claim.nodes):
+    if claim.tables or _nan_readers(claim) or claim.has([ops.FREEZE, *ops.TRANSCENDENTALS]):
         return math.inf
     return count_inputs(claim)
 
@@ -147,9 +204,18 @@ class Trial(NamedTuple):
     applied: bool
 
 
-def try_cases(claim: Claim, batch: Batch) -> Trial:
-    read_nans = _read_nans(claim)
-    roots = [*claim.roots, *read_nans]
+def take(batch: Batch, numbers: Array) -> Batch:
+    """Some of the cases."""
+    return {
+        key: Lanes(*(part[numbers] for part in value)) if isinstance(key, Node) else value
+        for key, value in batch.items()
+    }
+
+
+def failures(claim: Claim, batch: Batch) -> tuple[Array, bool]:
+    """The numbers of the cases that break a claim, and whether any case `applied`."""
+    others = _with_other_nans(claim)
+    roots = [*claim.roots, *others]
     values = dict(zip(roots, evaluate(roots, batch), strict=True))
 
     def is_nan(node: Node) -> Array:
@@ -168,10 +234,11 @@ def try_cases(claim: Claim, batch: Batch) -> Trial:
         )
 
     assumed, excluded = ([values[n] for n in part] for part in (claim.assumed, claim.excluded))
+    twins = (pair for pair in zip(claim.roots, others, strict=True) if pair[0] is not pair[1])
     allowed = ~in_any_lane(
         [(bits == 0) & ~poison for bits, poison in assumed]
         + [(bits != 0) | poison for bits, poison in excluded]
-        + [is_nan(node) for node in read_nans]
+        + [differs(root, twin) | differs(twin, root) for root, twin in twins]
     )
     wrong = [
         np.all([differs(s, target) for s in sources], axis=0) for sources, target in claim.goals
@@ -179,26 +246,49 @@ def try_cases(claim: Claim, batch: Batch) -> Trial:
     defined = ~in_any_lane([poison for _, poison in assumed]) & in_any_lane(
         [~values[roots[0]].poison]
     )
-    failures = np.flatnonzero(allowed & in_any_lane(wrong))
-    return Trial(
-        simplest(batch, failures) if len(failures) else None, bool((allowed & defined).any())
-    )
+    return np.flatnonzero(allowed & in_any_lane(wrong)), bool((allowed & defined).any())
 
 
-def simplest(batch: Batch, failures: Array) -> Case:
+def beyond_rounding(claim: Claim, batch: Batch, failed: Array, reals: bool = False) -> Array:
+    """Failures that no way to round a transcendental explains; over the `reals`, no rounding."""
+    if not len(failed) or not (reals or claim.has(ops.TRANSCENDENTALS)):
+        return failed
+    if len(failed) > _MOST_NUDGED:  # The simplest, and a few of every kind.
+        simple = failed[np.argsort(_sizes(take(batch, failed)), kind="stable")[: _MOST_NUDGED // 2]]
+        failed = np.union1d(simple, failed[:: -2 * len(failed) // _MOST_NUDGED])
+    return np.asarray(failed[persists(claim, take(batch, failed), reals)])
+
+
+def try_cases(claim: Claim, batch: Batch) -> Trial:
+    failed, applied = failures(claim, batch)
+    failed = beyond_rounding(claim, batch, failed)
+    return Trial(simplest(batch, failed) if len(failed) else None, applied)
+
+
+def _sizes(batch: Batch) -> Array:
+    """About how many bits it takes to write each case down."""
+    total = np.zeros(1)
+    for node, value in batch.items():
+        if not isinstance(node, Node):
+            continue
+        (bits, poison), type = value, node.type
+        if type.is_float:
+            with np.errstate(invalid="ignore"):
+                floats = as_float(bits, type.bits).astype(np.float64)
+                fraction, exponent = np.frexp(np.where(np.isfinite(floats), floats, 7))
+            digits = sum(fraction * 2.0**place % 1 != 0 for place in (0, 1, 2, 3, 5, 8, 12, 24))
+            size = 2 * digits + np.log2(1 + abs(exponent - 1) * (floats != 0)) + np.signbit(floats)
+        else:
+            nearest = np.minimum(bits, patterns(~bits + 1, type.bits))
+            size = np.frexp(np.minimum(nearest, min(type.mask, 1 << 999)).astype(np.float64))[1]
+        total = total + np.where(poison, 2 * type.bits, size).sum(axis=1)
+    return total
+
+
+def simplest(batch: Batch, failed: Array) -> Case:
     """The failing case that is easiest to read: with little poison, and with small numbers."""
-    inputs = {node: value for node, value in batch.items() if isinstance(node, Node)}
-
-    def size(number: int) -> int:
-        return sum(
-            2 * node.type.bits
-            if lane is None
-            else min(lane, node.type.mask + 1 - lane).bit_length()
-            for node, value in inputs.items()
-            for lane in row(value, number)
-        )
-
-    best = min(failures[:_SAMPLED_LANES], key=size)
+    best = failed[np.argmin(_sizes(take(batch, failed)))]
     return {
-        key: row(value, best) if key in inputs else value.tolist() for key, value in batch.items()
+        key: row(value, best) if isinstance(key, Node) else value.tolist()
+        for key, value in batch.items()
     }

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 from lanefold.ir import ops
-from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Graph, Node, walk
-from lanefold.ir.ops import Flag, Table
+from lanefold.ir.ops import Flag, Op, Table
 from lanefold.ir.types import Type
 from lanefold.proof.lanes import INPUTS
 
@@ -20,8 +18,6 @@ from lanefold.proof.lanes import INPUTS
 Case: TypeAlias = dict[Node | Table, Sequence[int | None]]
 
 _PRIMITIVES = {op.name: op for op in ops.PRIMITIVES}
-# The operand whose sign, when it is zero, changes more than the sign of a zero result.
-_SIGN_READERS = {ops.FDIV: 1, ops.COPYSIGN: 1}
 
 
 class Goal(NamedTuple):
@@ -38,12 +34,20 @@ class Claim:
     assumed    conditions that are true or poison in every lane
     excluded   conditions that are false, and not poison, in every lane
     constants  inputs that are never poison and have the same value in every lane
+    poison     whether the other inputs may be poison
     """
 
     goals: tuple[Goal, ...]
     assumed: tuple[Node, ...] = ()
     excluded: tuple[Node, ...] = ()
     constants: frozenset[Node] = frozenset()
+    poison: bool = True
+
+    def may_be_poison(self, input: Node) -> bool:
+        return self.poison and input not in self.constants
+
+    def has(self, wanted: Container[Op]) -> bool:
+        return any(node.op in wanted for node in self.nodes)
 
     @cached_property
     def roots(self) -> list[Node]:
@@ -69,7 +73,7 @@ class Claim:
             Goal(tuple(map(change, sources)), change(target)) for sources, target in self.goals
         )
         assumed, excluded = tuple(map(change, self.assumed)), tuple(map(change, self.excluded))
-        return Claim(tuple(goals), assumed, excluded, frozenset(constants))
+        return Claim(tuple(goals), assumed, excluded, frozenset(constants), self.poison)
 
     def pack(self) -> Packed:
         places = {node: place for place, node in enumerate(self.nodes)}
@@ -124,48 +128,27 @@ def _never(condition: Node) -> Goal:
     return Goal((condition.graph.const(condition.type, 0),), condition)
 
 
-def _flip_zero(node: Node) -> Node:
-    graph = node.graph
-    is_zero = graph.apply(ops.OEQ, node, graph.const(node.type, 0))
-    return graph.apply(ops.SELECT, is_zero, graph.apply(ops.FNEG, node), node)
-
-
-def _readings(source: Node) -> tuple[Node, ...]:
-    """The values that the `nsz` flags under `source` allow it, without those flags."""
-    nodes = list(walk([source]))
-    # Lanes choose among readings one by one, so no choice may reach two of them.
-    readers = [n for n in nodes if Flag.nsz in n.flags and n.op in _SIGN_READERS]
-    readers = readers if source.type.lanes == 1 else []
-    readings = []
-    for flips in product((False, True), repeat=len(readers)):
-        flipped = {node for node, flip in zip(readers, flips, strict=True) if flip}
-        new: dict[Node, Node] = {}
-        for node in nodes:
-            args = [new[arg] for arg in node.args]
-            if node in flipped:
-                args[_SIGN_READERS[node.op]] = _flip_zero(args[_SIGN_READERS[node.op]])
-            new[node] = node.graph.node(node.op, node.type, args, node.attr, node.flags & ~Flag.nsz)
-        readings.append(new[source])
-    if Flag.nsz in source.flags and source.type.is_float:
-        readings += [_flip_zero(reading) for reading in readings]
-    return tuple(readings)
-
-
 def refines(
-    source: Node, target: Node, assumed: Sequence[Node] = (), constants: Iterable[Node] = ()
+    source: Node,
+    target: Node,
+    assumed: Sequence[Node] = (),
+    constants: Iterable[Node] = (),
+    *,
+    poison: bool = True,
+    readings: Sequence[Node] = (),
 ) -> Claim:
-    """The claim that `target` can stand for `source`, and traps only if `source` does.
+    """The claim that `target` can stand for `source`, or for one of its other `readings`, and
+    traps only if `source` does. All are in primitives.
 
     If `source` is a freeze, `target` may make its choice. A freeze further down may have other
     users, which would see a different value, so `target` must be right whatever that one picks.
     """
-    source, target, *assumed = lower([source, target, *assumed])
-    goals = []
+    goals, sources = [], tuple(dict.fromkeys([source, *readings]))
     if source.op is ops.FREEZE:
         bits = target.graph.bitcast(target, Type(target.type.bits, target.type.lanes))
         goals.append(_never(bits.graph.apply(ops.NE, bits, bits)))  # The target is not poison.
-        (source,) = source.args
-    readings = _readings(source)
-    excluded = tuple(dict.fromkeys(traps(readings[0])))
+        sources = tuple([each.args[0] for each in sources])
+    excluded = tuple(dict.fromkeys(traps(source)))
     goals += [_never(trap) for trap in dict.fromkeys(traps(target)) if trap not in excluded]
-    return Claim((Goal(readings, target), *goals), tuple(assumed), excluded, frozenset(constants))
+    goals.insert(0, Goal(sources, target))
+    return Claim(tuple(goals), tuple(assumed), excluded, frozenset(constants), poison)

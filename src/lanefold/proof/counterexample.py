@@ -11,10 +11,10 @@ from lanefold.ir import ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Node
-from lanefold.ir.terms import Value
 from lanefold.ir.types import Number, float_value, to_signed
 from lanefold.proof.cases import as_batch, row
 from lanefold.proof.claim import Case, traps
+from lanefold.rewrite.rule import Statement
 
 # What JSON has no number for is a word: "poison", "trap", "nan", "inf" or "-inf".
 Scalar: TypeAlias = int | float | str
@@ -38,7 +38,9 @@ class Counterexample:
 
 
 def _text(value: Shown) -> str:
-    return f"<{' '.join(map(str, value))}>" if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return f"<{' '.join(map(str, value))}>"
+    return f"{value} ({value:#x})" if isinstance(value, int) and abs(value) > 255 else str(value)
 
 
 def _scalar(pattern: int | None, number: Number) -> Scalar:
@@ -55,9 +57,10 @@ def _show(lanes: Sequence[int | None], number: Number) -> Shown:
     return values if len(values) > 1 else values[0]
 
 
-def describe(
-    type: str, inputs: dict[str, Value], source: Value, target: Node, case: Case
-) -> Counterexample:
+def describe(type: str, statement: Statement, case: Case) -> Counterexample:
+    """`case` is in the statement's own nodes. An input that it leaves out does not matter."""
+    source, values = statement.source, statement.inputs
+    case = {**{node: [0] * node.type.lanes for node, _ in values.values()}, **case}
     batch = as_batch(case)
 
     def result(root: Node) -> Shown:
@@ -66,13 +69,11 @@ def describe(
             return "trap"
         return _show(row(value), source.number)
 
-    named = {value.node: (name, value.number) for name, value in inputs.items()}
+    named = {value.node: (variable.name, value.number) for variable, value in values.items()}
     for node in case:
         if isinstance(node, Node) and node.op is ops.FREEZE:
             unsigned = Number("f" if node.type.is_float else "u", node.type.bits)
             name, number = named.get(node.args[0], (f"%{node.args[0].id}", unsigned))
             named[node] = f"freeze({name})", number
-    shown = {
-        name: _show(case[node], number) for node, (name, number) in named.items() if node in case
-    }
-    return Counterexample(type, shown, result(source.node), result(target))
+    shown = {name: _show(case[node], number) for node, (name, number) in named.items()}
+    return Counterexample(type, shown, result(source.node), result(statement.target))

@@ -5,7 +5,7 @@ Shuffles, permutes and the bitcasts that regroup lanes get theirs from `lanes.sc
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from bitwuzla import Kind, RoundingMode, TermManager
@@ -15,6 +15,7 @@ from lanefold.ir import ops
 from lanefold.ir.evaluate import table_entries
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Flag, Op, Table
+from lanefold.proof.float_laws import law
 
 Formula: TypeAlias = Any  # A Bitwuzla term.
 
@@ -70,12 +71,11 @@ _ROUNDED = {
     ops.FTRUNC: (Kind.FP_RTI, RoundingMode.RTZ),
     ops.RINT: (Kind.FP_RTI, RoundingMode.RNE),
 }
-_FLOAT_COMPARISONS: dict[Op, Callable[[Encoder, Formula, Formula], Formula]] = {
-    ops.OEQ: lambda e, a, b: e(Kind.FP_EQUAL, a, b),
-    ops.UNE: lambda e, a, b: e(Kind.NOT, e(Kind.FP_EQUAL, a, b)),
-    ops.OLT: lambda e, a, b: e(Kind.FP_LT, a, b),
-    ops.OLE: lambda e, a, b: e(Kind.FP_LEQ, a, b),
-    ops.UNO: lambda e, a, b: e.any(e(Kind.FP_IS_NAN, a), e(Kind.FP_IS_NAN, b)),
+# On floats, and on their ranks as integers.
+_FLOAT_ORDERS = {
+    ops.OEQ: (Kind.FP_EQUAL, Kind.EQUAL),
+    ops.OLT: (Kind.FP_LT, Kind.BV_SLT),
+    ops.OLE: (Kind.FP_LEQ, Kind.BV_SLE),
 }
 _OVERFLOWS = {
     (ops.ADD, Flag.nuw): Kind.BV_UADD_OVERFLOW,
@@ -94,7 +94,11 @@ _INVERSES = {
     (ops.UDIV, Flag.exact): Kind.BV_MUL,
     (ops.SDIV, Flag.exact): Kind.BV_MUL,
 }
-_FLOAT_CLASSES = {Flag.nnan: Kind.FP_IS_NAN, Flag.ninf: Kind.FP_IS_INF}
+# The test of a float, and of its magnitude against that of infinity.
+_FLOAT_CLASSES = {
+    Flag.nnan: (Kind.FP_IS_NAN, Kind.BV_UGT),
+    Flag.ninf: (Kind.FP_IS_INF, Kind.EQUAL),
+}
 
 
 def width_of(bits: Formula) -> int:
@@ -108,11 +112,16 @@ class Encoder:
     that cannot be satisfied is false whichever way those choices go.
     """
 
+    # The float operations of which the solver is told only the laws.
+    unknown_floats: frozenset[Op] = frozenset(ops.TRANSCENDENTALS)
+
     def __init__(self) -> None:
         self.manager = TermManager()
         self.lanes: dict[Node, Lane] = {}
         self._definitions: list[Formula] = []
         self._floats: dict[Formula, Formula] = {}
+        self._computed: dict[Hashable, Formula] = {}
+        self._lawful: list[Node] = []
         self._tables: dict[Table, Formula] = {}
 
     def __call__(self, kind: Any, *args: Formula, indices: Sequence[int] = ()) -> Formula:
@@ -130,7 +139,11 @@ class Encoder:
 
     def laws(self) -> Iterable[Formula]:
         """What holds of the free constants that stand for computed values."""
-        return self._definitions
+        laws = []
+        for number, node in enumerate(self._lawful):  # A law may add to the list.
+            twins = (n for n in self._lawful[:number] if (n.op, n.type) == (node.op, node.type))
+            laws += [self.encode(law(node, twin)).bits for twin in (None, *twins)]
+        return [*self._definitions, *(self.equals(each, 1) for each in laws)]
 
     def number(self, value: int, width: int) -> Formula:
         sort = self.manager.mk_bv_sort(width)
@@ -149,6 +162,13 @@ class Encoder:
         if bits in self._floats:
             return self._floats[bits]
         return self(Kind.FP_TO_FP_FROM_BV, bits, indices=_FORMATS[width_of(bits)])
+
+    def same_float(self, a: Formula, b: Formula) -> Formula:
+        """Any two NaNs are the same."""
+        if a in self._floats or b in self._floats:
+            return self(Kind.EQUAL, self.as_float(a), self.as_float(b))
+        nans = (self._is_class(Flag.nnan, each) for each in (a, b))
+        return self.any(self(Kind.EQUAL, a, b), self.all(*nans))
 
     def encode(self, root: Node) -> Lane:
         for node in walk([root], self.lanes):
@@ -179,10 +199,47 @@ class Encoder:
 
     def _float_bits(self, value: Formula, width: int) -> Formula:
         """SMT has one NaN, so this leaves the sign and payload of a NaN open."""
-        bits = self._fresh(width)
-        self._definitions.append(self(Kind.EQUAL, self.as_float(bits), value))
-        self._floats[bits] = value
-        return bits
+        if value not in self._computed:
+            bits = self._computed[value] = self._fresh(width)
+            self._definitions.append(self(Kind.EQUAL, self.as_float(bits), value))
+            self._floats[bits] = value
+        return self._computed[value]
+
+    def _unknown_float(self, node: Node, args: Sequence[Formula]) -> Formula:
+        key = node.op, frozenset(args) if node.op.commutative else tuple(args)
+        if key not in self._computed:
+            self._computed[key] = self._fresh(node.type.bits)
+            self._lawful.append(node)
+        return self._computed[key]
+
+    def _magnitude(self, bits: Formula) -> Formula:
+        return self.resize(self.resize(bits, width_of(bits) - 1), width_of(bits))
+
+    def _is_class(self, flag: Flag, bits: Formula) -> Formula:
+        """Whether a float is what `flag` rules out."""
+        (of_float, of_magnitude), width = _FLOAT_CLASSES[flag], width_of(bits)
+        if bits in self._floats:
+            return self(of_float, self._floats[bits])
+        exponent, significand = _FORMATS[width]
+        infinity = self.number(((1 << exponent) - 1) << (significand - 1), width)
+        return self(of_magnitude, self._magnitude(bits), infinity)
+
+    def _compare(self, op: Op, a: Formula, b: Formula) -> Formula:
+        """Floats that the solver has only as bits are compared as integers, which is cheaper."""
+        if op is ops.UNE:
+            return self(Kind.NOT, self._compare(ops.OEQ, a, b))
+        unordered = self.any(self._is_class(Flag.nnan, a), self._is_class(Flag.nnan, b))
+        if op is ops.UNO:
+            return unordered
+        of_floats, of_ranks = _FLOAT_ORDERS[op]
+        if a in self._floats or b in self._floats:
+            return self(of_floats, self.as_float(a), self.as_float(b))
+        return self.all(self(Kind.NOT, unordered), self(of_ranks, self._rank(a), self._rank(b)))
+
+    def _rank(self, bits: Formula) -> Formula:
+        size, width = self._magnitude(bits), width_of(bits)
+        negative = self.all(self._is_set(bits, width - 1), self(Kind.NOT, self.equals(size, 0)))
+        return self(Kind.ITE, negative, self(Kind.BV_NOT, size), size)
 
     def _lane(self, node: Node, args: Sequence[Lane]) -> Lane:
         op, width = node.op, node.type.bits
@@ -197,7 +254,8 @@ class Encoder:
             condition, yes, no = args
             chosen = self.equals(condition.bits, 1)
             poison = self.any(condition.poison, self(Kind.ITE, chosen, yes.poison, no.poison))
-            return Lane(self(Kind.ITE, chosen, yes.bits, no.bits), poison)
+            either = yes.bits if yes is no else self(Kind.ITE, chosen, yes.bits, no.bits)
+            return Lane(either, poison)
         operands = [arg.bits for arg in args]
         poison = self.any(*(arg.poison for arg in args), *self._out_of_domain(node, operands))
         return Lane(self._bits(node, operands), poison)
@@ -234,12 +292,14 @@ class Encoder:
             case ops.FNEG:
                 return self(Kind.BV_XOR, args[0], self.number(sign, width))
             case ops.FABS:
-                return self.resize(self.resize(args[0], width - 1), width)
+                return self._magnitude(args[0])
             case ops.COPYSIGN:
                 magnitude = self.resize(args[0], width - 1)
                 return self(Kind.BV_CONCAT, self._bit(args[1], width - 1), magnitude)
-            case _ if op in _FLOAT_COMPARISONS:
-                return self._truth(_FLOAT_COMPARISONS[op](self, *map(self.as_float, args)))
+            case _ if op in ops.FLOAT_COMPARISONS:
+                return self._truth(self._compare(op, *args))
+            case _ if op in self.unknown_floats:
+                return self._unknown_float(node, args)
             case ops.FPTOSI | ops.FPTOUI:
                 rounding, value = self._mode(RoundingMode.RTZ), self.as_float(args[0])
                 whole = self(Kind.FP_TO_SBV, rounding, value, indices=[width + 1])
@@ -330,6 +390,5 @@ class Encoder:
                 (node, result),
                 *([] if op is ops.SELECT else zip(node.args, args, strict=True)),
             ]
-            floats = (self.as_float(bits) for each, bits in seen if each.type.is_float)
-            return self.any(*(self(_FLOAT_CLASSES[flag], value) for value in floats))
+            return self.any(*(self._is_class(flag, b) for each, b in seen if each.type.is_float))
         raise UnsupportedError(f"{op} {flag.name} has no SMT encoding")

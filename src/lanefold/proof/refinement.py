@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
@@ -15,7 +15,10 @@ from lanefold.ir.graph import Node, transform, walk
 from lanefold.proof.arithmetic import AbstractEncoder, is_hard
 from lanefold.proof.cases import as_batch, count_cases, every_case, row, sample, try_cases
 from lanefold.proof.claim import Case, Claim, Goal, Packed
+from lanefold.proof.encoding import Encoder
+from lanefold.proof.float_laws import LAWFUL
 from lanefold.proof.lanes import INPUTS, scalarize
+from lanefold.proof.polynomials import are_equal_polynomials
 from lanefold.proof.solver import OutOfTimeError, Query, clock, share
 
 # Seconds of processor time for one claim.
@@ -28,6 +31,15 @@ _MOST_UNKNOWNS = 16
 _FEW_CASES = 1 << 17
 _MANY_CASES = 1 << 25
 _MOST_VALUES = 256
+# Bitwuzla builds the circuit for a wider remainder without a look at the clock.
+_WIDEST_REMAINDER = 32
+
+# Gives a counterexample to a claim on scalars, or None for a proof, by a deadline.
+Search: TypeAlias = Callable[[Claim, float], Case | None]
+
+
+class _FloatsByLaws(AbstractEncoder):
+    unknown_floats = LAWFUL
 
 
 class Verdict(StrEnum):
@@ -50,6 +62,11 @@ class Outcome(NamedTuple):
     case: Case | None = None
     reason: str = ""
     vacuous: bool = False
+    timed_out: bool = False
+
+    @staticmethod
+    def out_of_time(time_limit: float) -> Outcome:
+        return Outcome(Verdict.TESTED, reason=f"no proof within {time_limit:g} s", timed_out=True)
 
     def renamed(self, names: dict[Any, Any]) -> Outcome:
         """With the nodes in its case replaced."""
@@ -67,24 +84,35 @@ def decide(claim: Claim, time_limit: float = TIME_LIMIT) -> Outcome:
     if found is not None:
         return Outcome(Verdict.REFUTED, found)
 
-    lanes = scalarize(claim.roots, claim.constants)
-    scalar = _in_scalars(claim, lanes)
     try:
-        found = _search_lanes(scalar, deadline)
+        found = solve(claim, deadline, _search)
     except OutOfTimeError:
-        return Outcome(Verdict.TESTED, reason=f"no proof within {time_limit:g} s")
+        return Outcome.out_of_time(time_limit)
     except UnsupportedError as error:
         return Outcome(Verdict.UNSUPPORTED, reason=str(error))
     if found is None:
-        with suppress(OutOfTimeError):
-            if not applied and not Query(scalar, deadline).can_apply():
-                return Outcome(Verdict.PROVED, vacuous=True)
-        return Outcome(Verdict.PROVED)
+        return Outcome(Verdict.PROVED, vacuous=not applied and never_applies(claim, deadline))
 
-    confirmed, _ = try_cases(claim, as_batch(_in_vectors(claim, lanes, found)))
+    confirmed, _ = try_cases(claim, as_batch(found))
     if confirmed is None:
         return Outcome(Verdict.TESTED, reason="evaluation does not confirm the solver's case")
     return Outcome(Verdict.REFUTED, confirmed)
+
+
+def solve(claim: Claim, deadline: float, search: Search) -> Case | None:
+    """What `search` finds in some lane, as a case of the whole claim, or None for a proof."""
+    lanes = scalarize(claim.roots, claim.constants)
+    found = _search_lanes(_in_scalars(claim, lanes), deadline, search)
+    return None if found is None else _in_vectors(claim, lanes, found)
+
+
+def never_applies(claim: Claim, deadline: float) -> bool:
+    scalar = _in_scalars(claim, scalarize(claim.roots, claim.constants))
+    with suppress(OutOfTimeError, UnsupportedError):
+        return not Query(
+            scalar, deadline, _FloatsByLaws if scalar.has([ops.FREM]) else Encoder
+        ).can_apply()
+    return False
 
 
 def _in_scalars(claim: Claim, lanes: dict[Node, list[Node]]) -> Claim:
@@ -97,7 +125,8 @@ def _in_scalars(claim: Claim, lanes: dict[Node, list[Node]]) -> Claim:
         for number, lane in enumerate(lanes[target])
     )
     constants = spread([node for node in claim.inputs if node in claim.constants])
-    return Claim(tuple(goals), spread(claim.assumed), spread(claim.excluded), frozenset(constants))
+    assumed, excluded = spread(claim.assumed), spread(claim.excluded)
+    return Claim(tuple(goals), assumed, excluded, frozenset(constants), claim.poison)
 
 
 def _in_vectors(claim: Claim, lanes: dict[Node, list[Node]], found: Case) -> Case:
@@ -119,26 +148,26 @@ def _pieces(claim: Claim) -> Iterator[Claim]:
 
     needs = {condition: inputs([condition]) for condition in claim.assumed + claim.excluded}
     for goal in claim.goals:
-        if goal.target not in goal.sources:
+        if not any(are_equal_polynomials(source, goal.target) for source in goal.sources):
             own = inputs([*goal.sources, goal.target]) | claim.constants
             assumed, excluded = (
                 tuple(condition for condition in part if needs[condition] <= own)
                 for part in (claim.assumed, claim.excluded)
             )
-            yield Claim((goal,), assumed, excluded, claim.constants)
+            yield replace(claim, goals=(goal,), assumed=assumed, excluded=excluded)
 
 
-def _search_lanes(claim: Claim, deadline: float) -> Case | None:
+def _search_lanes(claim: Claim, deadline: float, search: Search) -> Case | None:
     """A counterexample, or None for a proof. Lanes of the same shape share one proof."""
     proved: set[Packed] = set()
     for piece in _pieces(claim):
         if (shape := piece.pack()) in proved:
             continue
-        found = _search(piece, deadline)
+        found = search(piece, deadline)
         whole = replace(claim, goals=piece.goals)
         if found is None:
             proved.add(shape)
-        elif whole == piece or (found := _search(whole, deadline)) is not None:
+        elif whole == piece or (found := search(whole, deadline)) is not None:
             return found
     return None
 
@@ -146,12 +175,15 @@ def _search_lanes(claim: Claim, deadline: float) -> Case | None:
 def _search(claim: Claim, deadline: float) -> Case | None:
     """A counterexample to a claim on scalars, or None for a proof."""
     cases = count_cases(claim)
-    if cases > _FEW_CASES:
+    unknowns = sum(is_hard(node) or node.op in LAWFUL for node in claim.nodes)
+    if cases > _FEW_CASES and 0 < unknowns <= _MOST_UNKNOWNS:
         with suppress(OutOfTimeError):
-            if 0 < sum(map(is_hard, claim.nodes)) <= _MOST_UNKNOWNS:
-                abstract = Query(claim, share(_ABSTRACT_TRY, deadline), AbstractEncoder)
-                if abstract.counterexample() is None:
-                    return None
+            found = Query(claim, share(_ABSTRACT_TRY, deadline), _FloatsByLaws).counterexample()
+            if found is None or try_cases(claim, as_batch(found)).counterexample:
+                return found
+    if any(node.op is ops.FREM and node.type.bits > _WIDEST_REMAINDER for node in claim.nodes):
+        raise OutOfTimeError
+    if cases > _FEW_CASES:
         with suppress(OutOfTimeError):
             return Query(claim, share(_FIRST_TRY, deadline)).counterexample()
     if cases <= _MANY_CASES:

@@ -3,77 +3,67 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from lanefold.errors import Error
+from lanefold.errors import Error, UnsupportedError
 from lanefold.ir import ops
-from lanefold.ir.graph import Graph, Node, transform, walk
-from lanefold.ir.ops import Flag
+from lanefold.ir.graph import Graph, walk
+from lanefold.ir.ops import NO_FLAGS, Flag
 from lanefold.ir.terms import Term, Value, build
-from lanefold.proof.claim import Claim, Packed, refines
+from lanefold.proof.claim import Claim
 from lanefold.proof.counterexample import Counterexample, describe
-from lanefold.proof.refinement import TIME_LIMIT, Outcome, Verdict
-from lanefold.proof.rule_files import describe_failure, load_rules
-from lanefold.proof.workers import decide_all
-from lanefold.rewrite.rule import Instance, Rule, RuleSet
+from lanefold.proof.refinement import TIME_LIMIT, Verdict
+from lanefold.proof.statements import restate
+from lanefold.proof.verdicts import Finding, Task
+from lanefold.proof.workers import judge_all
+from lanefold.rewrite.rule import BaseRule, Instance, Rule, RuleSet, Statement
+from lanefold.rules.files import describe_failure, load_rules
 
-# The other freedoms are about real numbers, which the encoding does not have.
-_MODELLED_FREEDOMS = Flag.nsz | Flag.nnan | Flag.ninf
+Rules: TypeAlias = RuleSet | Iterable[BaseRule] | str | os.PathLike[str] | None
+
 _SOME_LANES = 16
-_FLOAT_OPERATIONS = {
-    *(ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FREM, ops.FMA, ops.COPYSIGN, ops.FNEG, ops.FABS),
-    *(ops.SQRT, ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT, ops.FPEXT, ops.FPTRUNC),
-    *ops.FLOAT_COMPARISONS,
-}
+
+
+def _names(flags: Flag) -> str:
+    return ", ".join(flag.name or "" for flag in flags)
 
 
 @dataclass(frozen=True)
 class Result:
     """A rule's worst verdict over its instances.
 
-    `reason` says why it is undecided. A `vacuous` rule holds only because it never applies.
+    reason   why it is undecided
+    vacuous  it holds only because it never applies
+    missing  the least freedoms that it needs and does not declare; it is proved with them
     """
 
-    rule: Rule
+    rule: BaseRule
     verdict: Verdict
     counterexample: Counterexample | None = None
     reason: str = ""
     vacuous: bool = False
+    missing: Flag = NO_FLAGS
 
     def __str__(self) -> str:
-        rule, details = self.rule, self.counterexample or self.reason
-        if self.verdict is Verdict.INEXACT:
-            details = f"needs {', '.join(flag.name or '' for flag in rule.freedoms)}"
-        if self.vacuous:
-            details = "it holds only because it never applies"
+        rule, details = self.rule, [self.reason, str(self.counterexample or "")]
+        if self.missing:
+            details.insert(0, f"needs {_names(self.missing)}, which it does not declare")
+        elif self.vacuous:
+            details = ["it holds only because it never applies"]
+        elif self.verdict is Verdict.INEXACT:
+            details = [f"needs {_names(rule.freedoms)}"]
         heading = f"{rule.file}:{rule.line}: {self.verdict}: {rule}"
-        return "\n  ".join([heading, *str(details).splitlines()])
+        return "\n  ".join([heading, *(line for text in details for line in text.splitlines())])
 
 
 class _Obligation(NamedTuple):
-    instance: Instance
-    inputs: dict[str, Value]
-    source: Value
-    target: Node
+    name: str
+    statement: Statement
     claim: Claim
-    packed: Packed
-
-
-def _conjuncts(condition: Node) -> list[Node]:
-    """The matcher shows each of these apart, so poison in one does not excuse another."""
-    if condition.op is ops.AND:
-        return [part for arg in condition.args for part in _conjuncts(arg)]
-    return [condition]
-
-
-def _grant(freedoms: Flag, node: Node) -> Node:
-    if node.op in _FLOAT_OPERATIONS or (node.op is ops.SELECT and node.type.is_float):
-        return node.graph.node(node.op, node.type, node.args, node.attr, freedoms)
-    return node
 
 
 def _check_lanewise(instance: Instance) -> None:
@@ -92,56 +82,49 @@ def _check_lanewise(instance: Instance) -> None:
             raise Error("the rule looks across lanes, so it must give its vector sizes in `bits=`")
 
 
-def _obligation(instance: Instance) -> _Obligation:
-    rule = instance.rule
-    if not instance.has_fixed_lanes:
-        _check_lanewise(instance)
-    (source, _), target, condition, inputs, _ = instance.statement()
-    if source.type != target.type:
-        raise Error(f"the pattern has type {source.type}, but the replacement {target.type}")
-    if condition is not None and condition.type.bits != 1:
-        raise Error(f"the condition has type {condition.type}; it must be a comparison")
-    freedoms = rule.freedoms & _MODELLED_FREEDOMS
-    (source,) = transform([source], lambda node: _grant(freedoms, node))
-    constants = [value.node for variable, value in inputs.items() if variable.constant]
-    claim = refines(source, target, _conjuncts(condition) if condition else (), constants)
-    named = {variable.name: value for variable, value in inputs.items()}
-    pattern = Value(source, build(rule.pattern, inputs).number)
-    return _Obligation(instance, named, pattern, target, claim, claim.pack())
-
-
-def _obligations(rule: Rule) -> list[_Obligation]:
+def _obligations(rule: BaseRule) -> list[_Obligation]:
+    """From the smallest to the largest."""
     place = f"{rule.file}:{rule.line}"
-    if not isinstance(rule.pattern, Term) or not isinstance(rule.when, Term | None):
+    if isinstance(rule, Rule) and not (
+        isinstance(rule.pattern, Term) and isinstance(rule.when, Term | None)
+    ):
         raise Error(f"{place}: a pattern or a condition must be an expression in variables")
     obligations, where = [], ""
     try:
         for instance in rule.instances():
             where = f"at {instance}: "
-            obligations.append(_obligation(instance))
+            if isinstance(instance, Instance) and not instance.has_fixed_lanes:
+                _check_lanewise(instance)
+            statement = instance.statement()
+            obligations.append(_Obligation(str(instance), statement, restate(statement)))
+    except UnsupportedError:
+        raise
     except Exception as error:  # Building a rule runs its author's code.
         raise Error(f"{place}: {where}{describe_failure(error)}") from error
     if not obligations:
         raise Error(f"{place}: the rule has no types")
-    return obligations
+    return sorted(obligations, key=_size)
 
 
-def _judge(rule: Rule, decided: Sequence[tuple[_Obligation, Outcome]]) -> Result:
-    if beyond := rule.freedoms & ~_MODELLED_FREEDOMS:
-        return Result(rule, Verdict.UNSUPPORTED, reason=f"the prover cannot use {beyond.name}")
-    worst, outcome = max(decided, key=lambda pair: list(Verdict).index(pair[1].verdict))
-    case = outcome.renamed(dict(enumerate(worst.claim.nodes))).case
-    if case is not None:
-        shown = describe(str(worst.instance), worst.inputs, worst.source, worst.target, case)
-        return Result(rule, Verdict.REFUTED, shown)
-    if outcome.verdict is not Verdict.PROVED:
-        types = (str(each.instance) for each, own in decided if own.verdict is outcome.verdict)
-        return Result(rule, outcome.verdict, reason=f"at {', '.join(types)}: {outcome.reason}")
-    verdict = Verdict.INEXACT if rule.freedoms else Verdict.PROVED
-    return Result(rule, verdict, vacuous=all(outcome.vacuous for _, outcome in decided))
+def _size(obligation: _Obligation) -> int:
+    values = obligation.statement.source, *obligation.statement.inputs.values()
+    return sum(node.type.bits * node.type.lanes for node, _ in values)
 
 
-def _collect(rules: RuleSet | Iterable[Rule] | str | os.PathLike[str] | None) -> list[Rule]:
+def _result(rule: BaseRule, obligations: Sequence[_Obligation], finding: Finding) -> Result:
+    name, statement, claim = obligations[finding.shown]
+    outcome, shown, reason = finding.outcome.renamed(dict(enumerate(claim.nodes))), None, ""
+    if outcome.case is not None:
+        (((source,), target),) = claim.goals
+        restated = statement._replace(source=Value(source, statement.source.number), target=target)
+        shown = describe(name, restated, outcome.case)
+    if outcome.reason:
+        names = (obligations[number].name for number in finding.instances)
+        reason = f"at {', '.join(names)}: {outcome.reason}"
+    return Result(rule, outcome.verdict, shown, reason, outcome.vacuous, finding.missing)
+
+
+def _collect(rules: Rules) -> Sequence[BaseRule]:
     if rules is None:
         from lanefold.targets.catalog import builtin_rules
 
@@ -149,13 +132,13 @@ def _collect(rules: RuleSet | Iterable[Rule] | str | os.PathLike[str] | None) ->
     if isinstance(rules, str | os.PathLike):
         return load_rules(Path(rules))
     found = list(rules.rules if isinstance(rules, RuleSet) else rules)
-    if strangers := [each for each in found if not isinstance(each, Rule)]:
+    if strangers := [each for each in found if not isinstance(each, BaseRule)]:
         raise Error(f"prove takes rules, not {type(strangers[0]).__name__}")
     return found
 
 
 def prove(
-    rules: RuleSet | Iterable[Rule] | str | os.PathLike[str] | None = None,
+    rules: Rules = None,
     *,
     time_limit: float = TIME_LIMIT,
     jobs: int | None = None,
@@ -165,14 +148,28 @@ def prove(
 
     time_limit  seconds of processor time for a rule at one type
     jobs        how many processes to use; by default, as many as there are cores and work for
-    progress    is told how many claims have been decided, and how many there are
+    progress    is told how many rules have been judged, and how many there are
     """
-    work = [(rule, _obligations(rule)) for rule in _collect(rules)]
-    # Signed and unsigned instances often state the same claim.
-    claims = list(dict.fromkeys(each.packed for _, obligations in work for each in obligations))
-    outcomes: dict[Packed, Outcome] = {}
-    with closing(decide_all(claims, time_limit, jobs)) as decided:
-        for claim, outcome in decided:
-            outcomes[claim] = outcome
-            progress(len(outcomes), len(claims))
-    return [_judge(rule, [(each, outcomes[each.packed]) for each in own]) for rule, own in work]
+    todo = _collect(rules)
+    results: dict[int, Result] = {}
+
+    def report(number: int, result: Result) -> None:
+        results[number] = result
+        progress(len(results), len(todo))
+
+    def tasks() -> Iterator[tuple[tuple[int, list[_Obligation]], Task]]:
+        for number, rule in enumerate(todo):
+            try:
+                obligations = _obligations(rule)
+            except UnsupportedError as error:
+                report(number, Result(rule, Verdict.UNSUPPORTED, reason=str(error)))
+                continue
+            packed = tuple([each.claim.pack() for each in obligations])
+            # A rule of ours can name each freedom, and fires wherever those are granted.
+            strict = isinstance(rule, Rule)
+            yield (number, obligations), Task(packed, rule.freedoms, strict, time_limit)
+
+    with closing(judge_all(tasks(), len(todo), jobs)) as judged:
+        for (number, obligations), finding in judged:
+            report(number, _result(todo[number], obligations, finding))
+    return [results[number] for number in range(len(todo))]

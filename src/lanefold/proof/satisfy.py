@@ -11,7 +11,15 @@ from lanefold.ir import ops
 from lanefold.ir.evaluate import Lanes, evaluate
 from lanefold.ir.graph import Node, walk
 from lanefold.proof.arithmetic import AbstractEncoder, is_hard
-from lanefold.proof.cases import Batch, as_batch, count_inputs, every_case, row, sample, simplest
+from lanefold.proof.cases import (
+    Batch,
+    as_batch,
+    count_inputs,
+    every_case,
+    random_cases,
+    row,
+    simplest,
+)
 from lanefold.proof.claim import Case, Claim, Goal
 from lanefold.proof.encoding import Encoder, Formula
 from lanefold.proof.solver import OutOfTimeError, Query, clock, share
@@ -50,12 +58,12 @@ def satisfy(
         found = np.flatnonzero(evaluate([condition], batch)[0].bits)
         return simplest(batch, found) if len(found) else None
 
-    if (case := among(sample(claim))) is not None:
+    if (case := among(random_cases(claim))) is not None:
         return case
     if premise and any(node.type.is_float for node in claim.nodes):  # These slow the solver down.
         with suppress(OutOfTimeError):
             start = satisfy(premise, never_poison, share(_PREMISE_TRY, deadline)) or {}
-            batch = sample(claim)
+            batch = random_cases(claim)
             for node, value in as_batch(start).items():
                 if node in batch:
                     batch[node] = Lanes(
@@ -64,7 +72,7 @@ def satisfy(
             if (case := among(batch)) is not None:
                 return case
     hard = sum(map(is_hard, claim.nodes))
-    if hard and count_inputs(claim) <= _FEW_CASES:
+    if hard and count_inputs(claim) <= _FEW_CASES and not claim.has(ops.TRANSCENDENTALS):
         return next(filter(None, map(among, every_case(claim))), None)
     if 0 < hard <= _MOST_UNKNOWNS:
         with suppress(OutOfTimeError):

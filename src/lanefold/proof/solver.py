@@ -61,7 +61,7 @@ class Query:
             smt.all(*smt.laws()),
             *(smt(Kind.NOT, self._is(node, 0)) for node in claim.assumed),
             *(self._is(node, 0) for node in claim.excluded),
-            *(self._is_defined(node) for node in claim.inputs if node in claim.constants),
+            *(self._is_defined(node) for node in claim.inputs if not claim.may_be_poison(node)),
         )
 
     def counterexample(self) -> Case | None:
@@ -108,7 +108,7 @@ class Query:
     def _refines(self, source: Node, target: Node) -> Formula:
         smt = self._smt
         results = [smt.lanes[node].bits for node in (source, target)]
-        equal = smt(Kind.EQUAL, *(map(smt.as_float, results) if source.type.is_float else results))
+        equal = smt.same_float(*results) if source.type.is_float else smt(Kind.EQUAL, *results)
         return smt.any(smt.lanes[source].poison, smt(Kind.AND, self._is_defined(target), equal))
 
     def _bits(self, node: Node) -> int:

@@ -1,4 +1,4 @@
-"""Decides claims on all cores.
+"""Judges rules on all cores.
 
 Rules hold closures, which do not pickle, so a worker gets packed claims. It is a new interpreter
 that runs this module: unlike `multiprocessing`, that needs no fork and never imports `__main__`.
@@ -8,30 +8,28 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import TypeVar
 
 from lanefold.errors import Error
-from lanefold.proof.claim import Packed
-from lanefold.proof.refinement import Outcome, decide
+from lanefold.proof.verdicts import Finding, Task, judge
 
-# A worker takes about as long to start as this many easy claims take to decide.
-_CLAIMS_PER_WORKER = 16
+Key = TypeVar("Key")
+
+# A worker takes about as long to start as this many easy rules take to judge.
+_RULES_PER_WORKER = 8
+_BACKLOG = 8
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-
-
-def _decide_packed(packed: Packed, time_limit: float) -> Outcome:
-    claim, nodes = packed.unpack()
-    return decide(claim, time_limit).renamed({node: place for place, node in enumerate(nodes)})
 
 
 def serve() -> None:
     """Answers requests until the parent is gone."""
     with suppress(EOFError, BrokenPipeError):
         while True:
-            pickle.dump(_decide_packed(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            pickle.dump(judge(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
 
@@ -39,24 +37,26 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def decide_all(
-    claims: Sequence[Packed], time_limit: float, jobs: int | None = None
-) -> Generator[tuple[Packed, Outcome], None, None]:
-    """Each claim as it is decided, with places for the nodes of its case. Close it when done."""
-    jobs = jobs or min(_cores(), len(claims) // _CLAIMS_PER_WORKER)
+def judge_all(
+    tasks: Iterable[tuple[Key, Task]], count: int, jobs: int | None = None
+) -> Generator[tuple[Key, Finding], None, None]:
+    """Each of about `count` tasks as it is judged; workers start on the first while later ones are
+    made. Close it when done.
+    """
+    jobs = jobs or min(_cores(), count // _RULES_PER_WORKER)
     if jobs <= 1:
-        yield from ((claim, _decide_packed(claim, time_limit)) for claim in claims)
+        yield from ((key, judge(task)) for key, task in tasks)
         return
     idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
 
-    def ask(claim: Packed) -> tuple[Packed, Outcome]:
+    def ask(key: Key, task: Task) -> tuple[Key, Finding]:
         worker = idle.get()
         assert worker.stdin
         assert worker.stdout
         try:
-            pickle.dump((claim, time_limit), worker.stdin)
+            pickle.dump(task, worker.stdin)
             worker.stdin.flush()
-            return claim, pickle.load(worker.stdout)
+            return key, pickle.load(worker.stdout)
         except (EOFError, BrokenPipeError):
             raise Error(f"a prover process ended with status {worker.wait()}") from None
         finally:
@@ -71,8 +71,13 @@ def decide_all(
             worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
             workers.append(worker)
             idle.put(worker)
-        for answer in as_completed([threads.submit(ask, claim) for claim in claims]):
-            yield answer.result()
+        waiting: set[Future[tuple[Key, Finding]]] = set()
+        for key, task in tasks:
+            waiting.add(threads.submit(ask, key, task))
+            if len(waiting) > _BACKLOG * jobs:
+                done, waiting = wait(waiting, return_when=FIRST_COMPLETED)
+                yield from (answer.result() for answer in done)
+        yield from (answer.result() for answer in as_completed(waiting))
     finally:
         for worker in workers:
             worker.kill()
