@@ -8,7 +8,7 @@ from lanefold.ir.floating import ldexp, maximum_number, minimum_number
 from lanefold.ir.graph import Graph
 from lanefold.ir.terms import Value
 from lanefold.ir.types import FLOATS, i32
-from lanefold.proof.cases import random_values
+from lanefold.proof.cases import edge_values
 
 
 def run(operation, numbers, patterns):
@@ -22,12 +22,10 @@ def run(operation, numbers, patterns):
 
 @pytest.mark.parametrize("number", FLOATS, ids=str)
 def test_ldexp_rounds_once_at_any_exponent(number):
-    rng, bits = np.random.default_rng(0), number.bits
-    x = random_values(number.type(), 50_000, rng)
-    x = x[~np.isnan(as_float(x, bits))]
+    bits, edges = number.bits, edge_values(number.type())
     reach = 3 * np.finfo(f"f{bits // 8}").maxexp
-    n = rng.integers(-reach, reach, len(x), np.int32)
-    n[::50], n[1::50] = i32.lowest, i32.highest
+    exponents = np.array([*range(-reach, reach), i32.lowest, i32.highest], np.int32)
+    x, n = map(np.ravel, np.meshgrid(edges[~np.isnan(as_float(edges, bits))], exponents))
     with np.errstate(all="ignore"):
         expected = float_bits(np.ldexp(as_float(x, bits), n), bits)
     assert (run(ldexp, [number, i32], [x, n]) == expected).all()
