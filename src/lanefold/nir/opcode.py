@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lanefold.ir.definitions import Operation, Signature
+from lanefold.ir.definitions import Operation, Signature, number_of
 from lanefold.ir.graph import Node
 from lanefold.ir.terms import Term, Value, cast, signed
 from lanefold.ir.types import Number, Type, boolean
@@ -60,7 +60,7 @@ class Opcode(Operation):
 
     def _define(self, result: Number, *operands: Term) -> Term:
         seen = [
-            each != 0 if slot.kind == "b" else each
+            each != 0 if slot.kind == "b" and number_of(each) != boolean else each
             for slot, each in zip(self.operands, operands, strict=True)
         ]
         if self.output.kind != "b":

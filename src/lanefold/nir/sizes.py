@@ -16,7 +16,7 @@ from lanefold.nir.opcodes import OPCODES
 from lanefold.nir.syntax import Expression, Literal, Name, Tree
 
 _SIZES = frozenset([1, 8, 16, 32, 64])
-_OF_KIND = {"f": _SIZES - {1, 8}, "b": _SIZES - {64}, "i": _SIZES, "u": _SIZES}
+_FLOAT_SIZES = frozenset([16, 32, 64])
 # NIR's types allow any integer opcode at one bit, but only these are used on booleans.
 _LOGICAL = re.compile(r"i(and|or|xor|not|eq|ne)|b(all_iequal|any_inequal)\d+|bcsel|mov|vec\d+")
 _MOST_SIZINGS = 4096
@@ -33,7 +33,8 @@ class Size:
     """The values that must have one bit size. It is one of `likely`, unless none is `allowed`."""
 
     def __init__(self, allowed: frozenset[int]) -> None:
-        self.allowed, self.likely, self._merged = allowed, _SIZES, self
+        self.allowed, self.likely, self.is_float = allowed, _SIZES, False
+        self._merged = self
 
     @property
     def leader(self) -> Size:
@@ -44,7 +45,8 @@ class Size:
 
     @property
     def choices(self) -> list[int]:
-        return sorted(self.allowed & self.likely or self.allowed)
+        possible = self.allowed & _FLOAT_SIZES if self.is_float else self.allowed
+        return sorted(possible & self.likely or possible)
 
 
 @dataclass(eq=False)
@@ -115,6 +117,8 @@ class Sized:
                 self.sizes.append(part.size)
 
     def sizings(self) -> Iterator[dict[Size, int]]:
+        if not all(size.choices for size in self.sizes):
+            raise UnsupportedError("it never matches, since a float has at least 16 bits")
         if math.prod(len(size.choices) for size in self.sizes) > _MOST_SIZINGS:
             raise UnsupportedError(f"it has more than {_MOST_SIZINGS:,} combinations of bit sizes")
         for bits in product(*(size.choices for size in self.sizes)):
@@ -131,12 +135,13 @@ class Sized:
         size, other = size.leader, other.leader
         self._restrict(size, other.allowed, tree)
         size.likely &= other.likely
+        size.is_float |= other.is_float
         other._merged = size
 
     def _allowed(self, slot: Slot) -> frozenset[int]:
         if slot.kind == "b" and slot.bits <= 1 < self._dialect.boolean:
             return frozenset([self._dialect.boolean])
-        return frozenset([slot.bits]) if slot.bits else _OF_KIND[slot.kind] & self._dialect.sizes
+        return frozenset([slot.bits]) if slot.bits else self._dialect.sizes
 
     def _part(self, tree: Tree, size: Size, kind: str, lanes: int) -> Part:
         part = Part(tree, size, kind, lanes)
@@ -156,10 +161,10 @@ class Sized:
         if isinstance(value, bool):
             self._restrict(size, frozenset([self._dialect.boolean]), tree)
         elif isinstance(value, float):
-            self._restrict(size, _OF_KIND["f"], tree)
+            size.leader.is_float = True
             if self._is_search:  # Mesa compares a constant with the literal as doubles.
                 exact = (
-                    n for n in _OF_KIND["f"] if float_value(float_pattern(value, n), n) == value
+                    n for n in _FLOAT_SIZES if float_value(float_pattern(value, n), n) == value
                 )
                 size.leader.likely &= frozenset(exact)
         elif abs(value) > 1:
@@ -188,7 +193,10 @@ class Sized:
         shared = Size(_SIZES) if output.bits or output.free else part.size
         sizes = [Size(_SIZES) if slot.bits or slot.free else shared for slot in opcode.operands]
         for slot, size in zip((output, *opcode.operands), (part.size, *sizes), strict=True):
-            if slot.kind != "b" and not _LOGICAL.fullmatch(opcode.name):
+            size.leader.is_float |= slot.kind == "f"
+            if slot.kind == "b":
+                size.leader.likely -= {64}
+            elif not _LOGICAL.fullmatch(opcode.name):
                 size.leader.likely -= {1}
         sources = []
         for source, slot, size in zip(tree.sources, opcode.operands, sizes, strict=True):

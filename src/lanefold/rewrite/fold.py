@@ -4,6 +4,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Node
+from lanefold.ir.ops import Flag
 
 
 def fold(node: Node, facts: Facts) -> Node:
@@ -18,5 +19,12 @@ def fold(node: Node, facts: Facts) -> Node:
         return node.args[0]
     if node.op in (ops.CALL, ops.LOAD) or (node.op is ops.LOOKUP and node.attr.entries is None):
         return node
+    if node.op in ops.TRANSCENDENTALS and Flag.afn not in node.flags:
+        return node  # The program's library may round it differently.
     # Any value refines poison, so the evaluator's bits serve in every lane.
     return node.graph.const(node.type, evaluate([node], {})[0].bits[0].tolist())
+
+
+def fold_literals(node: Node) -> Node:
+    """The value of an operation on constants, or else `node`."""
+    return fold(node, Facts()) if all(arg.op is ops.CONST for arg in node.args) else node

@@ -12,7 +12,7 @@ from lanefold.ir.graph import Graph, Node, swapped
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Value, Variable
 from lanefold.ir.types import Number, Type
-from lanefold.rewrite.fold import fold
+from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.rule import BaseInstance, BaseRule
 
 Bindings: TypeAlias = dict[Node, Node]  # From a pattern's nodes to those that they matched.
@@ -61,8 +61,10 @@ class RuleIndex:
     It has those that `features` enable, or all if that is None.
     """
 
-    def __init__(self, rules: Iterable[BaseRule], features: frozenset[str] | None = frozenset()) -> None:
-        self._graph, self._facts, self._features = Graph(), Facts(), features
+    def __init__(
+        self, rules: Iterable[BaseRule], features: frozenset[str] | None = frozenset()
+    ) -> None:
+        self._graph, self._features = Graph(), features
         self._entries: dict[tuple[Op, Type], list[_Entry]] = defaultdict(list)
         self._candidates: dict[tuple[object, ...], list[_Entry]] = {}
         for rule in rules:
@@ -79,14 +81,11 @@ class RuleIndex:
 
     def _add(self, instance: BaseInstance) -> None:
         inputs = instance.inputs(self._graph)
-        pattern = instance.pattern(inputs, self._fold_literals).node
+        pattern = instance.pattern(inputs, fold_literals).node
         required = [each for arg in pattern.args if (each := _ops_matched_by(arg))]
         entry = _Entry(instance, pattern, inputs, required)
         for op in {pattern.op, UNSIGNED_TWINS.get(pattern.op, pattern.op)}:
             self._entries[op, pattern.type.element].append(entry)
-
-    def _fold_literals(self, node: Node) -> Node:
-        return fold(node, self._facts) if all(a.op is ops.CONST for a in node.args) else node
 
     def matches(self, node: Node, facts: Facts, *, always: bool = False) -> Iterator[Match]:
         """Each way in which a rule (or just an `always` rule) matches with its condition met."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node
 from lanefold.ir.ops import NO_FLAGS, Flag
 from lanefold.ir.terms import Operand, Term, Value, Variable, build, resolve, variables_of
@@ -22,6 +23,13 @@ Needs: TypeAlias = frozenset[str]
 
 def are_met(needs: Needs, options: Container[str]) -> bool:
     return all((need.removeprefix("!") in options) != need.startswith("!") for need in needs)
+
+
+def conjuncts(condition: Node) -> list[Node]:
+    """The matcher shows each of these apart, so poison in one does not excuse another."""
+    if condition.op is ops.AND:
+        return [part for arg in condition.args for part in conjuncts(arg)]
+    return [condition]
 
 
 class BaseRule(ABC):

@@ -71,4 +71,4 @@ def load_passes(path: Path) -> Mapping[str, Sequence[BaseRule]]:
 
 
 def load_rules(path: Path) -> list[BaseRule]:
-    return [rule for rules in load_passes(path).values() for rule in rules]
+    return list(dict.fromkeys(rule for rules in load_passes(path).values() for rule in rules))
