@@ -89,7 +89,7 @@ def random_cases(claim: Claim) -> Batch:
 
 
 def _themes(claim: Claim, node: Node, rng: np.random.Generator) -> list[Array]:
-    """Sets of values for an input. In one case, all inputs draw on the same theme."""
+    """Sets of values for an input. In most cases, all inputs draw on the same theme."""
     bits, sign = node.type.bits, 1 << (node.type.bits - 1)
     own = {n.constant for n in claim.nodes if n.constant is not None} | {0}
     near = [value for c in sorted(own) for value in (c, c, c + 1, c - 1, -c, c ^ sign)]
@@ -112,7 +112,8 @@ def sample(claim: Claim) -> Batch:
         bits, poison = batch[node]
         count, lanes = bits.shape
         themed = [rng.choice(each, (count // 4, lanes)) for each in _themes(claim, node, rng)]
-        more = np.concatenate([*themed, bits[rng.permutation(count)]])
+        mixed = rng.permutation(np.concatenate([*themed, themed[-1], bits[: count // 2]]))
+        more = np.concatenate([*themed, mixed[:count]])
         peers = earlier.setdefault(node.type.with_lanes(lanes), [])
         for peer in peers:
             sign = 1 << (node.type.bits - 1)
@@ -277,7 +278,7 @@ def _sizes(batch: Batch) -> Array:
                 floats = as_float(bits, type.bits).astype(np.float64)
                 fraction, exponent = np.frexp(np.where(np.isfinite(floats), floats, 7))
             digits = sum(fraction * 2.0**place % 1 != 0 for place in (0, 1, 2, 3, 5, 8, 12, 24))
-            size = 2 * digits + np.log2(1 + abs(exponent - 1) * (floats != 0)) + np.signbit(floats)
+            size = digits + np.sqrt(abs(exponent - 1) * (floats != 0)) + np.signbit(floats)
         else:
             nearest = np.minimum(bits, patterns(~bits + 1, type.bits))
             size = np.frexp(np.minimum(nearest, min(type.mask, 1 << 999)).astype(np.float64))[1]

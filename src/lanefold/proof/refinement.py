@@ -20,12 +20,15 @@ from lanefold.proof.float_laws import LAWFUL
 from lanefold.proof.lanes import INPUTS, scalarize
 from lanefold.proof.polynomials import are_equal_polynomials
 from lanefold.proof.solver import OutOfTimeError, Query, clock, share
+from lanefold.proof.twins import share_twins
 
 # Seconds of processor time for one claim.
 TIME_LIMIT = 10.0
 # The shares of the time left that go to solving with products and quotients as unknowns, to a
 # first try at the claim as it stands, and to listing the values of a constant.
 _ABSTRACT_TRY, _FIRST_TRY, _LISTING = 0.3, 0.02, 0.2
+# And those for each part that the two sides seem to share, and for the claim once they do.
+_TWIN_TRY, _SHARED_TRY = 0.02, 0.3
 _MOST_UNKNOWNS = 16
 # So many cases are quicker to evaluate than to solve, and so many are worth it if solving fails.
 _FEW_CASES = 1 << 17
@@ -188,11 +191,20 @@ def _search(claim: Claim, deadline: float) -> Case | None:
             return Query(claim, share(_FIRST_TRY, deadline)).counterexample()
     if cases <= _MANY_CASES:
         return _evaluate_all(claim, deadline)
+    shared = share_twins(claim, lambda part: _is_proved(part, share(_TWIN_TRY, deadline)))
+    if shared != claim and _is_proved(shared, share(_SHARED_TRY, deadline)):
+        return None
     for constant in claim.inputs:
         if constant in claim.constants and (values := _values_of(claim, constant, deadline)):
             searches = (_search_at(claim, constant, value, deadline) for value in values)
             return next(filter(None, searches), None)
     return Query(claim, deadline).counterexample()
+
+
+def _is_proved(claim: Claim, deadline: float) -> bool:
+    with suppress(OutOfTimeError):
+        return all(Query(piece, deadline).counterexample() is None for piece in _pieces(claim))
+    return False
 
 
 def _evaluate_all(claim: Claim, deadline: float) -> Case | None:

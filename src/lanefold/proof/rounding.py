@@ -6,7 +6,6 @@ comes out much the same every time does not rest on rounding.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -167,4 +166,4 @@ def persists(claim: Claim, batch: Mapping[Any, Any], reals: bool) -> Array:
         doubts = [
             by_run(_out_of_range(node, values)[:, None])[0, :, 0] for node in (*watched, *functions)
         ]
-    return np.asarray(np.any(wrong, axis=0) & ~functools.reduce(np.logical_or, doubts, np.False_))
+    return np.asarray(np.any(wrong, axis=0) & ~np.any(doubts, axis=0))

@@ -48,6 +48,11 @@ class Result:
     vacuous: bool = False
     missing: Flag = NO_FLAGS
 
+    @property
+    def holds(self) -> bool:
+        """Whether the rule is proved as it is written."""
+        return self.verdict in (Verdict.PROVED, Verdict.INEXACT) and not self.missing
+
     def __str__(self) -> str:
         rule, details = self.rule, [self.reason, str(self.counterexample or "")]
         if self.missing:

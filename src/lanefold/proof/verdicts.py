@@ -11,9 +11,10 @@ import numpy as np
 
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
+from lanefold.ir.evaluate import Array, as_float, evaluate
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import FAST, NO_FLAGS, Flag
-from lanefold.proof.cases import Batch, as_batch, beyond_rounding, failures, sample, simplest
+from lanefold.proof.cases import Batch, as_batch, beyond_rounding, failures, sample, simplest, take
 from lanefold.proof.claim import Case, Claim, Packed
 from lanefold.proof.freedoms import OF_VALUES, claims, over_the_reals
 from lanefold.proof.refinement import Outcome, Verdict, decide, never_applies, solve
@@ -56,6 +57,17 @@ class Finding(NamedTuple):
     missing: Flag = NO_FLAGS
 
 
+def _finite(claim: Claim, batch: Batch, failed: Array) -> Array:
+    """The failures with two different finite results, which convince more than a NaN does."""
+    (sources, target), *_ = claim.goals
+    if not target.type.is_float or not len(failed):
+        return failed[:0]
+    results = evaluate([sources[0], target], take(batch, failed))
+    a, b = (as_float(each.bits, target.type.bits) for each in results)
+    finite = (np.isfinite(a) & np.isfinite(b) & (a != b)).any(axis=1)
+    return np.asarray(failed[finite])
+
+
 class _Instance:
     """`batches` has every case worth trying: a sample, and what the solvers have come up with."""
 
@@ -81,9 +93,9 @@ class _Instance:
             for claim in every[1:]:
                 if len(failed):
                     failed = np.intersect1d(failed, self._failures(claim, number)[0])
-            failed = beyond_rounding(fullest, batch, failed, reals)
-            if len(failed):
-                return simplest(batch, failed)
+            for some in (_finite(fullest, batch, failed), failed):
+                if len(some := beyond_rounding(fullest, batch, some, reals)):
+                    return simplest(batch, some)
         return None
 
     def _over_the_reals(self, claim: Claim, freedoms: Flag, time_limit: float) -> Outcome:
