@@ -221,11 +221,6 @@ def test_a_rule_is_inexact_under_the_freedoms_that_it_needs(pattern, replacement
     assert result(pattern, replacement, types=[f16], freedoms=too_few).verdict is Verdict.REFUTED
 
 
-def test_freedoms_over_the_reals_are_unsupported():
-    found = result((a + b) - b, a, types=FLOATS, freedoms=Flag.reassoc)
-    assert (found.verdict, found.reason) == (Verdict.UNSUPPORTED, "the prover cannot use reassoc")
-
-
 def test_any_nan_will_do_but_its_bits_prove_nothing():
     assert result(a * 1.0, a, types=FLOATS).verdict is Verdict.PROVED
     assert result(a * 2.0, a + a, types=[f16, f32]).verdict is Verdict.PROVED

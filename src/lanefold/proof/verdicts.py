@@ -58,13 +58,13 @@ class Finding(NamedTuple):
 
 
 def _finite(claim: Claim, batch: Batch, failed: Array) -> Array:
-    """The failures with two different finite results, which convince more than a NaN does."""
+    """The failures in which a finite result becomes another number: they convince most."""
     (sources, target), *_ = claim.goals
     if not target.type.is_float or not len(failed):
         return failed[:0]
     results = evaluate([sources[0], target], take(batch, failed))
     a, b = (as_float(each.bits, target.type.bits) for each in results)
-    finite = (np.isfinite(a) & np.isfinite(b) & (a != b)).any(axis=1)
+    finite = (np.isfinite(a) & ~np.isnan(b) & (a != b)).any(axis=1)
     return np.asarray(failed[finite])
 
 
