@@ -8,6 +8,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
 from lanefold.ir.graph import Graph
 from lanefold.ir.terms import Value, build
+from lanefold.rewrite.flags import takes_flags
 from lanefold.rewrite.fold import fold
 from lanefold.rewrite.matcher import RuleIndex
 from lanefold.targets.catalog import builtin_rules
@@ -31,10 +32,12 @@ def fires(instance, index, rng):
     facts = Facts()
     inputs = {v: example(v, value, rng) for v, value in instance.inputs(Graph()).items()}
 
-    def fold_literals(node):
+    def finish(node):
+        if takes_flags(node):
+            node = node.graph.node(node.op, node.type, node.args, node.attr, instance.rule.freedoms)
         return fold(node, facts) if all(arg.op is ops.CONST for arg in node.args) else node
 
-    subject = build(instance.rule.pattern, inputs, fold_literals).node
+    subject = build(instance.rule.pattern, inputs, finish).node
     return any(match.instance.number == instance.number for match in index.matches(subject, facts))
 
 

@@ -278,6 +278,8 @@ class Operations:
                 return list(map(Scalar, self._whole(node, [vector], operands)))
         elif name in intrinsics.LANEWISE and all(node_type(o.type) for o in parts.operands):
             return self._defined(name, types, operands)
+        elif name in intrinsics.UNKNOWN_LANEWISE:
+            return self._unknown(parts, operands, types)
         elif args and all(args) and (value := self._lanewise("call", parts, args)):
             return value
         return self._machine(parts, operands, types) or self._unknown(parts, operands, types)

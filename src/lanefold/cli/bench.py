@@ -26,6 +26,7 @@ def bench(
     arguments: options.Arguments = None,
     target: options.Target = None,
     fastmath: options.Fastmath = False,
+    overrides: options.Options = None,
 ) -> None:
     """Check a function's compiled bits, and time it beside NumPy."""
     import numpy as np
@@ -34,21 +35,22 @@ def bench(
     from lanefold.cli.example import load
     from lanefold.runtime.compare import difference
 
-    example = load(function, arguments or [], _random_fill(), target, fastmath)
+    example = load(function, arguments or [], _random_fill(), target, fastmath, overrides)
     plain, args, kwargs = example.function, example.args, example.kwargs
     expected = example.in_numpy(_ADVICE)
 
-    fast = lanefold.jit(plain, target=example.target, fastmath=example.fastmath)
+    target, fastmath, _ = example.settings
+    fast = lanefold.jit(plain, **example.keywords)
     with np.errstate(all="ignore"):
         first_call = _seconds(lambda: fast(*args, **kwargs), 1)
-        fault = difference(fast(*args, **kwargs), expected, fastmath=example.fastmath)
-        typer.echo(f"{function} on {targets.cpu(example.target).name}")
+        fault = difference(fast(*args, **kwargs), expected, fastmath=fastmath)
+        typer.echo(f"{function} on {targets.cpu(target).name}")
         if fault:
             typer.echo(f"  DIFFERS: {fault}")
             raise typer.Exit(REFUTED)
         theirs, ours = _least_times([lambda: plain(*args, **kwargs), lambda: fast(*args, **kwargs)])
     rows = {
-        "result": "close to NumPy's (fastmath)" if example.fastmath else "exact: NumPy's bits",
+        "result": "close to NumPy's (fastmath)" if fastmath else "exact: NumPy's bits",
         "first call": _duration(first_call),
         "NumPy": _duration(theirs),
         "lanefold": _duration(ours),

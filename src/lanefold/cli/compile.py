@@ -35,6 +35,7 @@ def compile(
         ),
     ] = None,
     fastmath: options.Fastmath = False,
+    overrides: options.Options = None,
 ) -> None:
     """Compile a function to assembly, LLVM IR or an object file."""
     import numpy as np
@@ -46,15 +47,11 @@ def compile(
     if emit is Emit.obj and output and (to_terminal or output.suffix == ".h" or not output.name):
         raise Error(f"-o {output}: an object needs a file name, with another for its header")
 
-    example = load(function, arguments or [], np.zeros, target, fastmath)
+    example = load(function, arguments or [], np.zeros, target, fastmath, overrides)
     example.in_numpy()
     with redirect_stdout(sys.stderr):
         kernel = lanefold.compile(
-            example.function,
-            *example.args,
-            target=example.target,
-            fastmath=example.fastmath,
-            **example.kwargs,
+            example.function, *example.args, **example.keywords, **example.kwargs
         )
     if emit is Emit.obj:
         output = output or Path(f"{kernel.name}.o")

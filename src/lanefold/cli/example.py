@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 
 from lanefold.errors import Error
 from lanefold.ir.types import FLOATS, INTEGERS
-from lanefold.runtime.jit import options_of
+from lanefold.runtime.jit import settings_of
+from lanefold.runtime.specialization import Settings
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     str(number): np.dtype(f"{number.kind}{number.bits // 8}") for number in INTEGERS + FLOATS
@@ -37,10 +38,14 @@ class Example:
 
     path: Path
     function: Callable[..., Any]
-    target: str
-    fastmath: bool
+    settings: Settings
     args: list[Any]
     kwargs: dict[str, Any]
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The settings, as `jit` and `compile` take them."""
+        return self.settings._asdict() | {"options": dict(self.settings.options)}
 
     def in_numpy(self, advice: str = "") -> Any:
         with _blaming(self.path, advice), np.errstate(all="ignore"):
@@ -48,7 +53,12 @@ class Example:
 
 
 def load(
-    reference: str, specs: Sequence[str], fill: Fill, target: str | None, fastmath: bool
+    reference: str,
+    specs: Sequence[str],
+    fill: Fill,
+    target: str | None,
+    fastmath: bool,
+    options: Sequence[str] | None,
 ) -> Example:
     """`fill` makes each array of which only the shape and dtype are given."""
     file, _, name = reference.rpartition(":")
@@ -63,7 +73,7 @@ def load(
             raise Error(f"--arg {named[1]}= is given twice")
         else:
             kwargs[named[1]] = _argument(named[2], fill)
-    return Example(path, *options_of(function, target, fastmath or None), args, kwargs)
+    return Example(path, *settings_of(function, target, fastmath or None, options), args, kwargs)
 
 
 @contextmanager

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lanefold.cli.exits import REFUTED, reporting_errors, status_of
-from lanefold.cli.options import Emit, emit_for
+from lanefold.cli.options import Emit, Options, emit_for
 from lanefold.cli.output import write_files
 from lanefold.errors import Error
 
 if TYPE_CHECKING:
-    from lanefold.rewrite.rule import Rule
+    from lanefold.rewrite.rule import BaseRule
 
 
 @reporting_errors()
@@ -40,6 +40,7 @@ def opt(
         Path | None,
         typer.Option(metavar="RULES.py", help="More rules. The file is run, and they are proved."),
     ] = None,
+    options: Options = None,
     check: Annotated[
         bool, typer.Option("--check", help="Prove each rewritten block against what it was.")
     ] = False,
@@ -63,7 +64,9 @@ def opt(
     if emit is Emit.obj and not output and sys.stdout.isatty():
         raise Error("an object file is not written to a terminal; name a file with -o")
     data, extra = source.load(file), _proved(rules) if rules else []
-    result = Optimized(data, name, target, passes, extra, machine_code=emit is not Emit.llvm)
+    result = Optimized(
+        data, name, target, passes, extra, options, machine_code=emit is not Emit.llvm
+    )
     for note in result.notes:
         typer.echo(f"{name}: note: {note}", err=True)
     if stats:
@@ -88,12 +91,13 @@ def opt(
     raise typer.Exit(status)
 
 
-def _proved(path: Path) -> list["Rule"]:
+def _proved(path: Path) -> list["BaseRule"]:
     from lanefold import proof
+    from lanefold.opt.own_rules import with_poison
 
     results = proof.prove(path)
-    if bad := [each for each in results if status_of([each.verdict])]:
+    if bad := [each for each in results if not each.holds]:
         typer.echo("\n\n".join(map(str, bad)), err=True)
         typer.echo(f"{path}: {len(bad)} of {len(results)} rules not proved; none applied", err=True)
-        raise typer.Exit(status_of(each.verdict for each in bad))
-    return [each.rule for each in results]
+        raise typer.Exit(status_of("refuted" if each.missing else each.verdict for each in bad))
+    return with_poison([each.rule for each in results])

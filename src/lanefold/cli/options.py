@@ -35,6 +35,14 @@ Target = Annotated[
     str | None,
     typer.Option(metavar="CPU", help="One of `lanefold targets`.", show_default="native"),
 ]
+Options = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option",
+        metavar="[no-]NAME",
+        help="Set or clear a lowering option of the target, such as lower_fdiv. May be repeated.",
+    ),
+]
 Fastmath = Annotated[
     bool, typer.Option("--fastmath", help="Allow float results to differ from NumPy's.")
 ]

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 
-from lanefold.ir import ops
+from lanefold.ir import floating, ops
 from lanefold.ir.definitions import Operation, number_of
 from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Term, Value, select, unordered, width
 
 
-def _named(name: str, definition: Callable[..., Term], *, lanewise: bool = True) -> Operation:
+def _named(
+    name: str, definition: Callable[..., Term], *, lanewise: bool = True, commutative: bool = False
+) -> Operation:
     definition.__name__ = name
-    return Operation(definition, lanewise=lanewise)
+    return Operation(definition, lanewise=lanewise, commutative=commutative)
 
 
 def _funnel(high: Term, low: Term, n: Term, *, left: bool) -> Term:
@@ -33,8 +35,22 @@ LANEWISE = [
     _named("fshl", lambda a, b, n: _funnel(a, b, n, left=True)),
     _named("fshr", lambda a, b, n: _funnel(a, b, n, left=False)),
     _named("bswap", lambda x: _reversed(x, 8)),
-    _named("bitreverse", lambda x: _reversed(x, 1)),
+    bitreverse := _named("bitreverse", lambda x: _reversed(x, 1)),
 ]
+
+# LLVM leaves these a choice: to give a NaN for a signalling NaN, and to round only once. Their
+# definitions are one way to choose, so a rule may match them, but may make them only where the
+# choice cannot show or its pattern had it too.
+minnum = _named("minnum", lambda a, b: floating.minimum_number(a, b), commutative=True)
+maxnum = _named("maxnum", lambda a, b: floating.maximum_number(a, b), commutative=True)
+fmuladd = _named("fmuladd", lambda a, b, c: a * b + c)
+# Without NaNs each of these is the other, and the second is quicker.
+WITHOUT_NANS: dict[Op, Op] = {floating.minimum_number: minnum, floating.maximum_number: maxnum}
+FLOATING = {
+    **{op.name: op for op in (minnum, maxnum, fmuladd, floating.ldexp)},
+    "minimumnum": floating.minimum_number,
+    "maximumnum": floating.maximum_number,
+}
 
 _FLOAT_PREDICATES: dict[str, Callable[[Term, Term], Term]] = {
     "false": lambda a, b: unordered(a, b) & 0,
@@ -52,7 +68,9 @@ PREDICATES = {name: _named(f"fcmp {name}", each) for name, each in _FLOAT_PREDIC
 
 
 # LLVM does better with these than with their definitions.
-NATIVE = frozenset([*LANEWISE, *PREDICATES.values(), saturating_add, saturating_sub])
+NATIVE = frozenset(
+    [*LANEWISE, *PREDICATES.values(), *FLOATING.values(), saturating_add, saturating_sub]
+)
 
 
 def _reduction(op: Op) -> Operation:

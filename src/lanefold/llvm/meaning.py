@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from lanefold.ir import fixed_point, intrinsics, ops
+from lanefold.ir import fixed_point, floating, intrinsics, ops
 from lanefold.ir.definitions import Operation
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import NO_FLAGS, Flag, Op
@@ -37,6 +37,8 @@ INTRINSICS: dict[str, tuple[Op, bool]] = {
         for n in ["umin", "umax", "smin", "smax", "abs", "ctpop", "ctlz", "cttz"]
     },
     **{n: (_BY_NAME[n], False) for n in ["fabs", "sqrt", "floor", "ceil", "fma", "copysign"]},
+    **{op.name: (op, False) for op in ops.TRANSCENDENTALS},
+    **{name: (op, op is floating.ldexp) for name, op in intrinsics.FLOATING.items()},
     "trunc": (ops.FTRUNC, False),
     "roundeven": (ops.RINT, False),
     "uadd.sat": (fixed_point.saturating_add, False),
@@ -142,6 +144,8 @@ def meaning(opcode: str, parts: Parts, value: Callable[[Operand], Node | None]) 
     if not args or len(args) < len(operands):
         return None
     graph, first = args[0].graph, args[0]
+    if op is floating.ldexp and args[1].type.bits > 32:
+        return None
     if isinstance(op, Operation):
         node = _defined(op, signed, args)
         return graph.node(op, node.type, node.args, node.attr, flags)

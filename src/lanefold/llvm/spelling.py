@@ -6,10 +6,11 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lanefold.ir import intrinsics, ops
+from lanefold.ir import floating, intrinsics, ops
 from lanefold.ir.definitions import Operation
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Encoding, Instruction
+from lanefold.ir.ops import Flag
 from lanefold.ir.types import Type, float_pattern, float_value, to_signed
 from lanefold.llvm.meaning import INTRINSICS
 
@@ -198,8 +199,10 @@ def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
         return function.emit(
             f"call{flags} {type} @llvm.{node.attr}({', '.join(map(' '.join, arguments))})"
         )
-    if intrinsic := _INTRINSICS.get((op, isinstance(op, Operation) and node.attr[0].signed)):
-        name = f"llvm.{intrinsic}.{overload(node.args[0].type)}"
+    op = intrinsics.WITHOUT_NANS.get(op, op) if Flag.nnan in node.flags else op
+    if intrinsic := _INTRINSICS.get((op, isinstance(op, Operation) and node.attr[-1].signed)):
+        overloaded = node.args if op is floating.ldexp else node.args[:1]
+        name = ".".join(["llvm", intrinsic, *(overload(arg.type) for arg in overloaded)])
         return function.external(name, type, arguments + [("i1", "false")] * (op in _TOTAL), flags)
     if isinstance(op, Operation) and op not in _PREDICATES:
         return _defined(function, node, operands)

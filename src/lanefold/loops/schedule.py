@@ -15,6 +15,7 @@ from lanefold.loops.geometry import Geometry
 from lanefold.loops.program import Nest
 from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.sums import resized
+from lanefold.rules.options import SIGNS
 from lanefold.select.costs import TargetCosts
 from lanefold.select.passes import optimize
 from lanefold.select.step import ACROSS, DOWN, Cell, Output, Stream, Variance, VectorStep, Window
@@ -81,11 +82,25 @@ class Schedule:
         self.rows = 1
         self.longest: int | None = None  # The most positions of a row in one sum.
         self.obstacle = ""  # What keeps the nest out of vectors, if anything does.
-        self._facts, self._costs = facts, TargetCosts(target)
+        self._facts, self._costs, self._log = facts, TargetCosts(target), log
 
     def select(self) -> None:
-        if self.geometry.across is None:
-            return
+        if self.geometry.across is not None:
+            self._select_step()
+        if self.target.options & SIGNS:
+            self._lower_signs()
+
+    def _lower_signs(self) -> None:
+        """Only now, since the selector makes subtractions of its own."""
+        from lanefold.select.algebra import Algebra
+
+        lowered = Algebra(self.target, self._facts, self._log).without_signs(self.roots)
+        new = dict(zip(self.roots, lowered, strict=True))
+        if self.step is None:
+            self.outputs = [each._replace(value=new[each.value]) for each in self.outputs]
+        self.step, self.last_step = (s and s.replacing(new) for s in (self.step, self.last_step))
+
+    def _select_step(self) -> None:
         self._narrow_sums()
         self.obstacle = self._obstacle()
         combines = self.outputs[0].combine is not None

@@ -11,19 +11,24 @@ from lanefold.llvm.child import CrashError, in_child
 from lanefold.llvm.syntax import Module
 from lanefold.opt.machines import Machines
 from lanefold.opt.module import PASSES, optimize_module
-from lanefold.rewrite.rule import Rule
+from lanefold.rewrite.rule import BaseRule
+from lanefold.rules.options import Given, parse
 from lanefold.targets.catalog import target_for
 
 
 def optimize(
-    ir_text: str | bytes, target: str | None = None, passes: str | Iterable[str] | None = None
+    ir_text: str | bytes,
+    target: str | None = None,
+    passes: str | Iterable[str] | None = None,
+    options: Given = None,
 ) -> str:
     """The module, which is LLVM IR as text or bitcode, with its vector code improved.
 
-    target  one of `lanefold targets`; by default the module's own, or else this machine
-    passes  some of algebraic, vector, fixed-point, late and select; by default all
+    target   one of `lanefold targets`; by default the module's own, or else this machine
+    passes   some of algebraic, vector, fixed-point, late and select; by default all
+    options  lowerings that override the target's: `["lower_sub", "no-lower_ffma"]`, or a dict
     """
-    return Optimized(ir_text, "<string>", target, passes).llvm()
+    return Optimized(ir_text, "<string>", target, passes, options=options).llvm()
 
 
 def _chosen(passes: str | Iterable[str] | None) -> list[str]:
@@ -48,11 +53,14 @@ class Optimized:
         name: str,
         target: str | None = None,
         passes: str | Iterable[str] | None = None,
-        rules: Sequence[Rule] = (),
+        rules: Sequence[BaseRule] = (),
+        options: Given = None,
         *,
         machine_code: bool = False,
     ) -> None:
         wanted, passes = None if target is None else targets.cpu(target), _chosen(passes)
+        needs = (need for rule in rules for each in rule.alternatives for need in each)
+        overrides = parse(options, {need.removeprefix("!") for need in needs})
         self._name, self.notes = name, list[str]()
         module = source.read(data, name)
         machines = self._machines = Machines(module, wanted)
@@ -62,7 +70,11 @@ class Optimized:
             module = source.read(data, name, machines.triple)
         self._before = module
         self.outcome = optimize_module(
-            module, lambda function: target_for(machines.usable(function)), passes, rules
+            module,
+            lambda function: target_for(machines.usable(function), overrides),
+            passes,
+            rules,
+            overrides,
         )
         if skipped := self.outcome.skipped:
             self.notes.append(

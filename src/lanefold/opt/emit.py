@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node, swapped, walk
 from lanefold.llvm.spelling import spell, spell_type
 from lanefold.llvm.syntax import Instruction
 from lanefold.llvm.writer import Function, Module
@@ -76,7 +76,7 @@ def _successors(old: Sequence[Node], new: Sequence[Node], kept: set[Node]) -> di
             continue
         found[before] = after
         if before.op is after.op and len(before.args) == len(after.args):
-            orders = (after.args, after.args[::-1]) if before.op.commutative else (after.args,)
+            orders = (after.args, swapped(after.args)) if before.op.commutative else (after.args,)
             pairs = (list(zip(before.args, order, strict=True)) for order in orders)
             pending += max(pairs, key=lambda each: sum((a is b) + (a.op is b.op) for a, b in each))
     return found
@@ -176,7 +176,7 @@ class Rewriter:
             scalar = f"{spell_type(node.type.element)} {operands[1]}"
             return lines.emit(f"insertelement {type} {operands[0]}, {scalar}, i64 {insertion[2]}")
         if node in self._swapped:
-            operands.reverse()
+            operands[:2] = operands[1::-1]
         return spell(lines, node.with_args(_spelled_operands(node)), operands)
 
     def _load(self, node: Node, indices: Sequence[str]) -> str:

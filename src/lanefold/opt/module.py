@@ -19,7 +19,8 @@ from lanefold.opt.stores import store_single_lanes
 from lanefold.opt.values import FunctionValues, is_debug
 from lanefold.opt.view import View
 from lanefold.rewrite.driver import Firing
-from lanefold.rewrite.rule import Rule
+from lanefold.rewrite.rule import BaseRule
+from lanefold.rules.options import NO_OVERRIDES, Overrides
 from lanefold.select.target import Target
 
 __all__ = ["PASSES", "Outcome", "optimize_module"]
@@ -38,10 +39,11 @@ def optimize_module(
     module: Module,
     target_of: Callable[[Function], Target],
     passes: Sequence[str],
-    rules: Sequence[Rule] = (),
+    rules: Sequence[BaseRule] = (),
+    overrides: Overrides = NO_OVERRIDES,
 ) -> Outcome:
     outcome, layout = Outcome("", [], Counter(), []), Layout(module)
-    pipeline_for = functools.cache(lambda target: Pipeline(target, passes, rules))
+    pipeline_for = functools.cache(lambda target: Pipeline(target, passes, rules, overrides))
     items = list(module.items)
     for number, function in enumerate(items):
         if isinstance(function, Function) and function.blocks:

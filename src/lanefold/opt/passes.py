@@ -9,6 +9,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir import intrinsics, ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
+from lanefold.opt.floats import FloatPasses, has_floats
 from lanefold.opt.regions import Attempt, attempt
 from lanefold.opt.registers import fitted
 from lanefold.opt.view import View
@@ -16,8 +17,11 @@ from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
 from lanefold.rewrite.regroup import regroup
 from lanefold.rewrite.rescale import rescale
-from lanefold.rewrite.rule import Rule
+from lanefold.rewrite.rule import BaseRule
+from lanefold.rules import extended
 from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, IDENTITIES, LOWERING, RESPELLING
+from lanefold.rules.options import NO_OVERRIDES, SIGNS, Overrides, overridden
+from lanefold.select.algebra import operation_cost
 from lanefold.select.costs import TargetCosts, portable_cost
 from lanefold.select.target import Target
 from lanefold.vector.costs import InstructionCounts
@@ -28,7 +32,7 @@ PASSES = ("algebraic", "vector", "fixed-point", "late", "select")
 _SELECTING = frozenset(["fixed-point", "late", "select"])
 
 _RULES = {
-    "identities": IDENTITIES,
+    "identities": [*IDENTITIES, *extended.INTEGER, *extended.REVERSAL],
     "algebraic": ALGEBRAIC,
     "fixed-point": FIXED_POINT,
     "late": LOWERING,
@@ -43,7 +47,9 @@ def _index(target: Target, *names: str) -> RuleIndex:
     if len(names) > 1 and names[0] == "algebraic":
         rules = (rule for name in names[1:] for rule in _RULES.get(name, target.rules))
         return _index(target, "algebraic").extended(rules)
-    return RuleIndex([rule for name in names for rule in _RULES[name]], target.features)
+    return RuleIndex(
+        [rule for name in names for rule in _RULES[name]], target.features | target.options
+    )
 
 
 def _is_integer(node: Node) -> bool:
@@ -51,7 +57,7 @@ def _is_integer(node: Node) -> bool:
     is_known = node.op not in (ops.CALL, ops.LOAD, ops.FREEZE, ops.BITCAST, *ops.DIVISIONS) or (
         node.op in ops.DIVISIONS and node.args[1].op is ops.CONST
     )
-    return is_known and not any(each.type.is_float for each in (node, *node.args))
+    return is_known and not has_floats(node)
 
 
 def _is_lanewise_integer(node: Node) -> bool:
@@ -80,35 +86,52 @@ def _by_rules(
 class Pipeline:
     """The chosen `passes` for one target, with a user's `rules` first."""
 
-    def __init__(self, target: Target, passes: Sequence[str], rules: Sequence[Rule]) -> None:
+    def __init__(
+        self,
+        target: Target,
+        passes: Sequence[str],
+        rules: Sequence[BaseRule],
+        overrides: Overrides = NO_OVERRIDES,
+    ) -> None:
         self.target, self.passes = target, passes
-        self.own_rules = RuleIndex(rules, target.features) if rules else None
+        options = overridden(target.features | target.options, overrides)
+        self.own_rules = None
+        if rules:
+            from lanefold.opt.own_rules import index_of  # It loads the prover and NIR's opcodes.
+
+            self.own_rules = index_of(rules, options)
         self.selection_costs = TargetCosts(target)
 
     def run(self, view: View, log: list[Firing]) -> list[Node]:
         """What becomes of the view's roots."""
         cost = InstructionCounts(self.target, branches=view.ends_in_a_choice)
         graph = list(view.roots.values())
+        floats = FloatPasses(self.target, self.passes, view.values)
+        with_floats = any(map(has_floats, walk(graph)))
 
-        def tried(how: Attempt) -> list[Node]:
+        def tried(how: Attempt, cost: CostModel = cost) -> list[Node]:
             return attempt(graph, how, cost, view.is_defined, log)
 
         if self.own_rules:
             own = functools.partial(_by_rules, self.own_rules, cost)
             graph = tried(
-                Attempt(lambda node: node.op is not ops.LOAD, own, lambda *_: True, duplicates=True)
+                Attempt(lambda node: node.op is not ops.LOAD, own, lambda *_: True, stable=True)
             )
         if "algebraic" in self.passes:
             identities = functools.partial(_by_rules, _index(self.target, "identities"), cost)
-            graph = tried(Attempt(_is_lanewise_integer, identities, _is_shorter, duplicates=False))
-        if not any(node.type.lanes > 1 for node in walk(graph)):
-            return graph
-        if "vector" in self.passes:
+            graph = tried(Attempt(_is_lanewise_integer, identities, _is_shorter, stable=False))
+            graph = tried(floats.simplifying(), operation_cost) if with_floats else graph
+        with_vectors = any(node.type.lanes > 1 for node in walk(graph))
+        if with_vectors and "vector" in self.passes:
             for folds in rounds(graph, cost):
                 graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, folds)
-        if _SELECTING.intersection(self.passes):
+        if with_vectors and _SELECTING.intersection(self.passes):
             select = functools.partial(self._select, cost)
-            graph = tried(Attempt(_is_integer_vector, select, _is_clearly_shorter, duplicates=True))
+            graph = tried(Attempt(_is_integer_vector, select, _is_clearly_shorter, stable=True))
+        may_lower = with_floats or self.own_rules or self.target.options & SIGNS
+        if may_lower and {"algebraic", "late"}.intersection(self.passes):
+            for how in floats.finishing():
+                graph = tried(how, operation_cost)
         return graph
 
     def _is_in_vector_registers(self, region: Sequence[Node]) -> bool:

@@ -6,7 +6,7 @@ lets code in which they find nothing come back as it was.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -25,14 +25,15 @@ _SINGLE_USE = {op for op, _ in INTRINSICS.values()} | NATIVE
 class Attempt(NamedTuple):
     """`run` rewrites the nodes that are `inside`, logging to the list that it is given.
 
-    A region is kept if the change `is_worth` it, by the costs before and after. If it `duplicates`
-    uses, a value that may be `undef` is frozen, since each use of it could see another value.
+    A region is kept if the change `is_worth` it, by the costs before and after. Each use of `undef`
+    may see another value. So what may be `undef` is frozen where it gains a use, or wherever it is
+    used twice if the run takes values to be `stable`.
     """
 
     inside: Callable[[Node], bool]
     run: Callable[[Sequence[Node], list[Firing]], list[Node]]
     is_worth: Callable[[float, float], bool]
-    duplicates: bool
+    stable: bool
 
 
 def _components(nodes: Sequence[Node]) -> dict[Node, Node]:
@@ -51,13 +52,26 @@ def _components(nodes: Sequence[Node]) -> dict[Node, Node]:
     return {node: find(node) for node in nodes}
 
 
+def _as_spelled(roots: Sequence[Node]) -> list[Node]:
+    return lower(roots, keep=lambda n: n.op in _SINGLE_USE or isinstance(n.op, Instruction))
+
+
+def _paths(roots: Sequence[Node]) -> Counter[Node]:
+    """In how many ways each node reaches a root."""
+    roots = _as_spelled(roots)
+    paths = Counter(roots)
+    for node in reversed(list(walk(roots))):
+        for arg in node.args:
+            paths[arg] += paths[node]
+    return paths
+
+
 def _used_twice(roots: Sequence[Node]) -> set[Node]:
-    """The variables that reach some root along two paths, as LLVM will see them."""
-    lowered = lower(roots, keep=lambda n: n.op in _SINGLE_USE or isinstance(n.op, Instruction))
+    """The variables that reach some root along two paths."""
     variables: list[Node] = []
     reached: dict[Node, int] = {}
     twice = 0
-    for node in walk(lowered):
+    for node in walk(_as_spelled(roots)):
         reached[node] = 0
         if node.op is ops.VARIABLE:
             reached[node] = 1 << len(variables)
@@ -101,7 +115,7 @@ def attempt(
         by_region[region[node]].append(node)
 
     defined: dict[Node, bool] = {}
-    for node in order if how.duplicates else ():
+    for node in order:
         from_operands = node.args and node.op is not ops.LOAD
         defined[node] = node.op is ops.FREEZE or (
             all(map(defined.get, node.args)) if from_operands else is_defined(node)
@@ -116,9 +130,10 @@ def attempt(
         old, new = (sum(map(cost, walk(each))) for each in (before, after))
         if not how.is_worth(old, new):
             continue
-        if how.duplicates:
-            unstable = {v for v in _used_twice(after) if not defined[v.attr.node]}
-            after = _frozen(after, unstable)
+        unstable = {v for v in _used_twice(after) if not defined[v.attr.node]}
+        if unstable and not how.stable:
+            unstable.intersection_update(_paths(after) - _paths(before))
+        after = _frozen(after, unstable)
         replaced |= zip(outputs, after, strict=True)
         log += firings
     return _joined(roots, order, replaced)

@@ -54,6 +54,11 @@ class FunctionValues:
                 self._taken.add(name)
                 return name
 
+    @functools.cached_property
+    def flushes_denormals(self) -> bool:
+        modes = (mode for name, mode in self.function.attributes.items() if "denormal" in name)
+        return any(mode not in ("ieee", "ieee,ieee") for mode in modes)
+
     def is_defined(self, name: str) -> bool:
         """Whether a value cannot be `undef`."""
         if name in self.parameters:

@@ -29,15 +29,12 @@ _PURE = frozenset(
     | {"icmp", "fcmp", "call", "extractelement", "insertelement", "shufflevector"}
 )
 _UNMODELLED = ("!fpmath", "!nontemporal")  # They ask for another machine instruction.
-_LIBRARY = "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp10 log log2 log10 pow ldexp"
+_LIBRARY = "tan asin acos atan atan2 sinh cosh tanh exp exp10 log log10 ldexp"
 # Lane-wise intrinsics that have no definition here, with the operands that stay scalar.
 _CALLEES = {
     callee.name: callee
     for callee in [
-        *map(
-            Callee,
-            ["fmuladd", "minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum"],
-        ),
+        *map(Callee, ["minimum", "maximum"]),
         *map(Callee, ["rint", "nearbyint", "round", "canonicalize", "lrint", "llrint"]),
         *map(Callee, ["fptosi.sat", "fptoui.sat", "sshl.sat", "ushl.sat", "scmp", "ucmp"]),
         *(Callee(f"{sign}mul.fix{kind}", (2,)) for sign in "su" for kind in ("", ".sat")),

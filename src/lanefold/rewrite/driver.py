@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from lanefold.analysis.facts import Facts
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op
+from lanefold.rewrite.flags import replacement
 from lanefold.rewrite.fold import fold
 from lanefold.rewrite.matcher import Match, RuleIndex
 from lanefold.rewrite.rule import BaseRule
@@ -178,6 +179,6 @@ class _Driver:
             self._canonical.add(new)
             return new
 
-        result = self._current(match.instance.replacement(node, match.inputs, canonical))
+        result = self._current(replacement(match, node, canonical))
         firings.append(Firing(match.instance.rule, node, result))
         return result

@@ -18,7 +18,7 @@ rule(a >> 0, a, always=True, types=INTEGERS)
 rule(a - a, 0)
 rule((a + b) - b, a)
 rule((a - b) + b, a)
-rule(a + -b, a - b)
+rule(a + -b, a - b, needs="!lower_sub")
 rule(a - k, a + -k, always=True)
 rule((a + j) + k, a + (j + k))
 # A constant factor goes last, where linear forms see it.

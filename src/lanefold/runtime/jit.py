@@ -13,11 +13,12 @@ from typing import Any, Self, TypeVar, overload
 from lanefold import targets
 from lanefold.errors import Error
 from lanefold.llvm.cpu import host
+from lanefold.rules.options import Given, parse
 from lanefold.runtime.call import OUT, Call, deliver, jit_is_suspended, name_of, plain, signature_of
 from lanefold.runtime.dispatch import Dispatcher
 from lanefold.runtime.entry import Entry
 from lanefold.runtime.selfcheck import self_check
-from lanefold.runtime.specialization import Array, Specialization, compiling
+from lanefold.runtime.specialization import Array, Settings, Specialization, compiling
 
 R = TypeVar("R")
 
@@ -27,8 +28,8 @@ MOST_SPECIALIZATIONS = 64  # Of one function; the oldest goes first.
 class Compiler:
     """The specializations of one function, and all that happens when no entry accepts a call."""
 
-    def __init__(self, function: Callable[..., Any], target: str, fastmath: bool) -> None:
-        self.function, self.target, self.fastmath = function, target, fastmath
+    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+        self.function, self.settings, target = function, settings, settings.target
         self.cpu = targets.kernel_cpu(target)
         if not self.cpu.runs_here:
             missing = " ".join(sorted(self.cpu.features - host().features))
@@ -78,7 +79,7 @@ class Compiler:
         return None
 
     def _compile(self, call: Call) -> tuple[Specialization, list[Array]]:
-        code = Specialization(call, self.cpu, "kernel", fastmath=self.fastmath, frozen=False)
+        code = Specialization(call, self.cpu, "kernel", self.settings, frozen=False)
         self_check(code, call)
         results = code.allocate(call.arguments)
         assert results is not None, "a trace's guards hold for its own arguments"
@@ -106,18 +107,21 @@ class Jitted(functools.partial[R]):
         return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
-        return f"<lanefold.jit {name_of(self.__wrapped__)} for {self.compiler.target}>"
+        return f"<lanefold.jit {name_of(self.__wrapped__)} for {self.compiler.settings.target}>"
 
 
-def options_of(
-    function: Callable[..., Any], target: str | None, fastmath: bool | None
-) -> tuple[Callable[..., Any], str, bool]:
-    """The undecorated function, and each option as given, or else as it was decorated."""
+def settings_of(
+    function: Callable[..., Any], target: str | None, fastmath: bool | None, options: Given
+) -> tuple[Callable[..., Any], Settings]:
+    """The undecorated function, and each setting as given, or else as it was decorated."""
+    old = Settings(targets.NATIVE, False, parse(None))
     if isinstance(function, Jitted):
-        target = function.compiler.target if target is None else target
-        fastmath = function.compiler.fastmath if fastmath is None else fastmath
-        function = function.__wrapped__
-    return function, targets.NATIVE if target is None else target, bool(fastmath)
+        old, function = function.compiler.settings, function.__wrapped__
+    return function, Settings(
+        old.target if target is None else target,
+        old.fastmath if fastmath is None else bool(fastmath),
+        frozenset((dict(old.options) | dict(parse(options))).items()),
+    )
 
 
 @overload
@@ -128,10 +132,11 @@ def jit(
     target: str = ...,
     threads: int | None = ...,
     fastmath: bool = ...,
+    options: Given = ...,
 ) -> Jitted[R]: ...
 @overload
 def jit(
-    *, target: str = ..., threads: int | None = ..., fastmath: bool = ...
+    *, target: str = ..., threads: int | None = ..., fastmath: bool = ..., options: Given = ...
 ) -> Callable[[Callable[..., R]], Jitted[R]]: ...
 def jit(
     function: Callable[..., R] | None = None,
@@ -140,6 +145,7 @@ def jit(
     target: str = targets.NATIVE,
     threads: int | None = None,
     fastmath: bool = False,
+    options: Given = None,
 ) -> Jitted[R] | Callable[[Callable[..., R]], Jitted[R]]:
     """Compiles a NumPy function, when it is called, to machine code that gives the same bits.
 
@@ -147,13 +153,17 @@ def jit(
 
     `target` is a CPU whose code this machine can run. `threads` is the most threads that a call may
     use; at present every call uses one. `fastmath` allows float results to differ from NumPy's.
+    `options` override the target's lowerings: `["lower_sub", "no-lower_ffma"]`, or a dict of bools.
     """
     is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
     if threads is not None and not (is_count and threads >= 1):
         raise Error(f"threads must be a positive integer or None, not {threads!r}")
+    overrides = parse(options)
     if function is None:
-        return functools.partial(jit, target=target, threads=threads, fastmath=fastmath)
+        return functools.partial(
+            jit, target=target, threads=threads, fastmath=fastmath, options=dict(overrides)
+        )
     if isinstance(function, Jitted):
         function = function.__wrapped__
     with compiling:
-        return Jitted[R].of(Compiler(function, target, bool(fastmath)))
+        return Jitted[R].of(Compiler(function, Settings(target, bool(fastmath), overrides)))

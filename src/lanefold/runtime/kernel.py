@@ -9,11 +9,12 @@ from typing import Any
 from lanefold import targets
 from lanefold.errors import Error
 from lanefold.llvm import codegen
+from lanefold.rules.options import Given
 from lanefold.runtime import header
 from lanefold.runtime.call import OUT, Call, deliver, name_of, place_of, signature_of
-from lanefold.runtime.jit import options_of
+from lanefold.runtime.jit import settings_of
 from lanefold.runtime.selfcheck import self_check
-from lanefold.runtime.specialization import Specialization, compiling
+from lanefold.runtime.specialization import Settings, Specialization, compiling
 
 
 class Kernel:
@@ -22,14 +23,14 @@ class Kernel:
     `native` says whether this machine can run that code.
     """
 
-    def __init__(self, call: Call, target: str, fastmath: bool) -> None:
+    def __init__(self, call: Call, settings: Settings) -> None:
         self.name = header.identifier(name_of(call.function))
-        self.target = target
-        cpu = targets.kernel_cpu(target)
+        self.target = settings.target
+        cpu = targets.kernel_cpu(self.target)
         self.native = cpu.runs_here
         self._function, self._given = call.function, set(call.slots)
         with compiling:
-            self._code = Specialization(call, cpu, self.name, fastmath=fastmath, frozen=True)
+            self._code = Specialization(call, cpu, self.name, settings, frozen=True)
             if self.native:
                 self_check(self._code, call)
         self.llvm: str = self._code.llvm
@@ -82,6 +83,7 @@ def compile(
     *args: Any,
     target: str | None = None,
     fastmath: bool | None = None,
+    options: Given = None,
     **kwargs: Any,
 ) -> Kernel:
     """Compiles a NumPy function for arguments like these.
@@ -89,6 +91,7 @@ def compile(
     The examples give dtypes, ranks and the small extents that are compiled in; other extents, and
     numbers, stay run-time values. Captured values and unmentioned defaults are compiled in.
     `target` and `fastmath` default to those of a jitted function, or else to "native" and False.
+    `options` are as for `jit`, and add to a jitted function's.
     """
-    function, target, fastmath = options_of(function, target, fastmath)
-    return Kernel(Call(function, args, kwargs), target, fastmath)
+    function, settings = settings_of(function, target, fastmath, options)
+    return Kernel(Call(function, args, kwargs), settings)

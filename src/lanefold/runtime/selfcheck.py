@@ -15,7 +15,6 @@ from lanefold.runtime.call import Call, place_of
 from lanefold.runtime.compare import arrays_of, describe, difference
 from lanefold.runtime.export import Status
 from lanefold.runtime.specialization import Arguments, Array, Specialization
-from lanefold.targets.catalog import target_for
 
 # Room for several steps of up to 64 elements by 16 rows, and a tail; then less and less. These are
 # multiples of 6, since guards often ask for halves and thirds.
@@ -110,7 +109,7 @@ def _fault(
     if not fault or not (code.fastmath or unspecified.casts_floats(code.program)):
         return fault
     # NumPy may have no one answer here. The selected instructions do, unless a cast overflows.
-    plan = Plan(unspecified.with_casts_checked(code.program), target_for(code.cpu))
+    plan = Plan(unspecified.with_casts_checked(code.program), code.plan.target)
     meant = [np.empty_like(result) for result in results]
     if code.interpret(arguments, meant, plan) is not Status.OK:
         raise _UnusableError

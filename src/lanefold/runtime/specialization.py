@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 from lanefold.errors import Error
 from lanefold.llvm import codegen
 from lanefold.llvm.cpu import Cpu
+from lanefold.loops.freedoms import with_freedoms
 from lanefold.loops.plan import Plan
 from lanefold.loops.program import Buffer, Scalar
+from lanefold.rules.options import Overrides
 from lanefold.runtime import variables
 from lanefold.runtime.call import Call, fingerprint, place_of, suspending_jit
 from lanefold.runtime.export import Status, export, span
-from lanefold.targets.catalog import target_for
+from lanefold.targets.catalog import kernel_target_for
 from lanefold.trace import trace
 
 Array: TypeAlias = NDArray[Any]
@@ -28,17 +30,28 @@ Arguments: TypeAlias = Mapping[str, Any]
 compiling = threading.RLock()
 
 
+class Settings(NamedTuple):
+    """How a user asked for a function to be compiled."""
+
+    target: str
+    fastmath: bool
+    options: Overrides
+
+
 class Specialization:
     """The C function `symbol`, for arguments like those of `call`.
 
     A `frozen` one has captured arrays and unmentioned defaults compiled in, as they are now.
     """
 
-    def __init__(self, call: Call, cpu: Cpu, symbol: str, *, fastmath: bool, frozen: bool) -> None:
+    def __init__(
+        self, call: Call, cpu: Cpu, symbol: str, settings: Settings, *, frozen: bool
+    ) -> None:
+        self.cpu, self.fastmath = cpu, settings.fastmath
         with suspending_jit():
-            self.trace = trace(call.function, call.arguments, fastmath=fastmath)
-        self.cpu, self.fastmath = cpu, fastmath
-        self.program = program = self.trace.program
+            self.trace = trace(call.function, call.arguments, fastmath=self.fastmath)
+        program = self.trace.program
+        self.program = program = with_freedoms(program) if self.fastmath else program
         self.parameters = {parameter.name: parameter for parameter in program.parameters}
         self.types = {name: type(value) for name, value in call.arguments.items()}
         self.statics = {
@@ -52,7 +65,7 @@ class Specialization:
             for name, parameter in self.parameters.items()
             if frozen and name not in call.slots
         }
-        self.plan = Plan(program, target_for(cpu))
+        self.plan = Plan(program, kernel_target_for(cpu, settings.options))
         module = export(symbol, program, self.plan, cpu, self.fixed)
         self.object = codegen.standalone(module, cpu, has_libm=not frozen)
         self.llvm = str(module)

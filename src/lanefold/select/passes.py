@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir.definitions import lower
-from lanefold.ir.graph import Node
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.ops import Flag
 from lanefold.rewrite.collapse import collapse
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
@@ -25,7 +26,7 @@ Pass = Callable[[Sequence[Node]], list[Node]]
 
 @functools.cache
 def _indexes(target: Target) -> tuple[RuleIndex, ...]:
-    algebraic = RuleIndex(ALGEBRAIC, target.features)
+    algebraic = RuleIndex(ALGEBRAIC, target.features | target.options)
     fixed_point = algebraic.extended(FIXED_POINT)
     instructions = algebraic.extended(target.rules)
     return algebraic, fixed_point, instructions, instructions.extended(LOWERING)
@@ -40,7 +41,15 @@ def optimize(
     def rules(index: RuleIndex, cost: CostModel) -> Pass:
         return lambda graph: rewrite(graph, index, cost, facts, log)
 
+    def fast_math(graph: Sequence[Node]) -> list[Node]:
+        if not any(node.flags and Flag.afn in node.flags for node in walk(graph)):
+            return list(graph)
+        from lanefold.select.fastmath import relaxed  # Other kernels need not load its rules.
+
+        return relaxed(graph, target, facts, [] if log is None else log)
+
     passes: list[Pass] = [
+        fast_math,
         rules(algebraic, portable_cost),
         lambda graph: collapse(graph, facts),
         lambda graph: regroup(graph, facts, StagedSums),

@@ -5,6 +5,7 @@ A step computes a run of neighbouring *positions*. Its input graph is scalar, fo
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -87,6 +88,13 @@ class VectorStep(NamedTuple):
     @property
     def roots(self) -> list[Node]:
         return [each.register for each in self.writes] + [each.register for each in self.partials]
+
+    def replacing(self, roots: Mapping[Node, Node]) -> VectorStep:
+        return VectorStep(
+            self.positions,
+            [each._replace(register=roots[each.register]) for each in self.writes],
+            [each._replace(register=roots[each.register]) for each in self.partials],
+        )
 
 
 ACROSS, DOWN = 1, 2

@@ -16,6 +16,7 @@ from lanefold.ir.ops import Op
 from lanefold.ir.terms import Term
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.rule import Rule
+from lanefold.rules.options import FOR_CPUS
 
 Positions: TypeAlias = tuple[int, ...]  # The position that each lane of a register holds.
 
@@ -183,6 +184,7 @@ class Target:
     align            cuts a window from two registers, where only aligned loads are fast
     unreduced        the reductions that LLVM cannot make in vectors
     differences      an instruction that sums absolute differences of bytes into wide lanes
+    options          those of `rules.options` that are set
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
     """
 
@@ -194,6 +196,7 @@ class Target:
     layouts: Sequence[Layout]
     blends: Mapping[int, Cost]
     features: frozenset[str] = frozenset()
+    options: frozenset[str] = FOR_CPUS
     rules: Sequence[Rule] = ()
     moves: Sequence[Fixed] = ()
     permutes: Sequence[Permute] = ()

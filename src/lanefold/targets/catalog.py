@@ -1,5 +1,6 @@
 """Finds the tables for a CPU, and lists every built-in rule."""
 
+import dataclasses
 import functools
 import importlib
 from types import ModuleType
@@ -7,6 +8,7 @@ from types import ModuleType
 from lanefold.llvm.cpu import Cpu
 from lanefold.rewrite.rule import Rule
 from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, LOWERING, RESPELLING
+from lanefold.rules.options import NO_OVERRIDES, OPTIONS, Overrides, overridden
 from lanefold.select.target import Target
 from lanefold.targets.portable import PORTABLE
 
@@ -25,12 +27,27 @@ def _tables(folder: str) -> ModuleType:
 
 
 @functools.cache
-def target_for(cpu: Cpu) -> Target:
+def _own_target(cpu: Cpu) -> Target:
     folder = _FOLDERS.get(cpu.architecture)
     found: Target | None = _tables(folder).target(cpu.features) if folder else None
     return found or PORTABLE
 
 
+@functools.cache
+def target_for(cpu: Cpu, overrides: Overrides = NO_OVERRIDES) -> Target:
+    target = _own_target(cpu)
+    options = overridden(target.options, overrides).intersection(OPTIONS)
+    return target if options == target.options else dataclasses.replace(target, options=options)
+
+
+def kernel_target_for(cpu: Cpu, overrides: Overrides) -> Target:
+    """A kernel calls no library, so it cannot fuse on a CPU that does not."""
+    impossible = {(name, False) for name in target_for(cpu).options & {"lower_ffma"}}
+    return target_for(cpu, overrides - impossible)
+
+
 def builtin_rules() -> list[Rule]:
+    from lanefold.rules import extended
+
     selecting = (rule for folder in _FOLDERS.values() for rule in _tables(folder).RULES)
-    return [*ALGEBRAIC, *FIXED_POINT, *LOWERING, *RESPELLING, *selecting]
+    return [*ALGEBRAIC, *FIXED_POINT, *LOWERING, *RESPELLING, *extended.RULES, *selecting]

@@ -4,6 +4,7 @@ from lanefold.ir import ops
 from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.instruction import Cost
 from lanefold.ir.types import i8, i16, u8, u16
+from lanefold.rules.options import FOR_CPUS
 from lanefold.select.target import Layout, Target, costs
 
 # What vector units commonly do in one instruction.
@@ -35,5 +36,6 @@ PORTABLE = Target(
     ),
     layouts=[Layout.NATURAL],
     blends={},
+    options=FOR_CPUS | {"lower_ffma"},
     any_shuffle=_ONE,
 )

@@ -84,6 +84,14 @@ def refuse(cause: str, way_out: str = ELSEWHERE) -> NoReturn:
     raise error
 
 
+def need_approximation(what: str) -> None:
+    if not current().fastmath:
+        refuse(
+            f"{what} cannot match NumPy's bits, which depend on its library and on the CPU",
+            "Pass fastmath=True to accept an error in the last bits; docs/numpy.md bounds it.",
+        )
+
+
 def need_fastmath(what: str) -> None:
     if not current().fastmath:
         refuse(

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanefold.ir import terms
+from lanefold.ir import elementary, terms
 from lanefold.ir.fixed_point import floor_divide, floor_modulo
 from lanefold.ir.graph import Node
 from lanefold.ir.terms import (
@@ -154,6 +154,20 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "greater_equal": operator.ge,
 }
 
+# NumPy's bits for these depend on its library and on the CPU.
+APPROXIMATE: dict[str, Formula] = {
+    "exp": elementary.exp,
+    "exp2": terms.exp2,
+    "expm1": elementary.expm1,
+    "log": elementary.log,
+    "log2": terms.log2,
+    "log10": elementary.log10,
+    "log1p": elementary.log1p,
+    "tanh": elementary.tanh,
+    "power": terms.power,
+    "float_power": terms.power,
+}
+
 # For each ufunc, its formula for the kinds of dtype that NumPy's loop may have.
 FORMULAS: dict[str, dict[str, Formula]] = {
     "add": {"b": operator.or_, "uif": operator.add},
@@ -200,6 +214,7 @@ FORMULAS: dict[str, dict[str, Formula]] = {
     "fmin": {"b": operator.and_, "ui": terms.minimum},
     "fmax": {"b": operator.or_, "ui": terms.maximum},
     **{name: {"buif": compare} for name, compare in COMPARISONS.items()},
+    **{name: {"f": formula} for name, formula in APPROXIMATE.items()},
 }
 
 

@@ -15,10 +15,10 @@ from lanefold.ir.terms import sqrt
 from lanefold.ir.types import Number, f16, float_value
 from lanefold.trace import elements
 from lanefold.trace.arrays import Array, implements, leaves
-from lanefold.trace.context import current, graph, sizes
+from lanefold.trace.context import current, graph, need_approximation, sizes
 from lanefold.trace.elements import COMPARISONS, instantiate, ufunc_element
 from lanefold.trace.fields import DType, Field, Map, Uniform, broadcast, cast
-from lanefold.trace.numbers import Integer, Symbol
+from lanefold.trace.numbers import Integer, Real, Symbol
 from lanefold.trace.operands import (
     BOOL,
     as_array,
@@ -102,8 +102,16 @@ def _target(out: Any) -> Array | None:
     return out
 
 
+def _may_stay_unknown(exponent: Any) -> bool:
+    """Whether a float exponent need not be compiled in, since no value of it has to be exact."""
+    return current().fastmath and isinstance(exponent, Real)
+
+
 def _power(base: Field, exponent: Any) -> Field | None:
+    """It is None for a power that cannot be exact."""
     dtype, own = base.dtype, Number.of(base.dtype)
+    if _may_stay_unknown(exponent):
+        return None
     if isinstance(exponent, Array) and (exponent.ndim or exponent.reveal() is None):
         if dtype.kind == "f":
             return None
@@ -170,7 +178,9 @@ def apply(
     field = _settled_comparison(name, operands) if name in COMPARISONS else None
     if name == "power":
         field = _power(_field(operands[0], result), operands[1])
-    elif field is None:
+    if field is None:
+        if name in elements.APPROXIMATE:
+            need_approximation(f"np.{name} of floats")
         fields = list(map(_field, operands, loop))
         if name in ("minimum", "maximum"):
             field = binary(name, *fields)
@@ -184,14 +194,15 @@ def apply(
     return deliver(field, out, where)
 
 
-for _name in (*elements.FORMULAS, "power"):
+for _name in elements.FORMULAS:
     implements(_name)(partial(apply, getattr(np, _name)))
 
 
 @implements("**")
 def _power_operator(base: Array, exponent: Any) -> Any:
     """An ndarray's `**` has shortcuts with bits and dtypes of their own."""
-    if is_weak(exponent) and not base.scalar and not base.is_known:
+    has_shortcuts = is_weak(exponent) and not base.scalar and not base.is_known
+    if has_shortcuts and not _may_stay_unknown(exponent):
         exponent = reveal(exponent)
         shortcuts: dict[tuple[type, float], np.ufunc] = {(int, 2): np.square}
         if base.dtype.kind == "f":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanefold.ir import intrinsics, ops
+from lanefold.ir import floating, intrinsics, ops
 from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.fixed_point import saturate
 from lanefold.ir.graph import Node, walk
@@ -16,6 +16,7 @@ from lanefold.vector.loads import is_load
 from lanefold.vector.shuffle_costs import FOLDED, ShuffleCosts
 
 _COMPARISONS = frozenset([*ops.COMPARISONS, *intrinsics.PREDICATES.values()])
+_IN_LIBRARY = (ops.FREM, *ops.TRANSCENDENTALS, floating.ldexp)
 _SUM = intrinsics.REDUCTIONS[ops.ADD]
 _DIVISION, _EXPANDED, _LIBRARY_CALL = 4, 8, 10
 _FROM_FLAGS = 0.75  # Making a value of a scalar comparison, unless a select reads it.
@@ -127,9 +128,9 @@ class InstructionCounts:
         op, lanes, last = node.op, node.type.lanes, node.args[-1]
         # An instruction that makes a pair of registers is still one.
         registers = max(map(self.registers, (last if isinstance(op, Instruction) else node, last)))
-        if op is ops.FREM or (op is ops.CALL and not node.attr.is_instruction):
+        if op in _IN_LIBRARY or (op is ops.CALL and not node.attr.is_instruction):
             return lanes * _LIBRARY_CALL
-        if op is ops.CALL:
+        if op is ops.CALL or op in intrinsics.FLOATING.values():
             return 2 * registers
         if op in self._networks:
             return registers * (1 + _CONTROLS)

@@ -7,6 +7,7 @@ from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.instruction import Cost
 from lanefold.ir.types import INTEGERS
 from lanefold.rewrite.rule import Rule
+from lanefold.rules.options import FOR_CPUS
 from lanefold.select.target import LaneCosts, Target, costs
 from lanefold.targets.portable import PORTABLE
 
@@ -15,6 +16,7 @@ RULES: list[Rule] = []
 NEON = dataclasses.replace(
     PORTABLE,
     name="neon",
+    options=FOR_CPUS,
     costs={
         **PORTABLE.costs,
         **dict(costs([ops.MUL], (8, 16, 32), Cost("any"))),

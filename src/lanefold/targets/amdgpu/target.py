@@ -5,6 +5,7 @@ import dataclasses
 from lanefold.ir import ops
 from lanefold.ir.instruction import Cost
 from lanefold.rewrite.rule import Rule
+from lanefold.rules.options import named
 from lanefold.select.target import LaneCosts, Target, costs
 from lanefold.targets.portable import INTEGER_OPS, PORTABLE, SHIFTS
 
@@ -22,6 +23,7 @@ def target(features: frozenset[str]) -> Target | None:
         name="gcn",
         register=4,
         block=4,
+        options=named("lower_flrp lower_scmp lower_bitfield lower_pack lower_unpack"),
         costs={
             **PORTABLE.costs,
             **dict(costs(_ARITHMETIC, [8], Cost("any", 6))),

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from lanefold.ir import ops
 from lanefold.ir.instruction import Cost, Instruction
+from lanefold.rules.options import FOR_CPUS
 from lanefold.select.promises import promises
 from lanefold.select.target import CostKey, Dot, LaneCosts, Layout, Target, Widening, costs
 from lanefold.targets.hexagon.encoding import BITS, SHIFT, SIMPLE, TWO_MULTIPLY
@@ -73,6 +74,7 @@ def target(features: frozenset[str]) -> Target | None:
         layouts=[Layout.PHASES, Layout.NATURAL],
         blends={1: SIMPLE},
         features=features,
+        options=FOR_CPUS | {"lower_ffma"},  # Only single floats have a fused instruction.
         rules=SELECTION,
         moves=MOVES,
         networks=NETWORKS,

@@ -6,6 +6,7 @@ from lanefold.ir import ops
 from lanefold.ir.fixed_point import absolute_difference, saturating_add, saturating_sub
 from lanefold.ir.instruction import Cost, Instruction
 from lanefold.ir.types import UNSIGNED, i8, i16, i32, u8, u16, u32, u64
+from lanefold.rules.options import FOR_CPUS
 from lanefold.select.promises import promises
 from lanefold.select.target import (
     CostKey,
@@ -120,6 +121,7 @@ def target(features: frozenset[str]) -> Target | None:
         layouts=list(Layout),
         blends={4: SIMPLE, 1: SIMPLE if bits == 512 else Cost("any", 2)},
         features=features,
+        options=FOR_CPUS if "fma" in features else FOR_CPUS | {"lower_ffma"},
         rules=rule.rules,
         moves=MOVES,
         permutes=[permute for permute in PERMUTES if has(permute.instruction)],
