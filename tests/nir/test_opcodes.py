@@ -193,6 +193,9 @@ STATEMENTS = {
     "umod": lambda w, a, b: b and a % b,
     "imul24": lambda w, a, b: to_signed(a, 24) * to_signed(b, 24),
     "umul24_relaxed": lambda w, a, b: a * b if max(a, b) < 2**24 else None,
+    "amul": lambda w, a, b: (
+        a * b if clamp_signed(a * b, w) == a * b and a % 2**w * (b % 2**w) < 2**w else None
+    ),
     "imul_32x16": lambda w, a, b: a * to_signed(b, 16),
     "ishl": lambda w, a, n: a << n % max(w, 8),
     "ishr": lambda w, a, n: a >> n % max(w, 8),
@@ -225,6 +228,9 @@ STATEMENTS = {
     "udot_4x8_uadd_sat": lambda w, a, b, c: min(products(pieces(a, 8), pieces(b, 8)) + c, 2**w - 1),
     "sdot_2x16_iadd_sat": lambda w, a, b, c: clamp_signed(
         products(pieces(a, 16, True), pieces(b, 16, True)) + c, w
+    ),
+    "udot_2x16_uadd_sat": lambda w, a, b, c: (
+        min(dot + c, 2**w - 1) if (dot := products(pieces(a, 16), pieces(b, 16))) < 2**w else None
     ),
     "msad_4x8": lambda w, a, b, c: (
         c + sum(abs(x - y) for x, y in zip(pieces(a, 8), pieces(b, 8), strict=True) if x)

@@ -14,7 +14,19 @@ from lanefold.ir.fixed_point import (
     widening_mul,
 )
 from lanefold.ir.packing import vector
-from lanefold.ir.terms import Term, cast, cast_like, fits, like, maximum, minimum, select
+from lanefold.ir.terms import (
+    Term,
+    cast,
+    cast_like,
+    fits,
+    like,
+    maximum,
+    minimum,
+    select,
+    signed,
+    unsigned,
+    widen,
+)
 from lanefold.ir.types import Number, i16, u16
 from lanefold.nir.opcodes.table import Meaning, Meanings, commutative, table
 
@@ -52,6 +64,13 @@ def _relaxed_product(number: Number, a: Term, b: Term) -> Term:
     return only_if(fits(number, a) & fits(number, b), a * b)
 
 
+def _address_product(a: Term, b: Term) -> Term:
+    """It is undefined if it overflows, with a sign or without."""
+    readings = [(cast(sign, a), cast(sign, b)) for sign in (signed, unsigned)]
+    with_sign, without = (widening_mul(x, y) == widen(x * y) for x, y in readings)
+    return only_if(with_sign & without, a * b)
+
+
 def of_three(kind: str, least: Meaning, greatest: Meaning) -> Meanings:
     return {
         f"{kind}min3": lambda a, b, c: least(a, least(b, c)),
@@ -80,7 +99,9 @@ OPCODES = [
             "isign": lambda x: select(x > 0, 1, select(x < 0, like(x, -1), 0)),
         },
     ),
-    *commutative("i <- i i", {"iadd": add, "imul amul": mul, **_of_either_sign("i")}),
+    *commutative(
+        "i <- i i", {"iadd": add, "imul": mul, "amul": _address_product, **_of_either_sign("i")}
+    ),
     *commutative("u <- u u", {"uadd_carry": carry, **_of_either_sign("u")}),
     # A division by zero gives zero.
     *table(

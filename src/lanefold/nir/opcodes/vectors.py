@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial, reduce
 from operator import add
 
+from lanefold.ir.bitfields import only_if
 from lanefold.ir.fixed_point import absolute_difference, saturate
 from lanefold.ir.packing import dot, homogeneous_dot, lane, vector
-from lanefold.ir.terms import Term, cast, cast_like, fma, select
+from lanefold.ir.terms import Term, cast, cast_like, fits, fma, select
 from lanefold.ir.types import Number, f32, i8, i16, i32, i64, u8, u16, u32
 from lanefold.nir.opcode import Opcode
 from lanefold.nir.opcodes.table import commutative, opaque, table, unchanged
@@ -45,7 +46,8 @@ def _packed_dots(name: str, left: Number, right: Number, result: Number) -> list
     def saturating(a: Term, b: Term, c: Term) -> Term:
         # Only products of 16 bits can overflow before the accumulator comes in.
         exact = cast(i64, products(result if left.bits == 8 else i64, a, b))
-        return saturate(result, exact + cast(i64, c))
+        total = saturate(result, exact + cast(i64, c))
+        return total if result.signed else only_if(fits(result, exact), total)
 
     meanings = {name: wrapping, f"{name}_sat": saturating}
     return table(f"{result} <- u32 u32 {result}", meanings, commutative=left == right)
