@@ -27,6 +27,7 @@ from lanefold.ir.terms import (
     width,
 )
 from lanefold.ir.types import i64, u64
+from lanefold.nir.opcodes import OPCODES
 
 INFINITY = float("inf")
 
@@ -117,8 +118,10 @@ ONLY_LOW_BITS = re.compile(r"only_lower_(\d+)_bits_used")
 _PROFIT = re.compile(
     r"is_(not_)?(const|fmul|fsign|float|int|ubo_or_input|created_as_float)"
     r"|is_not_const_and_not_fsign|needs_vs_trig_input_fixup"
-    r"|is_(not_|only_)?used_(once|more_than_once|(by|in)_\w+)"
+    r"|is_(not_)?used_(once|more_than_once|(by|in)_\w+)"
 )
+# A user that is no opcode, such as a load that rounds its index, may not need the whole value.
+_ONLY_USER = re.compile(r"is_only_used_by_(\w+)")
 
 
 def restriction(name: str) -> Restriction | None:
@@ -135,7 +138,7 @@ def restriction(name: str) -> Restriction | None:
     if (found := _RANGE.fullmatch(name)) and any(found.groups()):
         first, last = (_RANGES[each] for each in (found[1] or found[2], found[2] or found[1]))
         return Restriction(lambda x: first(x) & last(x), "f" if found[1] else "", constants=False)
-    if _PROFIT.fullmatch(name):
+    if is_about_profit(name):
         return None
     raise UnsupportedError(f"the condition {name} is unknown")
 
@@ -164,6 +167,8 @@ def promise(name: str, opcode: str) -> Callable[..., Term] | None:
 
 
 def is_about_profit(name: str) -> bool:
+    if user := _ONLY_USER.fullmatch(name):
+        return user[1] == "if" or user[1] in OPCODES
     return bool(_PROFIT.fullmatch(name))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator
 from typing import cast
 
@@ -40,6 +41,7 @@ _SWAPPED = (ops.ULE, ops.SLE, ops.OLE)
 _SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
 _OF_BOOLEANS = {ops.ZEXT: "b2i", ops.UITOFP: "b2f"}
 _SATURATING = {saturating_add: "add_sat", saturating_sub: "sub_sat"}
+_DIVIDES = re.compile(r"[iu](div|mod|rem)")
 _SIZES = (1, 8, 16, 32, 64)
 
 
@@ -48,6 +50,18 @@ def for_llvm(rule: Transform) -> Transform:
     named = (each for each in parts(rule.search) if not isinstance(each, Literal))
     asks = any(helpers.is_about_profit(name) for each in named for name in each.helpers)
     return dataclasses.replace(rule, poison=True, always=not asks)
+
+
+def may_expose_poison(rule: Transform) -> bool:
+    """Of what it can match, only a selection hides poison. Only a division makes it worse."""
+    search, replace = (
+        [part for part in side.walk() if part.opcode]
+        for side in (rule.sized.search, rule.sized.replace)
+    )
+    return any(part.opcode is OPCODES["bcsel"] for part in search) or any(
+        _DIVIDES.match(str(part.opcode)) and not isinstance(part.sources[-1].tree, Literal)
+        for part in replace
+    )
 
 
 def _as_opcode(node: Node) -> tuple[str, tuple[Node, ...]] | None:
@@ -122,15 +136,17 @@ class _Lowered(Sizing):
         typed = retyped(self.typed_replacement(matched, stand_ins), matched.type)
         (root,) = lower([typed], keep=lambda node: node.op in intrinsics.NATIVE)
         for node in walk([root], made):
-            new = _tidied(node.with_args([made[arg] for arg in node.args]), graph)
+            new = fold_literals(_tidied(node.with_args([made[a] for a in node.args]), graph))
             made[node] = finish(new) if finish else new
         return made[root]
 
 
 def _tidied(node: Node, graph: Graph) -> Node:
-    """Without the bitcasts that only NIR's lack of types asked for."""
+    """Without the guards that constants settle, and the bitcasts that only NIR asked for."""
     if _is_retyping(node):
         return retyped(node.args[0], node.type)
+    if node.op is ops.SELECT and node.args[0].constant is not None:
+        return node.args[2 - node.args[0].constant]
     if node.op is ops.SELECT and not node.type.is_float:
         condition, *arms = node.args
         floats = [retyped(arm, arm.type._replace(is_float=True)) for arm in arms]

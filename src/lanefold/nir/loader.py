@@ -52,8 +52,6 @@ class _Notes(ast.NodeTransformer):
         return ast.copy_location(call, node)
 
     def visit_Tuple(self, node: ast.Tuple) -> ast.expr:
-        if node.elts and isinstance(node.elts[0], ast.Constant):
-            return node
         self.generic_visit(node)
         return self._noted(node, True) if isinstance(node.ctx, ast.Load) else node
 

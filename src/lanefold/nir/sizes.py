@@ -19,6 +19,8 @@ _SIZES = frozenset([1, 8, 16, 32, 64])
 _FLOAT_SIZES = frozenset([16, 32, 64])
 # NIR's types allow any integer opcode at one bit, but only these are used on booleans.
 _LOGICAL = re.compile(r"i(and|or|xor|not|eq|ne)|b(all_iequal|any_inequal)\d+|bcsel|mov|vec\d+")
+# These had only 32 bits until Mesa 25, so a rule that means another size has to name it.
+_ONCE_32_BITS = re.compile(r"[iu]bitfield_extract|bitfield_(insert|reverse)")
 _MOST_SIZINGS = 4096
 
 
@@ -89,7 +91,9 @@ def _natural_lanes(tree: Tree) -> int:
     if not isinstance(tree, Expression) or tree.swizzle:
         return 1
     opcode, _ = _opcode(tree)
-    inner = (s for s, slot in zip(tree.sources, opcode.operands, strict=False) if not slot.lanes)
+    inner = [s for s, slot in zip(tree.sources, opcode.operands, strict=False) if not slot.lanes]
+    if any(isinstance(each, Expression) and each.swizzle for each in inner):
+        inner = []  # Mesa matches a swizzled expression only where one lane is read.
     return opcode.output.lanes or max(map(_natural_lanes, inner), default=1)
 
 
@@ -198,6 +202,8 @@ class Sized:
                 size.leader.likely -= {64}
             elif not _LOGICAL.fullmatch(opcode.name):
                 size.leader.likely -= {1}
+        if _ONCE_32_BITS.fullmatch(opcode.name):
+            shared.leader.likely &= {32}
         sources = []
         for source, slot, size in zip(tree.sources, opcode.operands, sizes, strict=True):
             self._restrict(size, self._allowed(slot), source)

@@ -1,0 +1,28 @@
+"""A user's rules, in either syntax, made ready for LLVM IR."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from lanefold import proof
+from lanefold.nir.lifting import LiftedIndex, for_llvm, may_expose_poison
+from lanefold.nir.rules import Transform
+from lanefold.rewrite.matcher import RuleIndex
+from lanefold.rewrite.rule import BaseRule
+
+
+def with_poison(rules: Sequence[BaseRule]) -> list[BaseRule]:
+    """From rules that are proved. Those of Mesa's were so for inputs that are never poison.
+
+    If one fails for poison, it freezes its inputs, and its first proof covers whatever they pick.
+    """
+    adapted = [for_llvm(each) for each in rules if isinstance(each, Transform)]
+    results = proof.prove(list(filter(may_expose_poison, adapted)))
+    broken = {each.rule for each in results if not each.holds}
+    return [dataclasses.replace(each, freezes=each in broken) for each in adapted] or list(rules)
+
+
+def index_of(rules: Sequence[BaseRule], options: frozenset[str]) -> RuleIndex:
+    of_mesa = [each for each in rules if isinstance(each, Transform)]
+    return LiftedIndex(of_mesa, options) if of_mesa else RuleIndex(rules, options)
