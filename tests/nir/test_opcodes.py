@@ -167,6 +167,10 @@ def bfloat(x):
     return round(int(x.view("u4")) / 2**16)
 
 
+def amd_byte(data, code):
+    return [*data, *(-(x >> 7) for x in data[1::2]), 0, 255][min(code, 13)]
+
+
 def as_half(x):
     return np.array(x, "u2").view("f2")
 
@@ -235,6 +239,10 @@ STATEMENTS = {
     "msad_4x8": lambda w, a, b, c: (
         c + sum(abs(x - y) for x, y in zip(pieces(a, 8), pieces(b, 8), strict=True) if x)
     ),
+    "umad64_32": lambda w, a, b, *pair: [(total := a * b + packed(pair, 32)), total >> 32],
+    "byte_perm_amd": lambda w, upper, lower, codes: packed(
+        [amd_byte([*pieces(lower, 8), *pieces(upper, 8)], code) for code in pieces(codes, 8)], 8
+    ),
     "imadsh_mix16": lambda w, a, b, c: (a % 2**16 * (b >> 16) << 16) + c,
     "fmin": lambda w, a, b: ordered(a, b)[0],
     "fmax": lambda w, a, b: ordered(a, b)[-1],
@@ -253,6 +261,7 @@ STATEMENTS = {
     "fltu16": lambda w, a, b: not a >= b,
     "fneo": lambda w, a, b: a < b or b < a,
     "uge32": lambda w, a, b: a >= b,
+    "flt_pan": lambda w, a, b: -int(a < b),
     "sge": lambda w, a, b: a >= b,
     "sne": lambda w, a, b: a != b,
     "fand": lambda w, a, b: bool(a and b),

@@ -85,6 +85,8 @@ class MesaProgram:
             ),
         }
         own = {"__import__": self._import, "print": lambda *_, **__: None, _NOTE: self._note}
+        if self._is_python_2:
+            own["zip"] = lambda *columns: list(zip(*columns, strict=False))
         self.names: dict[str, object] = {
             "__name__": "__main__",
             "__file__": file,

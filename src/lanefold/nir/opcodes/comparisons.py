@@ -9,7 +9,7 @@ from lanefold.ir.definitions import number_of
 from lanefold.ir.floating import one_if
 from lanefold.ir.intrinsics import PREDICATES
 from lanefold.ir.packing import fold_lanes, lane
-from lanefold.ir.terms import Term, select, unordered
+from lanefold.ir.terms import Term, cast, select, signed, unordered
 from lanefold.nir.opcode import Opcode
 from lanefold.nir.opcodes.floats import least_normal
 from lanefold.nir.opcodes.table import Meaning, Meanings, commutative, table
@@ -60,6 +60,17 @@ def _with_booleans(bits: int) -> Iterator[Opcode]:
     yield Opcode(f"b{size}csel", f"u <- b{bits} u u", select)
 
 
+def _with_masks() -> Iterator[Opcode]:
+    """Mali's comparisons give 0 or ~0, as wide as their operands."""
+
+    def as_mask(test: Meaning) -> Meaning:
+        return lambda a, b: cast(signed(number_of(a)), cast(signed, test(a, b)))
+
+    for (k, commutes), meanings in _COMPARISONS.items():
+        masks = {f"{name}_pan": as_mask(test) for name, test in meanings.items()}
+        yield from table(f"u <- {k} {k}", masks, commutative=commutes)
+
+
 def _is_finite(x: Term) -> Term:
     return abs(x) < inf
 
@@ -78,6 +89,7 @@ def _unless_negative(x: Term, yes: Term, no: Term) -> Term:
 
 OPCODES = [
     *(opcode for bits in (1, 8, 16, 32) for opcode in _with_booleans(bits)),
+    *_with_masks(),
     *table("b1 <- f", {"fisfinite": _is_finite, "fisnormal": _is_normal}),
     *table("b32 <- f", {"fisfinite32": _is_finite}),
     *table("i <- i i i", {"icsel_eqz": lambda x, yes, no: select(x == 0, yes, no)}),

@@ -16,7 +16,7 @@ from lanefold.ir.terms import (
     select,
     unordered,
 )
-from lanefold.ir.types import Number, f16, f32, f64, i16, i32, u16, u32
+from lanefold.ir.types import Number, f16, f32, f64, i16, i32, i64, u16, u32, u64
 from lanefold.nir.opcode import Opcode
 from lanefold.nir.opcodes.floats import least_normal
 from lanefold.nir.opcodes.table import Meaning, commutative, opaque, table
@@ -75,7 +75,7 @@ OPCODES = [
     # A float that its integer cannot hold is undefined.
     *(
         Opcode(f"{old}2{new}", f"{new}* <- {old}", cast)
-        for old, new in ("ff", "fi", "fu", "if", "ii", "uf", "uu")
+        for old, new in ("ff", "fi", "fu", "if", "ii", "iu", "uf", "ui", "uu")
     ),
     Opcode("b2i", "i* <- b", cast),
     Opcode("b2f", "f* <- b", lambda to, x: one_if(x, cast(to, x))),
@@ -101,7 +101,8 @@ OPCODES = [
     # To medium precision.
     *_fixed(f2fmp=(f16, f32), f2imp=(i16, f32), f2ump=(u16, f32), i2imp=(i16, i32)),
     *_fixed(i2fmp=(f16, i32), u2fmp=(f16, u32), u2ump=(u16, u32)),
-    # Doubles once had opcodes of their own.
+    # Values of 64 bits once had opcodes of their own.
+    *_fixed(i642f=(f32, i64), i642d=(f64, i64), u642f=(f32, u64), u642d=(f64, u64)),
     *_fixed(d2f=(f32, f64), d2i=(i32, f64), d2u=(u32, f64)),
     *_fixed(f2d=(f64, f32), i2d=(f64, i32), u2d=(f64, u32)),
     Opcode("d2b", "b1 <- f64", lambda x: x != 0),
@@ -110,6 +111,12 @@ OPCODES = [
     Opcode("f2bf", "u16 <- f32", _to_bfloat),
     *commutative("u16 <- u16 u16", {"bfmul": _on_bfloats(Term.__mul__)}),
     *commutative("u16 <- u16 u16 u16", {"bffma": _on_bfloats(fma)}),
+    Opcode("bfmul_mixed_intel", "u16 <- u16 f32", lambda a, b: _to_bfloat(_from_bfloat(a) * b)),
+    Opcode(
+        "bffma_mixed_intel",
+        "u16 <- f32 u16 u16",
+        lambda a, b, c: _to_bfloat(fma(a, _from_bfloat(b), _from_bfloat(c))),
+    ),
     *commutative("i16x1 <- i16x2 i16x2 i16x1", {"bfdot2_bfadd": _on_bfloats(fused_pairs)}),
     *commutative(
         "f32x1 <- i16x2 i16x2 f32x1",

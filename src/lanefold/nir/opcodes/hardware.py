@@ -8,7 +8,7 @@ from operator import and_, or_, xor
 from lanefold.ir import packing
 from lanefold.ir.bitfields import only_if, shift_count
 from lanefold.ir.definitions import number_of
-from lanefold.ir.fixed_point import saturating_sub
+from lanefold.ir.fixed_point import saturating_sub, widening_mul
 from lanefold.ir.packing import on_bytes
 from lanefold.ir.terms import (
     Term,
@@ -87,6 +87,10 @@ def _scaled(x: Term, n: Term) -> Term:
     return only_if(cast(unsigned, n) <= number_of(x).bits - 1, x << shift_count(x, n))
 
 
+def _added(lower: Term, upper: Term, x: Term) -> Term:
+    return reinterpret(u32, joined(u64, u32, lower, upper) + x)
+
+
 def _sine(function: Meaning, period: float) -> Meaning:
     return lambda x: cast_like(x, function(cast(f64, x) * period))
 
@@ -115,6 +119,8 @@ _AMD = [
         },
     ),
     *table("f32x4 <- f32x3", opaque("cube_amd cube_r600")),
+    *table("f32x2 <- f32x3", opaque("cube_face_coord cube_face_coord_amd")),
+    *table("f32x1 <- f32x3", opaque("cube_face_index cube_face_index_amd")),
 ]
 
 _APPLE = [
@@ -211,6 +217,10 @@ _OTHERS = [
     Opcode("prmt_nv", "u32 <- u32 u32 u32", _permute_nv),
     Opcode("lea_nv", "u <- u u u32", lambda a, b, n: a + (b << shift_count(b, n))),
     Opcode("fcopysign_pco", "f <- f f", copysign),
+    Opcode("uadd64_32", f"u32x2 <-{' u32x1' * 3}", lambda a, b, c: _added(a, b, cast(u64, c))),
+    Opcode(
+        "umad64_32", f"u32x2 <-{' u32x1' * 4}", lambda a, b, c, d: _added(c, d, widening_mul(a, b))
+    ),
     Opcode("imad_32x16_intel", "i32 <- i32 i32 i32", lambda a, b, c: a * low(i16, b) + c),
     Opcode("umad_32x16_intel", "u32 <- u32 u32 u32", lambda a, b, c: a * low(u16, b) + c),
     Opcode(
