@@ -15,8 +15,10 @@ from lanefold.ir.terms import (
     Term,
     cast,
     cast_like,
+    copysign,
     count_ones,
     floor,
+    like,
     lowest,
     same,
     signed,
@@ -26,7 +28,7 @@ from lanefold.ir.terms import (
     widen,
     width,
 )
-from lanefold.ir.types import i64, u64
+from lanefold.ir.types import f16, i64, u64
 from lanefold.nir.opcodes import OPCODES
 
 INFINITY = float("inf")
@@ -70,6 +72,8 @@ _OF_CONSTANTS = {
     "is_const_bitmask": Restriction(lambda x: (x & (x + 1) == 0) & (x != -1), "u"),
     "is_const_bfm": Restriction(lambda x: _is_run_of_ones(x) & (x != -1) & (x != 0), "u"),
     "is_not_uint_max": Restriction(lambda x: x != -1, "u"),
+    "is_not_uint_zero": Restriction(lambda x: x != 0, "u"),
+    "is_not_int_min": Restriction(lambda x: x != lowest(same, x), "i"),
     "is_5lsb_not_zero": Restriction(lambda x: x & 31 != 0, "u"),
     "is_first_5_bits_uge_2": Restriction(lambda x: x & 31 >= 2, "u"),
     "is_upper_half_zero": Restriction(lambda x: x >> width(x) / 2 == 0, "u"),
@@ -82,8 +86,7 @@ _OF_CONSTANTS = {
     "is_nan": Restriction(lambda x: unordered(x, x), "f"),
     "is_any_comp_nan": Restriction(lambda x: unordered(x, x), "f"),
     "is_negative_zero": Restriction(lambda x: x == lowest(same, x), "i"),
-    "is_zero_to_one": Restriction(lambda x: (0 <= x) & (x <= 1), "f"),
-    "is_gt_0_and_lt_1": Restriction(lambda x: (0 < x) & (x < 1), "f"),
+    "is_representable_as_f16": Restriction(lambda x: cast_like(x, cast(f16, x)) == x, "f"),
 }
 
 # What Mesa's range analysis reports. But for the first two, each allows NaN.
@@ -99,8 +102,14 @@ _RANGES: dict[str, Callable[[Term], Term]] = {
     "not_negative": lambda x: ~(x < 0),
     "ne_zero": lambda x: x != 0,
     "not_zero": lambda x: x != 0,
+    "not_negative_or_negative_zero": lambda x: unordered(x, x) | (copysign(like(x, 1), x) > 0),
     "zero_to_one": lambda x: ~((x < 0) | (x > 1)),
+    "gt_0_and_lt_1": lambda x: ~((x <= 0) | (x >= 1)),
+    "le_pos_one": lambda x: ~(x > 1),
+    "ge_pos_one": lambda x: ~(x < 1),
 }
+# Until Mesa 26 these were for constants, and refused NaN.
+_ONCE_FOR_CONSTANTS = ("is_zero_to_one", "is_gt_0_and_lt_1")
 _RANGE = re.compile(rf"is(?:_(a_number|finite|integral))?(?:_({'|'.join(_RANGES)}))?")
 _BOUND = re.compile(r"is_(ult|uge|unsigned_multiple_of)_([1-9]\d*|0x[\da-f]+)")
 _BOUNDS: dict[str, Callable[[Term, int], Term]] = {
@@ -110,31 +119,31 @@ _BOUNDS: dict[str, Callable[[Term, int], Term]] = {
 }
 
 IS_BOOLEAN = Restriction(lambda x: (x == 0) | (x == -1), "u", constants=False)
-# It lets through whatever is not a constant.
-NOT_CONSTANT_ZERO = "is_not_const_zero"
 
-ONLY_AS_FLOAT = re.compile(r"(\w+_)?is_only_used_as_float")
+ONLY_AS_FLOAT = re.compile(r"(\w+_)?is_only_used_as_float(?P<nsz>_nsz)?")
 ONLY_LOW_BITS = re.compile(r"only_lower_(\d+)_bits_used")
 _PROFIT = re.compile(
     r"is_(not_)?(const|fmul|fsign|float|int|ubo_or_input|created_as_float)"
-    r"|is_not_const_and_not_fsign|needs_vs_trig_input_fixup"
+    r"|is_not_const_and_not_fsign|has_multiple_uses|needs_vs_trig_input_fixup"
     r"|is_(not_)?used_(once|more_than_once|(by|in)_\w+)"
 )
 # A user that is no opcode, such as a load that rounds its index, may not need the whole value.
-_ONLY_USER = re.compile(r"is_only_used_by_(\w+)")
+_ONLY_USER = re.compile(r"is_(?:not_)?only_used_by_(\w+)")
 
 
-def restriction(name: str) -> Restriction | None:
+def restriction(name: str, *, is_constant: bool) -> Restriction | None:
     """What a helper says of a variable's value. One that says nothing gives None."""
+    if is_constant and name in _ONCE_FOR_CONSTANTS:
+        name = name.replace("is_", "is_a_number_")
     if name in _OF_CONSTANTS:
         return _OF_CONSTANTS[name]
     if name == "is_bool":
         return IS_BOOLEAN
-    if name == NOT_CONSTANT_ZERO:
-        return Restriction(lambda x: x != 0)
+    if name == "is_not_const_zero":  # It lets through whatever is not a constant.
+        return Restriction(lambda x: x != 0) if is_constant else None
     if bound := _BOUND.fullmatch(name):
         test, limit = _BOUNDS[bound[1]], int(bound[2], 0)
-        return Restriction(lambda x: test(cast(u64, x), limit), "u")
+        return Restriction(lambda x: test(cast(u64, x), limit), "u", constants=False)
     if (found := _RANGE.fullmatch(name)) and any(found.groups()):
         first, last = (_RANGES[each] for each in (found[1] or found[2], found[2] or found[1]))
         return Restriction(lambda x: first(x) & last(x), "f" if found[1] else "", constants=False)

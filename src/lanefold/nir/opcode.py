@@ -58,6 +58,10 @@ class Opcode(Operation):
     def has_floats(self) -> bool:
         return any(slot.kind == "f" for slot in (self.output, *self.operands))
 
+    def lanes(self, read: int) -> int:
+        """Those of its result, where its user would `read` so many."""
+        return self.output.lanes or (1 if all(slot.lanes for slot in self.operands) else read)
+
     def _define(self, result: Number, *operands: Term) -> Term:
         seen = [
             each != 0 if slot.kind == "b" and number_of(each) != boolean else each

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from lanefold.ir.terms import Term, Variable
 from lanefold.nir import helpers
@@ -20,9 +21,18 @@ def moved(part: Part) -> list[Part]:
     return [each for each in part.sources if each.kind != "b"] if is_mover else []
 
 
+class Test(NamedTuple):
+    """What a `helper` on a `subject` says of the parts that it reads, each as a kind of number."""
+
+    helper: str
+    subject: Part
+    holds: Callable[..., Term]
+    read: list[tuple[Part, str]]
+
+
 class Reading:
     """
-    tests      what helpers say of values: each with the parts that it reads, and as what
+    tests      what helpers say of values
     questions  the other helpers, and their subjects
     """
 
@@ -34,12 +44,14 @@ class Reading:
             for name in sized.lanes
         }
         assert isinstance(search.tree, Expression)
-        self.only_as_float = any(map(helpers.ONLY_AS_FLOAT.fullmatch, search.tree.helpers))
+        as_float = [*filter(None, map(helpers.ONLY_AS_FLOAT.fullmatch, search.tree.helpers))]
+        self.only_as_float = bool(as_float)
+        self.any_zero = any(each["nsz"] for each in as_float)
         demands = filter(None, map(helpers.ONLY_LOW_BITS.fullmatch, search.tree.helpers))
         self.demanded_bits = min((int(each[1]) for each in demands), default=None)
         self.floats = self._floats(sized, everything)
         self.has_fixed_lanes = any(p.opcode and not p.opcode.lanewise for p in everything)
-        self.tests: list[tuple[Callable[..., Term], list[tuple[Part, str]]]] = []
+        self.tests: list[Test] = []
         self.questions: list[tuple[str, Part]] = []
         self.constants = {
             p.tree.name for p in search.walk() if isinstance(p.tree, Name) and p.tree.constant
@@ -68,15 +80,13 @@ class Reading:
         tree = part.tree
         if isinstance(tree, Expression):
             if promise := helpers.promise(name, tree.opcode):
-                self.tests.append((promise, [(each, "u") for each in part.sources]))
+                self.tests.append(Test(name, part, promise, [(each, "u") for each in part.sources]))
                 return
-        elif (
-            isinstance(tree, Name)
-            and (restriction := helpers.restriction(name))
-            and (name != helpers.NOT_CONSTANT_ZERO or tree.name in self.constants)
+        elif isinstance(tree, Name) and (
+            restriction := helpers.restriction(name, is_constant=tree.name in self.constants)
         ):
             kind = "f" if part in self.floats and part.kind == "u" else part.kind
-            self.tests.append((restriction.test, [(part, restriction.kind or kind)]))
+            self.tests.append(Test(name, part, restriction.test, [(part, restriction.kind or kind)]))
             self.constants |= {tree.name} if restriction.constants else set()
             return
         self.questions.append((name, part))

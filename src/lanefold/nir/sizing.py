@@ -39,11 +39,16 @@ def retyped(node: Node, type: Type) -> Node:
     return node.graph.const(type, node.attr) if is_constant else node.graph.bitcast(node, type)
 
 
-def _lanes(node: Node, swizzle: Sequence[int], count: int) -> Node:
-    """As in Mesa, a lane that the swizzle or the value lacks is lane 0."""
+def lane_mask(lanes: int, swizzle: Sequence[int], count: int) -> tuple[int, ...]:
+    """The shuffle, if any, that reads `count` lanes. As in Mesa, a missing lane is lane 0."""
     wanted = [*swizzle, *[0] * count][:count] if swizzle else range(count)
-    mask = [lane if lane < node.type.lanes else 0 for lane in wanted]
-    return node if mask == list(range(node.type.lanes)) else node.graph.shuffle([node], mask)
+    mask = tuple([lane if lane < lanes else 0 for lane in wanted])
+    return () if mask == tuple(range(lanes)) else mask
+
+
+def _lanes(node: Node, swizzle: Sequence[int], count: int) -> Node:
+    mask = lane_mask(node.type.lanes, swizzle, count)
+    return node.graph.shuffle([node], mask) if mask else node
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +112,16 @@ class Sizing(BaseInstance):
         if reading.demanded_bits and number.kind != "f":
             mask = graph.const(source.type, (1 << reading.demanded_bits) - 1)
             source, target = (graph.apply(ops.AND, each, mask) for each in (source, target))
+        if reading.any_zero and number.kind == "f":  # Adding 0.0 makes both zeros that one.
+            zero = graph.const(source.type, 0)
+            source, target = (graph.apply(ops.FADD, each, zero) for each in (source, target))
         wide = (part for part in reading.booleans if self.bits[part.size] > 1)
         canonical = [builder.test(helpers.IS_BOOLEAN.test, [(part, "u")]) for part in wide]
         condition = _all([*self._tests(builder), *canonical])
         return Statement(Value(source, number), target, condition, inputs, self.rule.poison)
 
     def _tests(self, builder: _Builder, finish: Finish | None = None) -> Iterator[Node]:
-        return (builder.test(test, read, finish) for test, read in self.reading.tests)
+        return (builder.test(each.holds, each.read, finish) for each in self.reading.tests)
 
     def number(self, part: Part, kind: str) -> Number:
         bits = self.bits[part.size]
@@ -167,8 +175,7 @@ class _Builder:
     def _instruction(self, part: Part, lanes: int) -> Node:
         opcode, sizing = part.opcode, self._sizing
         assert opcode
-        if opcode.output.lanes or all(slot.lanes for slot in opcode.operands):
-            lanes = opcode.output.lanes or 1
+        lanes = opcode.lanes(lanes)
         args = [self.node(source) for source in part.sources]
         node = opcode.node(Type(sizing.bits[part.size], lanes), args)
         flags = sizing.rule.flags_of(part) if self._flagged else NO_FLAGS
