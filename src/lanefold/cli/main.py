@@ -8,6 +8,7 @@ from lanefold import __version__
 from lanefold.cli.bench import bench
 from lanefold.cli.check import check
 from lanefold.cli.compile import compile
+from lanefold.cli.generate import generate
 from lanefold.cli.opt import opt
 from lanefold.cli.prove import prove
 from lanefold.cli.targets import targets
@@ -19,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Brackets in the help are array shapes.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (bench, check, compile, opt, prove, targets):
+for command in (bench, check, compile, generate, opt, prove, targets):
     app.command()(command)
 
 
