@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from lanefold.errors import Error, UnsupportedError
 from lanefold.nir.rules import Transform
 from lanefold.nir.sizes import Dialect
-from lanefold.nir.syntax import Literal, Tree, parse, parts
+from lanefold.nir.syntax import Expression, Literal, Name, Tree, parse, parts
 
 _PRINT_STATEMENT = re.compile(r"(?m)^([ \t]*print)[ \t]+(?=[^\s(=,])")
 _NOTE = "__lanefold_note__"
@@ -152,12 +152,19 @@ class MesaProgram:
         return fields
 
     def _dialect(self, searches: list[Tree]) -> Dialect:
-        """While Mesa was in Python 2 a boolean had 32 bits, and at first so had all else."""
-        if not self._is_python_2:
+        """Until late in 2018 a boolean had 32 bits, and at first so had all else."""
+        every = [each for tree in searches for each in parts(tree)]
+        if not (self._is_python_2 or any(map(_masks_a_float_by_a_boolean, every))):
             return Dialect()
-        named = (each for tree in searches for each in parts(tree) if not isinstance(each, Literal))
-        has_sizes = any(each.bits for each in named)
+        has_sizes = any(each.bits for each in every if not isinstance(each, Literal))
         return Dialect(32, frozenset([16, 32, 64] if has_sizes else [32]))
+
+
+def _masks_a_float_by_a_boolean(tree: Tree) -> bool:
+    match tree:
+        case Expression(opcode="iand", sources=(Name(bits=0) as mask, Literal(float()))):
+            return "is_bool" in mask.helpers
+    return False
 
 
 def _looks_like_a_rule(value: object) -> bool:
