@@ -157,7 +157,7 @@ class MesaProgram:
         if not (self._is_python_2 or any(map(_masks_a_float_by_a_boolean, every))):
             return Dialect()
         has_sizes = any(each.bits for each in every if not isinstance(each, Literal))
-        return Dialect(32, frozenset([16, 32, 64] if has_sizes else [32]))
+        return Dialect(32, frozenset([8, 16, 32, 64] if has_sizes else [32]))
 
 
 def _masks_a_float_by_a_boolean(tree: Tree) -> bool:
