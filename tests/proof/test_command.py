@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from lanefold.cli.main import app
 
 HEADER = """\
-from lanefold.ir.ops import Flag
+from lanefold.ir.ops import Flag; from lanefold.ir.terms import power
 from lanefold.ir.types import FLOATS, u8, u64
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import a, b
@@ -46,11 +46,12 @@ def run(*args):
     [
         ("rule(a + 0, a)", 0, "1 proved"),
         ("rule(a + 0.0, a, types=FLOATS, freedoms=Flag.nsz)", 0, "1 inexact"),
-        ("rule(a + b - b, a, types=FLOATS, freedoms=Flag.reassoc)", 3, "1 unsupported"),
+        ("rule(a + b + a, a + a + b, types=FLOATS, freedoms=Flag.reassoc)", 0, "1 inexact"),
+        ("rule(power(a, 1), a, types=FLOATS)", 3, "1 tested"),
         (
-            "rule(a + 1, a); rule(a / b, a, types=FLOATS, freedoms=Flag.arcp)",
+            "rule(a + 1, a); rule(power(a, 1), a, types=FLOATS)",
             1,
-            "1 refuted, 1 unsupported",
+            "1 refuted, 1 tested",
         ),
     ],
 )

@@ -45,6 +45,7 @@ NEEDS = [
     (log2(exp2(a)), a, "afn nsz"),
     (power(a + b, 2), (a + b) * (a + b), "afn"),
     (power(abs(power(a, 2.2)), 0.454545), abs(a), "afn nnan"),
+    (sin(-a), -sin(a), "afn nsz"),
     (cast(f32, cast(f16, a)), a, "reassoc"),
     (a + b >= 0, a >= -b, "ninf"),
 ]

@@ -26,7 +26,7 @@ def named(names):
 
 # An operation, its result's type, its operands' type and number, and values for them.
 CASES = [
-    *((op, FLOAT, FLOAT, 2, FLOATS) for op in named("fadd fsub fmul fdiv")),
+    *((op, FLOAT, FLOAT, 2, FLOATS) for op in named("fadd fsub fmul fdiv frem")),
     *((op, BIT, FLOAT, 2, FLOATS) for op in ops.FLOAT_COMPARISONS),
     *((op, FLOAT, FLOAT, 1, HALVES) for op in named("fneg fabs floor ceil ftrunc rint")),
     *((op, FLOAT, FLOAT, 1, FLOATS) for op in named("sqrt log2")),

@@ -42,7 +42,7 @@ class Finding(NamedTuple):
 
 
 def of_result(result: Result) -> Iterator[Finding]:
-    if result.missing:
+    if result.is_undeclared:
         yield Finding("undeclared", result.rule, str(result))
     elif result.verdict not in (Verdict.PROVED, Verdict.INEXACT):
         yield Finding(result.verdict.value, result.rule, str(result))

@@ -99,5 +99,5 @@ def _proved(path: Path) -> list["BaseRule"]:
     if bad := [each for each in results if not each.holds]:
         typer.echo("\n\n".join(map(str, bad)), err=True)
         typer.echo(f"{path}: {len(bad)} of {len(results)} rules not proved; none applied", err=True)
-        raise typer.Exit(status_of("refuted" if each.missing else each.verdict for each in bad))
+        raise typer.Exit(status_of("refuted" if r.is_undeclared else r.verdict for r in bad))
     return with_poison([each.rule for each in results])

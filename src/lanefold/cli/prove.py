@@ -148,7 +148,7 @@ def _report(results: Sequence["Result"], findings: Sequence["Finding"], accepted
     if accepted:
         typer.echo(f"The baseline accepts {accepted} finding{'s' * (accepted > 1)}.")
     counts = Counter(result.verdict.value for result in results)
-    undeclared = sum(bool(result.missing) for result in results)
+    undeclared = sum(result.is_undeclared for result in results)
     notes = {"inexact": f" ({undeclared} undeclared)" if undeclared else ""}
     typer.echo(", ".join(f"{n} {name}{notes.get(name, '')}" for name, n in counts.most_common()))
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, operands, transform, walk
+from lanefold.ir.graph import Node, transform, walk
 from lanefold.ir.ops import Flag
 from lanefold.ir.types import float_pattern
 from lanefold.proof.claim import Claim, Goal, refines
@@ -26,14 +26,21 @@ def _flip_zero(node: Node) -> Node:
     return graph.apply(ops.SELECT, is_zero, graph.apply(ops.FNEG, node), node)
 
 
-def _as_exponential(power: Node) -> Node:
-    """A power that is poison where `exp2(y * log2(x))` would be a NaN."""
-    graph, (x, y) = power.graph, power.args
+def _as_exponential(node: Node) -> Node:
+    if node.op is not ops.POW or node.args[1].op is ops.CONST:
+        return node
+    graph, (x, y) = node.graph, node.args
     zero = graph.const(x.type, 0)
     positive = [graph.apply(ops.OLT, zero, each) for each in (x, y)]
     vanishes = graph.apply(ops.AND, graph.apply(ops.OEQ, x, zero), positive[1])
     defined = graph.apply(ops.OR, positive[0], vanishes)
-    return graph.apply(ops.SELECT, defined, power, graph.node(ops.POISON, x.type))
+    return graph.apply(ops.SELECT, defined, node, graph.node(ops.POISON, x.type))
+
+
+def with_shader_powers(marked: Claim) -> Claim:
+    """In the pattern, a variable power is poison where `exp2(y * log2(x))` is a NaN."""
+    (((source,), target),) = marked.goals
+    return replace(marked, goals=(Goal(tuple(transform([source], _as_exponential)), target),))
 
 
 def _granted(source: Node, freedoms: Flag, flipped: Sequence[Node] = ()) -> Node:
@@ -44,14 +51,16 @@ def _granted(source: Node, freedoms: Flag, flipped: Sequence[Node] = ()) -> Node
         args = [new[arg] for arg in node.args]
         if not is_mark(node):
             value = node.with_args(args)
+        elif promises:
+            value = node.graph.node(node.op, node.type, args, node.attr, promises)
         else:
-            value = (
-                node.graph.node(node.op, node.type, args, None, promises) if promises else args[1]
-            )
-        if node.op is ops.POW and Flag.afn | Flag.nnan in freedoms and args[1].op is not ops.CONST:
-            value = _as_exponential(value)
+            value = args[1]
         new[node] = _flip_zero(value) if node in flipped else value
     return new[source]
+
+
+def _bare(node: Node) -> Node:
+    return node.args[1] if is_mark(node) else node
 
 
 def _sign_choices(source: Node) -> list[tuple[Node, ...]]:
@@ -80,12 +89,7 @@ def _by_reciprocal(node: Node) -> Node:
     def times(a: Node, b: Node) -> Node:
         return b if a is one else graph.apply(ops.FMUL, a, b)
 
-    def bare(value: Node) -> Node:
-        while value.op is ops.SELECT and value.args[1] is value.args[2]:
-            value = value.args[1]
-        return value
-
-    inner = bare(divisor)
+    inner = _bare(divisor)
     factors = (*inner.args, inner) if inner.op is ops.FMUL else (one, inner, inner)
     for other, factor in (factors[:2], factors[1::-1]):
         if factor.op is ops.FDIV and factor.args[0] is one and other is one:
@@ -98,10 +102,10 @@ def _by_reciprocal(node: Node) -> Node:
 _RESPELLINGS = {Flag.contract: _split, Flag.arcp: _by_reciprocal}
 
 
-def _changed(claim: Claim, change: Callable[[Sequence[Node]], Sequence[Node]]) -> Claim:
+def _changed(claim: Claim, change: Callable[[Node], Node]) -> Claim:
     """With a change to both sides, but not to the conditions."""
     (sources, target), *others = claim.goals
-    *new, target = change([*sources, target])
+    *new, target = fold(transform([*sources, target], change))
     return replace(claim, goals=(Goal(tuple(new), target), *others))
 
 
@@ -121,11 +125,19 @@ def claims(marked: Claim, freedoms: Flag) -> list[Claim]:
         found.append(claim(choices))
     for freedom, respell in _RESPELLINGS.items():
         if freedom in freedoms:
-            found += [
-                _changed(each, lambda roots, f=respell: fold(transform(roots, f)))  # type: ignore[misc]
-                for each in found
-            ]
+            found += [_changed(each, respell) for each in found]
     return list(dict.fromkeys(found))
+
+
+def _hidden(roots: Sequence[Node], rounded: Iterable[Node]) -> list[Node]:
+    """With an unknown for each of some results, whether it has marks or not."""
+    new: dict[Node, Node] = {}
+    for node in rounded:
+        (bare,) = transform([node], _bare)
+        new[node] = new[bare] = node.graph.variable(node.type, (bare, "rounded"))
+    for node in walk(roots, new):
+        new[node] = node.with_args([new[arg] for arg in node.args])
+    return [new[root] for root in roots]
 
 
 def over_the_reals(claim: Claim, freedoms: Flag) -> Claim | None:
@@ -134,24 +146,13 @@ def over_the_reals(claim: Claim, freedoms: Flag) -> Claim | None:
     A rounding that they do not excuse leaves a value of which nothing is known. So does any in a
     condition, which the matcher computes as it stands.
     """
-
-    def unknown(node: Node) -> Node:
-        return node.graph.variable(node.type, (node, "rounded"))
-
-    def hiding(hidden: set[Node]) -> Callable[[Sequence[Node]], list[Node]]:
-        def change(roots: Sequence[Node]) -> list[Node]:
-            new = {node: unknown(node) for node in hidden}
-            for node in walk(roots, new):
-                new[node] = node.with_args([new[arg] for arg in node.args])
-            return [new[root] for root in roots]
-
-        return change
-
     if Flag.reassoc not in freedoms:
-        arithmetic, source = ROUNDED - FUNCTIONS, claim.goals[0].sources[0]
-        outer = list(walk([source], children=lambda n: () if n.op in arithmetic else operands(n)))
+        arithmetic, ((sources, target), *others) = ROUNDED - FUNCTIONS, claim.goals
+        outer = list(walk(sources, children=lambda n: () if n.op in arithmetic else n.args))
         if Flag.afn not in freedoms or not any(node.op in FUNCTIONS for node in outer):
             return None
-        claim = _changed(claim, hiding({node for node in outer if node.op in arithmetic}))
-    rounded = hiding({node for node in walk(claim.assumed) if node.op in ROUNDED})
-    return replace(claim, assumed=tuple(rounded(claim.assumed)), excluded=())
+        if rounded := [node for node in outer if node.op in arithmetic]:
+            *new, target = _hidden([*sources, target], rounded)
+            claim = replace(claim, goals=(Goal(tuple(new), target), *others), poison=True)
+    assumed = _hidden(claim.assumed, (node for node in walk(claim.assumed) if node.op in ROUNDED))
+    return replace(claim, assumed=tuple(assumed), excluded=())

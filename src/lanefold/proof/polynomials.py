@@ -25,6 +25,8 @@ def _operands(mask: int, node: Node) -> tuple[Node, ...]:
             return args
         case ops.AND if (args[1].constant or 0) & mask == mask:
             return args[:1]
+        case ops.LSHR | ops.ASHR if args[1].constant == 0:
+            return args[:1]
         case ops.SHL if args[1].constant is not None and args[1].constant < node.type.bits:
             return args[0], graph.const(node.type, 1 << args[1].constant)
         case ops.SHL if args[0].constant != 1:

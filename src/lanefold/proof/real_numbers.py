@@ -154,6 +154,28 @@ class Arithmetic:
         nan = some(x.nan, every(x.minus, negation(x.zero)))
         return Real(nan, x.infinite, x.minus, value, x.log * HALF)
 
+    def floor(self, value: Formula) -> Formula:
+        """As an integer."""
+        key = "floor", value.get_id()
+        whole = self._known.setdefault(key, (z3.FreshInt(), value))[0]
+        self.facts += [z3.ToReal(whole) <= value, value < z3.ToReal(whole) + ONE]
+        return whole
+
+    def ceil(self, value: Formula) -> Formula:
+        return -self.floor(-value)
+
+    def truncate(self, value: Formula) -> Formula:
+        return z3.If(value < ZERO, self.ceil(value), self.floor(value))
+
+    def nearest(self, value: Formula) -> Formula:
+        up = self.floor(value + HALF)
+        return z3.If(z3.And(z3.ToReal(up) == value + HALF, up % 2 == 1), up - 1, up)
+
+    def remainder(self, x: Real, y: Real) -> Real:
+        quotient = z3.ToReal(self.truncate(multiply(x, self.invert(y)).value))
+        rest = self.number(choice(y.infinite, x.value, x.value - y.value * quotient))
+        return rest._replace(nan=some(negation(x.finite), y.nan, y.zero), minus=x.minus)
+
     def whole(self, x: Real, value: Formula) -> Real:
         """`x` rounded to the integer `value`, which keeps the sign of a zero."""
         value = z3.ToReal(value)
@@ -176,9 +198,10 @@ class Arithmetic:
     def power(self, x: Real, y: Real) -> Real:
         unit = every(x.finite, some(x.value == ONE, every(x.value == -ONE, y.infinite)))
         one = some(y.zero, every(unit, some(negation(x.minus), negation(y.nan))))
-        whole = some(y.infinite, z3.IsInt(y.value))
+        odd, even = (y.value == z3.ToReal(2 * self.floor(y.value * HALF) + rest) for rest in (1, 0))
+        whole = some(y.infinite, odd, even)
         nan = some(x.nan, y.nan, every(x.minus, x.regular, negation(whole)))
-        minus = every(x.minus, y.finite, z3.IsInt((y.value - ONE) * HALF))
+        minus = every(x.minus, y.finite, odd)
         extreme = some(x.zero, x.infinite, y.infinite)
         grows = some(x.infinite, x.size > ONE) != y.minus
         log = y.value * x.log
@@ -187,7 +210,8 @@ class Arithmetic:
         return Real(*(choice(one, *pair) for pair in zip(self.constant(1), general, strict=True)))
 
     def wave(self, name: str, x: Real) -> Real:
-        y = self.number(_WAVES[name](x.value))
+        height = _WAVES[name](z3.Abs(x.value))
+        y = self.number(z3.If(x.value < ZERO, -height, height) if name == "sin" else height)
         at_zero = y.value == (ZERO if name == "sin" else ONE)
         self.facts += [y.value <= ONE, y.value >= -ONE, z3.Implies(x.value == ZERO, at_zero)]
         minus = choice(x.zero, x.minus, y.minus) if name == "sin" else y.minus
@@ -196,7 +220,9 @@ class Arithmetic:
     def orders(self, numbers: list[Real]) -> Iterator[Formula]:
         """Sizes are in the order of their logarithms."""
         distinct = {(x.value.get_id(), x.log.get_id(), x.finite.sexpr()): x for x in numbers}
-        sized = [(x.regular, x.size, x.log) for x in (self.constant(1), *distinct.values())]
+        sized = [
+            (x.regular, z3.Abs(x.value), x.log) for x in (self.constant(1), *distinct.values())
+        ]
         for (first, a, log_a), (second, b, log_b) in combinations(sized, 2):
             agree = z3.And((a < b) == (log_a < log_b), (b < a) == (log_b < log_a))
             yield z3.Implies(every(first, second), agree)

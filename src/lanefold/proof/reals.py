@@ -25,7 +25,6 @@ from lanefold.proof import real_numbers as real
 from lanefold.proof.claim import Case, Claim
 from lanefold.proof.real_numbers import (
     FALSE,
-    HALF,
     TRUE,
     Formula,
     Real,
@@ -42,33 +41,22 @@ _SIMPLE = 1024
 _POLLING = 0.02
 
 
-def _floor(x: Formula) -> Formula:
-    return z3.ToInt(x)
-
-
-def _ceil(x: Formula) -> Formula:
-    return -z3.ToInt(-x)
-
-
-def _truncate(x: Formula) -> Formula:
-    return z3.If(x < 0, _ceil(x), _floor(x))
-
-
-def _nearest(x: Formula) -> Formula:
-    up = _floor(x + HALF)
-    return z3.If(z3.And(z3.ToReal(up) == x + HALF, up % 2 == 1), up - 1, up)
-
-
-_TO_WHOLE = {ops.FLOOR: _floor, ops.CEIL: _ceil, ops.FTRUNC: _truncate, ops.RINT: _nearest}
+_TO_WHOLE = {
+    ops.FLOOR: real.Arithmetic.floor,
+    ops.CEIL: real.Arithmetic.ceil,
+    ops.FTRUNC: real.Arithmetic.truncate,
+    ops.RINT: real.Arithmetic.nearest,
+}
 _FLOAT: dict[Op, Callable[..., Any]] = {
     ops.FADD: real.Arithmetic.add,
     ops.FSUB: lambda r, x, y: r.add(x, real.negate(y)),
     ops.FMUL: lambda r, x, y: real.multiply(x, y),
     ops.FDIV: lambda r, x, y: real.multiply(x, r.invert(y)),
+    ops.FREM: real.Arithmetic.remainder,
     ops.FMA: lambda r, x, y, z: r.add(real.multiply(x, y), z),
     ops.FNEG: lambda r, x: real.negate(x),
     ops.FABS: lambda r, x: real.with_sign(x, FALSE),
-    ops.COPYSIGN: lambda r, x, y: real.with_sign(x, y.minus),
+    ops.COPYSIGN: lambda r, x, y: real.with_sign(x, choice(y.nan, z3.FreshBool(), y.minus)),
     ops.SQRT: real.Arithmetic.root,
     ops.EXP2: real.Arithmetic.exp2,
     ops.LOG2: real.Arithmetic.log2,
@@ -130,7 +118,7 @@ class _Encoder:
         self.values: dict[Node, Any] = {}
         self.poison: dict[Node, Formula] = {}
         self._approximate = approximate
-        self._casts: dict[Node, Node] = {}  # A float for each integer that has its bits.
+        self._casts: list[Node] = []
         for node in claim.nodes:
             self._encode(node, claim)
         self.facts += self._cast_laws()
@@ -220,12 +208,12 @@ class _Encoder:
             case _ if op in _FLOAT:
                 return _FLOAT[op](self.arithmetic, *args)
             case _ if op in _TO_WHOLE:
-                return self.arithmetic.whole(args[0], _TO_WHOLE[op](args[0].value))
+                return self.arithmetic.whole(args[0], _TO_WHOLE[op](self.arithmetic, args[0].value))
             case ops.SITOFP | ops.UITOFP:
                 whole = self._integer(node.args[0], op is ops.SITOFP)
                 return self.arithmetic.number(z3.ToReal(whole))
             case ops.FPTOSI | ops.FPTOUI:
-                return self._wrapped(node, _truncate(args[0].value))
+                return self._wrapped(node, self.arithmetic.truncate(args[0].value))
             case _ if op in _LOGIC and bits == 1:
                 return _LOGIC[op](*args)
             case _ if op in _INTEGER:
@@ -233,7 +221,7 @@ class _Encoder:
                 return self._wrapped(node, compute(*(self._integer(a, signed) for a in node.args)))
         value = self._unknown(node)
         if op is ops.BITCAST:
-            self._casts[node] = node.args[0]
+            self._casts.append(node)
         elif op is ops.TRUNC and bits > 1:
             fits = z3.And(args[0] >= -(1 << (bits - 1)), args[0] < 1 << bits)
             self.facts.append(z3.Implies(fits, value == self._wrapped(node, args[0])))
@@ -260,14 +248,19 @@ class _Encoder:
 
     def _cast_laws(self) -> Iterator[Formula]:
         """The bits of a float give its sign and tell it from others."""
-        pairs = (sorted(pair, key=lambda n: n.type.is_float) for pair in self._casts.items())
-        casts = [(word.type, self.values[word], self.values[x]) for word, x in pairs]
-        for type, word, x in casts:
-            yield some(x.nan, (word < 0) == x.minus)
-            yield z3.Or(word == 0, word == -(1 << (type.bits - 1))) == x.zero
-        for (type, a, x), (other, b, y) in combinations(casts, 2):
-            if type == other:
-                yield z3.If(a == b, real.same(x, y), some(x.nan, negation(real.same(x, y))))
+        casts = []
+        for node in self._casts:
+            word, x = (
+                self.values[n] for n in sorted((node, *node.args), key=lambda n: n.type.is_float)
+            )
+            is_zero = z3.Or(word == 0, word == -(1 << (node.type.bits - 1)))
+            signed = some(x.nan, (word < 0) == x.minus)
+            yield some(self.poison[node], z3.And(signed, is_zero == x.zero))
+            casts.append((node, word, x))
+        for (first, a, x), (second, b, y) in combinations(casts, 2):
+            if first.type.bits == second.type.bits:
+                agree = z3.If(a == b, real.same(x, y), some(x.nan, negation(real.same(x, y))))
+                yield some(self.poison[first], self.poison[second], agree)
 
     def refines(self, source: Node, target: Node) -> Formula:
         a, b = self.values[source], self.values[target]

@@ -24,6 +24,7 @@ from lanefold.proof.twins import share_twins
 
 # Seconds of processor time for one claim.
 TIME_LIMIT = 10.0
+UNSPECIFIED = "it depends on how a function rounds, or on the bits of a computed NaN"
 # The shares of the time left that go to solving with products and quotients as unknowns, to a
 # first try at the claim as it stands, and to listing the values of a constant.
 _ABSTRACT_TRY, _FIRST_TRY, _LISTING = 0.3, 0.02, 0.2
@@ -98,7 +99,7 @@ def decide(claim: Claim, time_limit: float = TIME_LIMIT) -> Outcome:
 
     confirmed, _ = try_cases(claim, as_batch(found))
     if confirmed is None:
-        return Outcome(Verdict.TESTED, reason="evaluation does not confirm the solver's case")
+        return Outcome(Verdict.TESTED, reason=UNSPECIFIED)
     return Outcome(Verdict.REFUTED, confirmed)
 
 
@@ -178,6 +179,11 @@ def _search_lanes(claim: Claim, deadline: float, search: Search) -> Case | None:
 def _search(claim: Claim, deadline: float) -> Case | None:
     """A counterexample to a claim on scalars, or None for a proof."""
     cases = count_cases(claim)
+    switches = [
+        node for node in claim.inputs if node.type.bits == 1 and not claim.may_be_poison(node)
+    ]
+    if cases > _FEW_CASES and len(switches) == 1 and claim.has(LAWFUL):
+        return _search_at(claim, switches[0], [0, 1], deadline)
     unknowns = sum(is_hard(node) or node.op in LAWFUL for node in claim.nodes)
     if cases > _FEW_CASES and 0 < unknowns <= _MOST_UNKNOWNS:
         with suppress(OutOfTimeError):
@@ -196,8 +202,7 @@ def _search(claim: Claim, deadline: float) -> Case | None:
         return None
     for constant in claim.inputs:
         if constant in claim.constants and (values := _values_of(claim, constant, deadline)):
-            searches = (_search_at(claim, constant, value, deadline) for value in values)
-            return next(filter(None, searches), None)
+            return _search_at(claim, constant, values, deadline)
     return Query(claim, deadline).counterexample()
 
 
@@ -224,13 +229,23 @@ def _values_of(claim: Claim, constant: Node, deadline: float) -> list[int] | Non
     return None
 
 
-def _search_at(claim: Claim, constant: Node, value: int, deadline: float) -> Case | None:
+def _given(claim: Claim, input: Node, value: int) -> dict[Node, Node]:
+    """What each node becomes when an input has a value."""
+
+    def change(node: Node) -> Node:
+        if node.op is ops.SELECT and node.args[0].op is ops.CONST and not node.flags:
+            return node.args[1 if node.args[0].attr else 2]
+        return node.graph.const(node.type, value) if node is input else node
+
+    return dict(zip(claim.nodes, transform(claim.nodes, change), strict=True))
+
+
+def _search_at(claim: Claim, input: Node, values: Sequence[int], deadline: float) -> Case | None:
     """Shifts, products and quotients are far easier to reason about with one operand known."""
-    known = constant.graph.const(constant.type, value)
-    nodes = transform(claim.nodes, lambda node: known if node is constant else node)
-    new = dict(zip(claim.nodes, nodes, strict=True))
-    found = _search(claim.map(new.__getitem__, claim.constants), deadline)
-    if found is None:
-        return None
-    old: dict[Any, Any] = {after: before for before, after in new.items()}
-    return {**{old.get(key, key): lanes for key, lanes in found.items()}, constant: [value]}
+    for value in values:
+        new = _given(claim, input, value)
+        found = _search(claim.map(new.__getitem__, claim.constants), deadline)
+        if found is not None:
+            old: dict[Any, Any] = {new[node]: node for node in claim.nodes if node.op is ops.FREEZE}
+            return {**{old.get(key, key): lanes for key, lanes in found.items()}, input: [value]}
+    return None

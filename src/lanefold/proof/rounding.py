@@ -156,6 +156,8 @@ def persists(claim: Claim, batch: Mapping[Any, Any], reals: bool) -> Array:
             if functions:
                 gross &= (gap == 0) | (abs(gap) > _NEAR * np.maximum(abs(x), 1))
             steady &= np.all(np.where(finite, gross, ~(np.isnan(x) & np.isnan(y))), axis=0)
+        else:
+            steady &= np.all((a == a[0]) & (b == b[0]), axis=0)
         return np.asarray(~undefined.any(axis=0) & (steady | poison.all(axis=0)))
 
     with np.errstate(all="ignore"):

@@ -38,7 +38,7 @@ class Result:
 
     reason   why it is undecided
     vacuous  it holds only because it never applies
-    missing  the least freedoms that it needs and does not declare; it is proved with them
+    missing  the least freedoms that it needs and does not declare
     """
 
     rule: BaseRule
@@ -52,6 +52,11 @@ class Result:
     def holds(self) -> bool:
         """Whether the rule is proved as it is written."""
         return self.verdict in (Verdict.PROVED, Verdict.INEXACT) and not self.missing
+
+    @property
+    def is_undeclared(self) -> bool:
+        """Whether all that is wrong with it is a freedom that its syntax may leave unsaid."""
+        return self.verdict is Verdict.INEXACT and bool(self.missing)
 
     def __str__(self) -> str:
         rule, details = self.rule, [self.reason, str(self.counterexample or "")]

@@ -87,7 +87,7 @@ def _in_primitives(roots: Sequence[Node], mark: bool) -> list[Node]:
 
 
 def fold(roots: Sequence[Node]) -> list[Node]:
-    """Computes what is constant, unless it is poison or a NaN, and merges bitcasts."""
+    """Computes what is constant, unless it is poison or a NaN, and drops idle steps."""
     closed: dict[Node, None] = {}
     for node in walk(roots):
         if node.op in _FOLDABLE and all(arg in closed for arg in node.args):
@@ -101,8 +101,17 @@ def fold(roots: Sequence[Node]) -> list[Node]:
             known[node] = node.graph.const(node.type, bits[0].tolist())
     for node in walk(roots, known):
         args = [known[arg] for arg in node.args]
-        is_cast = node.op is ops.BITCAST
-        known[node] = node.graph.bitcast(args[0], node.type) if is_cast else node.with_args(args)
+        if node.op is ops.BITCAST:
+            known[node] = node.graph.bitcast(args[0], node.type)
+        elif (
+            node.op is ops.SELECT
+            and args[0].constant == 1
+            and args[2].op is ops.POISON
+            and not node.flags
+        ):
+            known[node] = args[1]
+        else:
+            known[node] = node.with_args(args)
     return [known[root] for root in roots]
 
 

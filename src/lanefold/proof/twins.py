@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import walk
 from lanefold.proof.cases import sample
 from lanefold.proof.claim import Claim, Goal
 
@@ -22,8 +22,8 @@ def share_twins(claim: Claim, is_proved: Callable[[Claim], bool]) -> Claim:
         return claim
     values = evaluate(claim.nodes, sample(claim))
     looks = {
-        n: (n.type, v.bits.astype(float).tobytes())
-        for n, v in zip(claim.nodes, values, strict=True)
+        node: (node.type, hash(tuple(value.bits.ravel().tolist())))
+        for node, value in zip(claim.nodes, values, strict=True)
     }
     old = list(walk(sources[:1]))
     twins = {looks[node]: node for node in reversed(old)}

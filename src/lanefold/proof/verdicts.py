@@ -16,8 +16,8 @@ from lanefold.ir.graph import Node
 from lanefold.ir.ops import FAST, NO_FLAGS, Flag
 from lanefold.proof.cases import Batch, as_batch, beyond_rounding, failures, sample, simplest, take
 from lanefold.proof.claim import Case, Claim, Packed
-from lanefold.proof.freedoms import OF_VALUES, claims, over_the_reals
-from lanefold.proof.refinement import Outcome, Verdict, decide, never_applies, solve
+from lanefold.proof.freedoms import OF_VALUES, claims, over_the_reals, with_shader_powers
+from lanefold.proof.refinement import UNSPECIFIED, Outcome, Verdict, decide, never_applies, solve
 from lanefold.proof.rounding import FUNCTIONS, ROUNDED
 from lanefold.proof.solver import OutOfTimeError, clock
 from lanefold.proof.statements import is_mark
@@ -71,13 +71,17 @@ def _finite(claim: Claim, batch: Batch, failed: Array) -> Array:
 class _Instance:
     """`batches` has every case worth trying: a sample, and what the solvers have come up with."""
 
-    def __init__(self, packed: Packed, real_proofs: set[Hashable]) -> None:
+    def __init__(self, packed: Packed, strict: bool, real_proofs: set[Hashable]) -> None:
         self.marked, _ = packed.unpack()
         self.has_floats = any(map(is_mark, self.marked.nodes))
         self._real_proofs = real_proofs
-        self.claims = functools.cache(functools.partial(claims, self.marked))
+        self._loose = self.marked if strict else with_shader_powers(self.marked)
+        self.claims = functools.cache(self._claims)
         self._failures = functools.cache(lambda claim, n: failures(claim, self.batches[n]))
         self.batches: list[Batch] = []
+
+    def _claims(self, freedoms: Flag) -> list[Claim]:
+        return claims(self._loose if Flag.afn | Flag.nnan in freedoms else self.marked, freedoms)
 
     def _fails(self, claim: Claim) -> bool:
         return any(len(self._failures(claim, number)[0]) for number in range(len(self.batches)))
@@ -134,20 +138,22 @@ class _Instance:
             return decide(self.claims(NO_FLAGS)[0], time_limit)
         if (case := self.counterexample(freedoms)) is not None:
             return Outcome(Verdict.REFUTED, case)
-        last = Outcome(Verdict.TESTED, reason="it depends on how a result is rounded")
+        last = Outcome(Verdict.TESTED, reason=UNSPECIFIED)
         for outcome in self._attempts(freedoms, time_limit):
             if outcome.verdict is Verdict.PROVED:
                 return outcome
             if outcome.case is not None:
-                self.batches.append(as_batch({**self._zeros(), **outcome.case}))
+                self.batches.append(as_batch(self._whole(outcome.case)))
                 if (case := self.counterexample(freedoms)) is not None:
                     return Outcome(Verdict.REFUTED, case)
             if outcome.verdict is not Verdict.REFUTED and not last.timed_out:
                 last = outcome._replace(case=None)
         return last
 
-    def _zeros(self) -> Case:
-        return {node: [0] * node.type.lanes for node in self.marked.inputs}
+    def _whole(self, case: Case) -> Case:
+        """A case for every claim, from one for a claim that had other inputs."""
+        picks = {k: v for k, v in case.items() if not isinstance(k, Node) or k.op is ops.FREEZE}
+        return picks | {n: case.get(n, [0] * n.type.lanes) for n in self.marked.inputs}
 
     def _candidates(self, freedoms: Flag) -> Iterator[list[Flag]]:
         """For each freedom to round otherwise, the sets that add it to `freedoms`; least first."""
@@ -167,7 +173,7 @@ class _Instance:
                 if self.counterexample(candidates[-1]) is not None or clock() > deadline:
                     break
                 outcome = self.settle(candidate, _CANDIDATE_TRY * time_limit)
-                if outcome.verdict is Verdict.PROVED and not outcome.vacuous:
+                if outcome.verdict is Verdict.PROVED:
                     return candidate
                 if outcome.timed_out:
                     break
@@ -205,13 +211,15 @@ def judge(task: Task) -> Finding:
         if (twin := task.instances.index(packed)) < number:  # Signs often make no difference.
             outcomes[number] = outcomes[twin]
             continue
-        instance = _Instance(packed, real_proofs)
+        instance = _Instance(packed, task.strict, real_proofs)
         if exact and task.freedoms:
             outcome = instance.settle(NO_FLAGS, _EXACT_TRY * time_limit)
             exact = outcome.verdict is Verdict.PROVED
         if not (exact and task.freedoms):
             outcome = instance.settle(task.freedoms | missing, time_limit)
-        if outcome.verdict is not Verdict.PROVED and instance.has_floats and not outcome.timed_out:
+        # Running out of time is no reason to ask for a freedom, unless one is needed anyway.
+        needs_excuse = outcome.verdict is not Verdict.PROVED and (missing or not outcome.timed_out)
+        if needs_excuse and instance.has_floats:
             own = outcome
             outcome, missing = _excuse(instance, task._replace(time_limit=time_limit), own, missing)
             if task.strict and outcome.verdict is not Verdict.REFUTED:

@@ -1,7 +1,7 @@
 """Exponentials, logarithms and powers."""
 
 from lanefold.ir.floating import reciprocal, rsqrt
-from lanefold.ir.terms import Variable, exp2, log2, power, sqrt
+from lanefold.ir.terms import Variable, exp2, log2, power, select, sqrt
 from lanefold.ir.types import FLOATS
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.spellings import AFN, NINF, NNAN, NSZ, REASSOC, differences
@@ -43,8 +43,8 @@ real(log2(sqrt(a)), log2(a) * 0.5, freedoms=AFN)
 real(log2(rsqrt(a)), log2(a) * -0.5, freedoms=REASSOC | NSZ | NNAN)
 real(log2(reciprocal(a)), -log2(a), freedoms=AFN | NSZ | NINF)
 
-# A negative base may have a positive power, so its sign must go.
-real(log2(power(a, b)), b * log2(abs(a)), freedoms=AFN | NSZ | NNAN | NINF)
+# A negative base may have a positive power, so its sign must go; and 0 to the 0 is 1.
+real(log2(power(a, b)), select(b == 0, 0, b * log2(abs(a))), freedoms=AFN | NSZ | NNAN | NINF)
 
 # Logarithms turn products into sums, and exponentials turn them back.
 real(log2(a) + log2(b), log2(a * b), freedoms=REASSOC | NNAN)
