@@ -7,8 +7,9 @@
 typedef struct {
     Program *program;
     Instruction *current, *last_done;
-    char **options;  /* The names of those that are set, and then NULL. */
-    unsigned budget; /* Replacements left. Rules may undo each other. */
+    char **options;     /* The names of those that are set, and then NULL. */
+    unsigned first_new; /* The name of the first instruction that a rule made. */
+    unsigned budget;    /* Rules may undo each other, so each old instruction gets so many tries. */
 } Walk;
 
 /* After a replacement this goes back over the new instructions, since they may match too. */
@@ -17,7 +18,9 @@ static lanefold_value next(void *context) {
     if (walk->current && !walk->current->replacement) walk->last_done = walk->current;
     Instruction *found = walk->last_done->next;
     while (found != &walk->program->end && !is_live(found)) found = found->next;
-    return found != &walk->program->end && walk->budget ? walk->current = found : NULL;
+    if (found == &walk->program->end) return NULL;
+    if (found->name < walk->first_new) walk->budget = 64;
+    return walk->current = found;
 }
 
 static void describe(void *context, lanefold_value value, lanefold_node *node) {
@@ -52,6 +55,7 @@ static lanefold_value build(void *context, const lanefold_node *node) {
 /* A host with a cost model would weigh a rule that is not `always` wanted. */
 static bool take(void *context, lanefold_value old, lanefold_value new, const lanefold_rule *rule) {
     Walk *walk = context;
+    if (!walk->budget) return false;
     fprintf(stderr, "%s:%u fired\n", rule->file, rule->line);
     replace(old, new);
     walk->budget--;
@@ -73,6 +77,6 @@ static bool ask(void *context, const char *question, char kind, const lanefold_v
 }
 
 static lanefold_host start_walk(Walk *walk, Program *program, char **options) {
-    *walk = (Walk){program, NULL, &program->end, options, 64 * program->names};
+    *walk = (Walk){program, NULL, &program->end, options, program->names, 0};
     return (lanefold_host){walk, next, describe, build, take, option, ask};
 }

@@ -32,8 +32,8 @@ def generate(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="How the name of each pass's function starts.",
-            show_default="the name of the rule file",
+            help="Name each pass's function NAME_PASS.",
+            show_default="the rule file's, or none if Mesa's pass has an underscore",
         ),
     ] = None,
 ) -> None:
@@ -46,7 +46,7 @@ def generate(
     if output and (output.suffix == ".h" or output.name in ("", "..")):
         raise Error(f"-o {output}: the C needs a file name, with another for its header")
     passes = load_passes(rules)
-    source, header, notes = generate(passes, prefix or rules.stem)
+    source, header, notes = generate(passes, prefix)
     for note in notes:
         typer.echo(note, err=True)
     if not output:

@@ -15,6 +15,7 @@ from lanefold.generate.recipe import (
     Shape,
     Step,
     Test,
+    are_constants,
     as_tests,
 )
 from lanefold.ir.graph import Graph
@@ -150,11 +151,13 @@ class MesaRecipes:
         found.match(first.rule.sized.search)
         matched, checks = len(found.steps), []
         for test in first.reading.tests:
-            typings = [tuple([each.number(*read) for read in test.read]) for each in sizings]
-            tests = [t for numbers in dict.fromkeys(typings) for t in self._test(test, numbers)]
+            typings = dict.fromkeys(tuple([s.number(*r) for r in test.read]) for s in sizings)
+            tests = [each for numbers in typings for each in self._test(test, numbers)]
             inputs = tuple([found.constant(part) for part, _ in test.read])
             subjects, kind = (found.places[test.subject],), _kind(test.read[0][1])
-            checks.append(Check(test.helper, kind, subjects, tuple(tests), inputs))
+            is_decided = len(tests) == len(typings) and are_constants(found.steps, inputs)
+            question = "" if is_decided else test.helper
+            checks.append(Check(question, kind, subjects, tuple(tests), inputs))
         for helper, part in first.reading.questions:
             checks.append(Check(helper, _kind(part.kind), (found.places[part],)))
         result = found.build(first.rule.sized.replace)

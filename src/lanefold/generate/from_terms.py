@@ -16,6 +16,7 @@ from lanefold.generate.recipe import (
     Shape,
     Step,
     Typing,
+    are_constants,
     as_tests,
 )
 from lanefold.ir import ops
@@ -33,8 +34,8 @@ def host_op(node: Node) -> HostOp:
     if node.op is ops.SHUFFLE:
         return SHUFFLES[len(node.args)]
     signature = node.attr if isinstance(node.op, Operation) else ()
-    name = ".".join(map(str, [node.op.name, *signature]))
-    return HostOp(name, len(node.args), node.op.commutative)
+    name = ".".join(map(str, [node.op.name.replace(" ", "_"), *signature]))
+    return HostOp(name, len(node.args), node.op.commutative, node.op)
 
 
 def _conjuncts(term: Term) -> Iterator[Term]:
@@ -102,10 +103,13 @@ def recipe(instance: Instance) -> Recipe:
     matched, checks, when = len(found.steps), [], instance.rule.when
     for term in () if when is None else _conjuncts(when):
         condition = build(term, inputs).node
-        nodes = [inputs[variable].node for variable in variables_of(term)]
+        variables = variables_of(term)
+        nodes = [inputs[each].node for each in variables]
         if len(nodes) > MOST:
             raise UnsupportedError(f"a condition has more than {MOST} variables")
         places, tests = tuple([found.places[node] for node in nodes]), as_tests(condition, nodes)
-        checks.append(Check(str(term), instance.number.kind, places, tests, places))
+        numbers = ", ".join(f"{each.name}: {inputs[each].number}" for each in variables)
+        question = "" if tests and are_constants(found.steps, places) else f"{term} for {numbers}"
+        checks.append(Check(question, instance.number.kind, places, tests, places))
     result = found.build(instance.replacement(pattern, inputs, fold_literals))
     return Recipe(found.steps[:matched], checks, found.steps[matched:], result)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 from lanefold import __version__
 from lanefold.errors import Error, UnsupportedError
@@ -14,6 +15,8 @@ from lanefold.generate.recipe import Recipe
 from lanefold.generate.tables import Tables
 from lanefold.nir.rules import Transform
 from lanefold.rewrite.rule import BaseRule, Rule
+
+Passes: TypeAlias = Mapping[str, Sequence[BaseRule]]
 
 
 class Generated(NamedTuple):
@@ -55,23 +58,34 @@ class _Translator:
 
 
 def _vocabulary(tables: Tables) -> Iterator[str]:
-    opcodes = [op.name for op in tables.opcodes if op.name]
+    opcodes = [op.name for op in tables.opcodes]
     titles = {"Opcodes": opcodes, "Options": tables.options, "Questions": tables.questions}
     for title, names in titles.items():
-        if names:
+        if used := sorted(filter(None, names)):
             yield text.comment(f"{title} that these passes use:")
-            yield from (text.comment(f"    {name}") for name in sorted(names))
+            yield from (text.comment(f"    {name}") for name in used)
 
 
-def generate(passes: Mapping[str, Sequence[BaseRule]], prefix: str) -> Generated:
-    """A function for each pass, with a name that starts with `prefix`."""
-    names = text.function_names(passes, prefix)
+def _functions(passes: Passes, prefix: str | None) -> dict[str, str]:
+    """The pass of each function. Mesa's passes have names that are meant for C."""
+    found: dict[str, str] = {}
+    first = next(rule for rules in passes.values() for rule in rules)
+    for name in passes:
+        is_kept = isinstance(first, Transform) and "_" in name and not prefix
+        function = text.identifier(name if is_kept else f"{prefix or Path(first.file).stem}_{name}")
+        if (other := found.setdefault(function, name)) != name:
+            raise Error(f"{first.file}: the passes {other!r} and {name!r} are both {function} in C")
+    return found
+
+
+def generate(passes: Passes, prefix: str | None = None) -> Generated:
+    """A function for each pass."""
     tables, translator = Tables(), _Translator()
     starts = {
-        f"size_t {names[name]}(const lanefold_host *host)": tables.add_pass(
-            (rule, translator.recipes(rule)) for rule in rules
+        f"size_t {function}(const lanefold_host *host)": tables.add_pass(
+            (rule, translator.recipes(rule)) for rule in passes[name]
         )
-        for name, rules in passes.items()
+        for function, name in _functions(passes, prefix).items()
     }
     header = [
         f"/* Written by lanefold {__version__}. Edit the rules, and generate it again. */\n",

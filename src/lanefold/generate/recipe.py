@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 from lanefold.ir import ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, walk
-from lanefold.ir.ops import NO_FLAGS, Flag
+from lanefold.ir.ops import NO_FLAGS, Flag, Op
 
 MOST = 16  # LANEFOLD_MOST: the sources of an instruction, and the lanes of a shuffle.
 
@@ -25,6 +25,7 @@ Kind = IntEnum(
     "VARIABLE CONSTANT REPEAT LITERAL FLOAT_LITERAL OPERATION ZERO_EXTENSION SIGN_EXTENSION",
     start=0,
 )
+CONSTANTS = Kind.CONSTANT, Kind.LITERAL, Kind.FLOAT_LITERAL
 Typing = IntEnum("Typing", "UNTYPED INTEGER FLOAT", start=0)
 
 
@@ -32,6 +33,7 @@ class HostOp(NamedTuple):
     name: str
     source_count: int = 0
     commutative: bool = False
+    meaning: Op | None = None
 
 
 OPAQUE, CONST = HostOp(""), HostOp("const")
@@ -61,6 +63,8 @@ Test: TypeAlias = tuple[Step, ...]
 
 
 class Check(NamedTuple):
+    """It has no `question` if its tests always decide."""
+
     question: str
     kind: str
     subjects: tuple[int, ...]
@@ -79,6 +83,10 @@ class Recipe(NamedTuple):
     replacement: Sequence[Step]
     result: int
     lenders: tuple[int, ...] = ()
+
+
+def are_constants(steps: Sequence[Step], places: Iterable[int]) -> bool:
+    return all(steps[place].kind in CONSTANTS for place in places)
 
 
 def as_tests(condition: Node, inputs: Sequence[Node]) -> tuple[Test, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
+from lanefold.errors import Error
 from lanefold.generate import text
 from lanefold.generate.recipe import CONST, EVALUATED, OPAQUE, Check, HostOp, Kind, Recipe, Step
 from lanefold.generate.tree import State
@@ -49,7 +50,7 @@ def _strings(name: str, strings: Iterable[str]) -> str:
 
 
 class Tables:
-    """C allows no empty array, and compilers warn of one shorter than any use, so each is padded."""
+    """Each is padded: C allows no empty array, and GCC warns of one too short for any use."""
 
     def __init__(self) -> None:
         self.opcodes: _Numbering[HostOp] = _Numbering({OPAQUE: 0, CONST: 1})
@@ -59,7 +60,7 @@ class Tables:
         self._parts: _Numbering[tuple[int, ...]] = _Numbering()
         self._checks: _Numbering[tuple[int | str, ...]] = _Numbering()
         self._steps: dict[tuple[Step, bool], int] = {}
-        self._lists: list[int] = [0]
+        self._lists: list[int] = [0, 0, 0]
         self._list_places: dict[tuple[int, ...], int] = {(): 0}
         self._constants: list[int] = [0, 0, 0]
         self._constant_places: dict[tuple[int, ...], int] = {}
@@ -145,6 +146,9 @@ class Tables:
         return len(self._states) - 1
 
     def _by_hash(self) -> list[int]:
+        (name, count), *_ = Counter(op.name for op in self.opcodes).most_common()
+        if count > 1:
+            raise Error(f"the host would know {count} different operations as {name}: rename one")
         places = [0] * (4 << len(self.opcodes).bit_length())
         for op, number in list(self.opcodes.items())[1:]:
             place = _hash(op.name)
@@ -177,7 +181,7 @@ class Tables:
                 _strings("lf_questions", self.questions),
                 _strings("lf_files", (PurePath(file).name for file in self._files)),
                 _array("uint64_t lf_constants", _packed([f"{n:#x}u," for n in self._constants], 5)),
-                _array("lf_index lf_lists", _packed([f"{n}," for n in [*self._lists, 0]], 16)),
+                _array("lf_index lf_lists", _packed([f"{n}," for n in self._lists], 16)),
                 _array("lf_part lf_parts", rows(self._parts, 10, 3)),
                 _array("lf_check lf_checks", rows(self._checks, 5, 4)),
                 _array("lf_rule lf_rules", [*self._rules, _row([0] * 9)]),

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-
-from lanefold.errors import Error
 
 _LONGEST_LITERAL = 4095  # What C99 promises.
 _LONGEST_COMMENT = 400
@@ -34,24 +31,8 @@ def comment(text: str) -> str:
     return "/* " + re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", plain) + " */"
 
 
-def _word(text: str) -> str:
-    return "_".join(re.findall(r"[A-Za-z0-9]+", text))
-
-
-def function_names(passes: Iterable[str], prefix: str) -> dict[str, str]:
-    """`PREFIX_PASS`, or the pass's own name if it starts so."""
-    prefix = _word(prefix)
-    if not prefix[:1].isalpha():
-        prefix = f"rules_{prefix}".rstrip("_")
-    owners: dict[str, str] = {}
-    for each in passes:
-        name = _word(each) or "pass"
-        if "_" not in name or not f"{name}_".startswith(f"{prefix}_"):
-            name = f"{prefix}_{name}"
-        if _RESERVED.fullmatch(name):
-            name = f"run_{name}_pass"
-        if owners.setdefault(name, each) != each:
-            raise Error(
-                f"the passes {owners[name]!r} and {each!r} are both {name} in C: rename one"
-            )
-    return {each: name for name, each in owners.items()}
+def identifier(text: str) -> str:
+    """A function's name. It has an underscore, unlike C's keywords and most of its library."""
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", text))
+    is_safe = "_" in name and name[0].isalpha() and not _RESERVED.fullmatch(name)
+    return name if is_safe else f"run_{name}_pass"

@@ -9,11 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lanefold.generate.recipe import CONST, HostOp, Kind, Step
+from lanefold.generate.recipe import CONST, CONSTANTS, HostOp, Kind, Step
 
 # This bounds the orders that the matcher follows, and the depth of its recursion.
 _MOST_DECISIONS = 12
-_CONSTANTS = (Kind.CONSTANT, Kind.LITERAL, Kind.FLOAT_LITERAL)
 
 
 @dataclass
@@ -41,7 +40,7 @@ def _decisions(pattern: Sequence[Step]) -> list[HostOp | None]:
             found.append(step.op)
             pending += step.sources[::-1]
         else:
-            found.append(CONST if step.kind in _CONSTANTS else None)
+            found.append(CONST if step.kind in CONSTANTS else None)
     while found[-1] is None:
         found.pop()
     return found
