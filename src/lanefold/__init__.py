@@ -15,13 +15,13 @@ _HOMES = {
     "compile": "lanefold.runtime.kernel",
     "jit": "lanefold.runtime.jit",
     "optimize": "lanefold.opt.api",
-    "prove": "lanefold.proof",
+    "prove": "lanefold.audit.order",
 }
 
 if TYPE_CHECKING:
+    from lanefold.audit.order import prove
     from lanefold.checker import check
     from lanefold.opt.api import optimize
-    from lanefold.proof import prove
     from lanefold.runtime.jit import jit
     from lanefold.runtime.kernel import Kernel, compile
 else:

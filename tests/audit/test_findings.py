@@ -133,6 +133,28 @@ def test_a_baseline_accepts_old_findings_wherever_they_move(tmp_path):
         assert run(write(tmp_path, *MIXED, new), "--baseline", baseline).exit_code == 1
 
 
+LOW_BIT = "(('find_lsb', 'a{}'), ('ufind_msb', {}('iand', a, ('ineg', a)){}), '{}')"
+WIDE, NARROW = LOW_BIT.format("@64", "", "", "{}"), LOW_BIT.format("", "('u2u32', ", ")", "x")
+BY_ZERO, SIGN = "(('umod', a, 0), 0)", "(('umod', 1, '#b(is_ult_2)'), ('isub', 1, b))"
+
+
+@pytest.mark.parametrize(
+    ("rules", "verdict"),
+    [
+        ([WIDE.format("x"), NARROW], "proved"),
+        ([WIDE.format("x && y"), NARROW], "refuted"),
+        ([BY_ZERO, SIGN], "proved"),
+        ([BY_ZERO.replace("umod", "umod(is_used_once)"), SIGN], "refuted"),
+        ([ZERO, "(('iadd', a, 0), 0)"], "refuted"),  # Wholly hidden, so it is judged as written.
+    ],
+)
+def test_a_rule_need_not_hold_where_an_earlier_one_always_fires(tmp_path, rules, verdict):
+    assert json.loads(run(write(tmp_path, *rules), "--json").stdout)[1]["verdict"] == verdict
+    assert (
+        json.loads(run(write(tmp_path, *rules[::-1]), "--json").stdout)[0]["verdict"] == "refuted"
+    )
+
+
 def test_a_timeout_is_no_proof(tmp_path):
     both, either = "('iand', a, b)", "('ior', a, b)"
     rest = "('imul', ('iand', a, ('inot', b)), ('iand', ('inot', a), b))"

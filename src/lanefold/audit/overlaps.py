@@ -9,7 +9,7 @@ from lanefold.audit.examples import Assuming, instances_of, requirements, subjec
 from lanefold.ir.graph import Graph
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.matcher import RuleIndex
-from lanefold.rewrite.rule import BaseRule
+from lanefold.rewrite.rule import BaseInstance, BaseRule, Inputs
 
 
 class Overlap(NamedTuple):
@@ -19,27 +19,36 @@ class Overlap(NamedTuple):
     is_duplicate: bool
 
 
+def hiding(
+    instance: BaseInstance, inputs: Inputs, index: RuleIndex, order: Mapping[BaseRule, int]
+) -> dict[BaseRule, bool]:
+    """The earlier rules that take this case under all options that enable it, and whether each
+    gives the same result."""
+    rule, facts, root = instance.rule, Assuming(), subject(instance, inputs)
+    facts.assumed.update(requirements(instance, inputs))
+    result = instance.replacement(root, inputs, fold_literals)
+    rivals: dict[BaseRule, bool] = {}
+    for other, bound in index.matches(root, facts):
+        if order[other.rule] >= order[rule]:
+            break
+        agrees = other.replacement(root, bound, fold_literals) is result
+        # One that fires only where it pays leaves the rest to later rules.
+        if other.rule.always or (agrees and not rule.always):
+            rivals[other.rule] = agrees or rivals.get(other.rule, False)
+    found = {}
+    for needs in rule.alternatives:
+        enabled = (each for each in rivals if any(own <= needs for own in each.alternatives))
+        if (first := next(enabled, None)) is None:
+            return {}
+        found[first] = rivals[first]
+    return found
+
+
 def overlap(rule: BaseRule, index: RuleIndex, order: Mapping[BaseRule, int]) -> Overlap | None:
-    """The rule must be hidden at every type, and under every choice of options that enables it."""
-    hiding: dict[BaseRule, None] = {}
-    is_duplicate = True
+    """The rule must be hidden at every type."""
+    earlier: list[tuple[BaseRule, bool]] = []
     for instance in instances_of(rule):
-        inputs, facts = instance.inputs(Graph()), Assuming()
-        root = subject(instance, inputs)
-        facts.assumed.update(requirements(instance, inputs))
-        result = instance.replacement(root, inputs, fold_literals)
-        rivals: dict[BaseRule, bool] = {}  # Whether each can give the same result.
-        for other, bound in index.matches(root, facts):
-            if order[other.rule] >= order[rule]:
-                break
-            agrees = other.replacement(root, bound, fold_literals) is result
-            # One that fires only where it pays leaves the rest to later rules.
-            if other.rule.always or (agrees and not rule.always):
-                rivals[other.rule] = agrees or rivals.get(other.rule, False)
-        for needs in rule.alternatives:
-            enabled = (each for each in rivals if any(own <= needs for own in each.alternatives))
-            if (first := next(enabled, None)) is None:
-                return None
-            hiding[first] = None
-            is_duplicate &= rivals[first]
-    return Overlap(list(hiding), is_duplicate) if hiding else None
+        if not (found := hiding(instance, instance.inputs(Graph()), index, order)):
+            return None
+        earlier += found.items()
+    return Overlap(list(dict(earlier)), all(agrees for _, agrees in earlier)) if earlier else None

@@ -72,7 +72,7 @@ def prove(
     accepted = audit.read_baseline(baseline) if baseline else set()
     passes = _passes(file)
     chosen = _chosen(passes, only or [])
-    results = _prove_with_progress(list(chosen), timeout)
+    results = _prove_with_progress(passes, list(chosen), timeout)
     findings = [each for result in results for each in audit.of_result(result)]
     for rules in passes.values() if file else ():
         findings += audit.of_pass(rules, chosen)
@@ -119,19 +119,23 @@ def _chosen(
     return {r: name for r, name in rules.items() if not only or any(r in s for s in asked.values())}
 
 
-def _prove_with_progress(rules: list["BaseRule"], timeout: float | None) -> list["Result"]:
+def _prove_with_progress(
+    passes: Mapping[str, Sequence["BaseRule"]], chosen: list["BaseRule"], timeout: float | None
+) -> list["Result"]:
     from rich.console import Console
     from rich.progress import Progress
 
-    from lanefold import proof
+    from lanefold.audit.order import prove_in_order
     from lanefold.proof.refinement import TIME_LIMIT
 
     hidden = not sys.stderr.isatty()
     with Progress(console=Console(stderr=True), transient=True, disable=hidden) as bar:
         task = bar.add_task("Proving", total=None)
-        return proof.prove(
-            rules,
+        return prove_in_order(
+            passes,
+            chosen,
             time_limit=timeout or TIME_LIMIT,
+            jobs=None,
             progress=lambda n, total: bar.update(task, completed=n, total=total),
         )
 

@@ -87,6 +87,10 @@ class RuleIndex:
         for op in {pattern.op, UNSIGNED_TWINS.get(pattern.op, pattern.op)}:
             self._entries[op, pattern.type.element].append(entry)
 
+    def patterns_for(self, node: Node) -> list[Node]:
+        """Those whose root is like the node."""
+        return [entry.pattern for entry in self._entries.get((node.op, node.type.element), ())]
+
     def matches(self, node: Node, facts: Facts, *, always: bool = False) -> Iterator[Match]:
         """Each way in which a rule (or just an `always` rule) matches with its condition met."""
         operand_ops = [arg.op for arg in node.args]
