@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lanefold.trace.elements import FORMULAS
+from lanefold.trace.elements import APPROXIMATE, FORMULAS
 from tests.trace.interpreter import Interpreted, assert_same
 
 DTYPES = [np.dtype(code) for code in "?bBhHiIlLefd"]
@@ -36,7 +36,7 @@ def grid(*dtypes):
     return [axis.flatten() for axis in np.meshgrid(*map(edges, dtypes))]
 
 
-@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize("name", [name for name in FORMULAS if name not in APPROXIMATE])
 def test_ufunc(name):
     ufunc = getattr(np, name)
     dtypes = [d for d in DTYPES if d.kind != "f" or name not in ("fmin", "fmax")]

@@ -135,7 +135,7 @@ def counted(x):
     ("function", "message"),
     [
         (lambda x: np.sort(x), "np.sort cannot be compiled\n    .lambda x: np.sort"),
-        (lambda x: np.exp(x), "math library"),
+        (lambda x: np.sin(x), "math library"),
         (lambda x: np.float32(x).sum(), "fastmath=True"),
         (lambda x: x if x.max() else ~x, "depends on the elements"),
         (lambda x: np.add(x, 1, out=x), "the argument `x`"),

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
-from lanefold.ir.graph import Node
+from lanefold.ir.floating import ldexp
+from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Flag
 from lanefold.opt.regions import Attempt
 from lanefold.opt.values import FunctionValues
@@ -17,7 +18,11 @@ from lanefold.select.target import Target
 
 Run = Callable[[Algebra, Sequence[Node]], list[Node]]
 
-_OPAQUE = (ops.CALL, ops.LOAD, ops.FREEZE, ops.BITCAST)
+_OPAQUE = (ops.CALL, ops.LOAD, ops.FREEZE, ops.BITCAST, *ops.DIVISIONS)
+
+
+def _is_plain(node: Node) -> bool:
+    return node.op.lanewise and node.op not in _OPAQUE
 
 
 def has_floats(node: Node) -> bool:
@@ -40,7 +45,7 @@ class FloatPasses:
     def _may_simplify(self, node: Node) -> bool:
         """The rules are proved for IEEE arithmetic. Where denormals are flushed they are only
         near to the truth, which must then be enough."""
-        if self._is_strict or node.op in _OPAQUE or not node.op.lanewise:
+        if self._is_strict or not _is_plain(node):
             return False
         if not has_floats(node):
             return all(each.type.bits == 1 for each in (node, *node.args))
@@ -49,11 +54,18 @@ class FloatPasses:
     def _may_lower(self, node: Node) -> bool:
         return node.op is not ops.LOAD and not (self._is_strict and has_floats(node))
 
-    def simplifying(self) -> Attempt:
+    def simplifying(self, graph: Sequence[Node]) -> Attempt:
+        # A rule may ask for the range of an exponent, so it must see how that is made.
+        exponents = set(walk(node.args[1] for node in walk(graph) if node.op is ldexp))
+
+        def inside(node: Node) -> bool:
+            is_exponent = node in exponents and not has_floats(node) and _is_plain(node)
+            return is_exponent or self._may_simplify(node)
+
         def run(algebra: Algebra, region: Sequence[Node]) -> list[Node]:
             return algebra.written_out(algebra.where_it_pays("simplifying", region))
 
-        return self._attempt(self._may_simplify, run, always=False)
+        return self._attempt(inside, run, always=False)
 
     def finishing(self) -> Iterator[Attempt]:
         """What comes after every other pass."""

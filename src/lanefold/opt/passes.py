@@ -120,7 +120,7 @@ class Pipeline:
         if "algebraic" in self.passes:
             identities = functools.partial(_by_rules, _index(self.target, "identities"), cost)
             graph = tried(Attempt(_is_lanewise_integer, identities, _is_shorter, stable=False))
-            graph = tried(floats.simplifying(), operation_cost) if with_floats else graph
+            graph = tried(floats.simplifying(graph), operation_cost) if with_floats else graph
         with_vectors = any(node.type.lanes > 1 for node in walk(graph))
         if with_vectors and "vector" in self.passes:
             for folds in rounds(graph, cost):

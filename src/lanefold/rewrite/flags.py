@@ -132,6 +132,8 @@ def with_flags(old: Node, inputs: Collection[Node], root: Node) -> Node:
 def replacement(match: Match, old: Node, finish: Finish) -> Node:
     """What a match makes of `old`, with its flags. `finish` may replace each new node."""
     inputs = {value.node for value in match.inputs.values()}
+    if not any(node.type.is_float for node in (old, *old.args, *inputs)):
+        return match.instance.replacement(old, match.inputs, finish)
     root = with_flags(old, inputs, match.instance.replacement(old, match.inputs))
     made: dict[Node, Node] = {}
     for node in walk([root], inputs):

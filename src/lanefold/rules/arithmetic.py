@@ -6,7 +6,7 @@ from lanefold.ir.terms import Variable, fma
 from lanefold.ir.types import FLOATS, SIGNED, UNSIGNED
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.spellings import NINF, NNAN, NSZ, REASSOC, differences
-from lanefold.rules.variables import a, b, c
+from lanefold.rules.variables import a, b, c, k
 
 t = Variable("t")
 integer, real = RuleSet(types=UNSIGNED), RuleSet(types=FLOATS)
@@ -29,6 +29,8 @@ real(a * 1, a)
 real(a * -1, -a, needs="!lower_negate")
 real(a * 0, 0, freedoms=NNAN | NSZ)
 integer(a * -1, -a)
+# A constant factor takes in a negation.
+real(-(a * k), a * -k)
 
 # A term meets its negative. Infinities leave a NaN.
 integer(-a + a, 0)

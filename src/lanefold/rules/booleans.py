@@ -13,8 +13,8 @@ true = like(p, 1)
 # Comparing with a truth, or choosing between the two, is the boolean or its negation.
 integer(p == 1, p)
 integer(p != 0, p)
-integer(p == 0, ~p)
-integer(p != 1, ~p)
+integer(p == 0, ~p, always=True)
+integer(p != 1, ~p, always=True)
 integer(select(p, true, 0), p, always=True)
 integer(select(p, 0, true), ~p, always=True)
 

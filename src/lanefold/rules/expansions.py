@@ -66,7 +66,7 @@ real(
     power(a, b),
     select(is_odd, copysign(size, a), size),
     needs="lower_fpow",
-    freedoms=AFN | NNAN | NINF | NSZ,
+    freedoms=AFN | NNAN | NINF,
 )
 
 # What is left after the whole quotient. Only `%` takes it without rounding.

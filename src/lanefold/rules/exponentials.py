@@ -41,7 +41,7 @@ real(rsqrt(exp2(a)), exp2(a * -0.5), freedoms=REASSOC)
 real(reciprocal(exp2(a)), exp2(-a), freedoms=REASSOC)
 real(log2(sqrt(a)), log2(a) * 0.5, freedoms=AFN)
 real(log2(rsqrt(a)), log2(a) * -0.5, freedoms=REASSOC | NSZ | NNAN)
-real(log2(reciprocal(a)), -log2(a), freedoms=AFN | NSZ | NINF)
+real(log2(reciprocal(a)), -log2(a), freedoms=REASSOC | NSZ | NINF)
 
 # A negative base may have a positive power, so its sign must go; and 0 to the 0 is 1.
 real(log2(power(a, b)), select(b == 0, 0, b * log2(abs(a))), freedoms=AFN | NSZ | NNAN | NINF)

@@ -19,6 +19,7 @@ from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.flags import replacement, with_flags
 from lanefold.rewrite.fold import fold
 from lanefold.rewrite.matcher import RuleIndex
+from lanefold.rewrite.rule import Rule
 from lanefold.rules import extended
 from lanefold.rules.catalog import IDENTITIES
 from lanefold.rules.options import named
@@ -27,7 +28,8 @@ from lanefold.select.target import Target
 # In additions. A named operation costs a little less than its parts, so that it is found.
 _WEIGHTS: dict[Op, float] = {
     **dict.fromkeys([ops.FNEG, ops.FABS], 0.5),
-    **dict.fromkeys([ops.FMUL, ops.MUL, ops.FMA, intrinsics.fmuladd], 1.25),
+    **dict.fromkeys([ops.FMUL, ops.MUL], 1.25),
+    **dict.fromkeys([ops.FMA, intrinsics.fmuladd], 1.5),
     **dict.fromkeys([ops.FDIV, ops.SQRT], 4),
     **dict.fromkeys([floating.minimum_number, floating.maximum_number], 4),
     **dict.fromkeys([*ops.TRANSCENDENTALS, ops.FREM, floating.ldexp], 16),
@@ -58,8 +60,14 @@ def operation_cost(node: Node) -> float:
 
 
 @functools.cache
+def _index_of(rules: tuple[Rule, ...]) -> RuleIndex:
+    return RuleIndex(rules, None)
+
+
+@functools.cache
 def _index(group: str, options: frozenset[str]) -> RuleIndex:
-    return RuleIndex(_GROUPS[group], options)
+    """Most options leave a group as it is, so they share its index."""
+    return _index_of(tuple([rule for rule in _GROUPS[group] if rule.is_enabled(options)]))
 
 
 def _is_constant(node: Node) -> bool:

@@ -30,7 +30,7 @@ IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {}
 # These also apply where NumPy could compute the result, since they keep track of views.
 _ALWAYS: set[str] = set()
 _PROPERTIES = ("shape", "size", "nbytes", "T", "mT")
-_APPROXIMATE = ("exp", "log", "pow", "sin", "cos", "tan", "arc", "cbrt", "hypot", "float_power")
+_APPROXIMATE = ("logaddexp", "sin", "cos", "tan", "arc", "cbrt", "hypot")
 
 
 def implements(names: str, *, always: bool = False) -> Callable[[Function], Function]:
@@ -178,6 +178,10 @@ class Array(Operand, NDArrayOperatorsMixin):
         starts = resolved(tuple([ray.start for ray in self.window.rays]))
         return not any(size.terms for size in self.extents + starts)
 
+    @property
+    def can_be_revealed(self) -> bool:
+        return self.storage.known is not None or _reads_no_array(self.read())
+
     def reveal(self) -> Any:
         known, force = self.storage.known, sizes().force
         if known is None:
@@ -303,7 +307,7 @@ def _in_numpy(
         real = value.reveal()
         if real is None:
             shown = f"ndarray{name}" if name[0] == "." else f"np.{name}"
-            if name.startswith(_APPROXIMATE) and not name.startswith("expand"):
+            if name.startswith(_APPROXIMATE):
                 refuse(
                     f"{shown} of floats cannot be compiled: its bits depend on the math library",
                     "For 8- or 16-bit input, index a table of it; or call it outside.",

@@ -87,8 +87,9 @@ def refuse(cause: str, way_out: str = ELSEWHERE) -> NoReturn:
 def need_approximation(what: str) -> None:
     if not current().fastmath:
         refuse(
-            f"{what} cannot match NumPy's bits, which depend on its library and on the CPU",
-            "Pass fastmath=True to accept an error in the last bits; docs/numpy.md bounds it.",
+            f"{what} cannot match NumPy's bits, which depend on the math library",
+            "Pass fastmath=True to accept an error in the last bits, which docs/numpy.md bounds. "
+            "For 8- or 16-bit input, a table of it is exact.",
         )
 
 

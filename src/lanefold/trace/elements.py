@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanefold.ir import elementary, terms
+from lanefold.ir import terms
 from lanefold.ir.fixed_point import floor_divide, floor_modulo
 from lanefold.ir.graph import Node
 from lanefold.ir.terms import (
@@ -145,6 +145,13 @@ def variable_power(x: Term, exponent: Term, bits: int) -> Term:
     return result
 
 
+def _elementary(name: str, x: Term) -> Term:
+    from lanefold.ir import elementary  # Few kernels need it.
+
+    function: Formula = getattr(elementary, name)
+    return function(x)
+
+
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
@@ -156,14 +163,9 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 
 # NumPy's bits for these depend on its library and on the CPU.
 APPROXIMATE: dict[str, Formula] = {
-    "exp": elementary.exp,
+    **{n: partial(_elementary, n) for n in ("exp", "expm1", "log", "log10", "log1p", "tanh")},
     "exp2": terms.exp2,
-    "expm1": elementary.expm1,
-    "log": elementary.log,
     "log2": terms.log2,
-    "log10": elementary.log10,
-    "log1p": elementary.log1p,
-    "tanh": elementary.tanh,
     "power": terms.power,
     "float_power": terms.power,
 }

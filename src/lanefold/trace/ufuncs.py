@@ -180,6 +180,8 @@ def apply(
         field = _power(_field(operands[0], result), operands[1])
     if field is None:
         if name in elements.APPROXIMATE:
+            if all(each.can_be_revealed for each in operands if isinstance(each, Array)):
+                return NotImplemented  # NumPy's own result is compiled in.
             need_approximation(f"np.{name} of floats")
         fields = list(map(_field, operands, loop))
         if name in ("minimum", "maximum"):
