@@ -33,22 +33,29 @@ static void describe(void *context, lanefold_value value, lanefold_node *node) {
     node->flags = instruction->flags;
     node->source_count = instruction->source_count;
     node->constant = instruction->numbers[0];
-    for (unsigned i = 0; i < instruction->source_count; i++) node->sources[i] = source(instruction, i);
-    for (unsigned i = 0; i < instruction->number_count; i++) node->mask[i] = (uint8_t)instruction->numbers[i];
-    if (!strncmp(instruction->opcode, "shuffle", 7) && instruction->number_count != instruction->lanes)
+    for (unsigned i = 0; i < instruction->source_count; i++)
+        node->sources[i] = source(instruction, i);
+    for (unsigned i = 0; i < instruction->number_count; i++)
+        node->mask[i] = (uint8_t)instruction->numbers[i];
+    if (!strncmp(instruction->opcode, "shuffle", 7) &&
+        instruction->number_count != instruction->lanes)
         node->opcode = NULL;
 }
 
 static lanefold_value build(void *context, const lanefold_node *node) {
     Walk *walk = context;
-    Instruction made = {.is_float = node->is_float, .bits = node->bits, .lanes = node->lanes,
-                        .flags = node->flags, .source_count = node->source_count};
+    Instruction made = {.is_float = node->is_float,
+                        .bits = node->bits,
+                        .lanes = node->lanes,
+                        .flags = node->flags,
+                        .source_count = node->source_count};
     if (strlen(node->opcode) >= sizeof made.opcode) return NULL;
     strcpy(made.opcode, node->opcode);
     for (unsigned i = 0; i < node->source_count; i++) made.sources[i] = node->sources[i];
     if (is(&made, "const")) made.numbers[made.number_count++] = node->constant;
     if (!strncmp(made.opcode, "shuffle", 7))
-        for (unsigned i = 0; i < node->lanes; i++) made.numbers[made.number_count++] = node->mask[i];
+        for (unsigned i = 0; i < node->lanes; i++)
+            made.numbers[made.number_count++] = node->mask[i];
     return insert(walk->program, &made, walk->current);
 }
 

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const FLAGS[] = {"nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc", NULL};
+static const char *const FLAGS[] = {"nnan",     "ninf", "nsz",     "arcp",
+                                    "contract", "afn",  "reassoc", NULL};
 
 static void require(bool condition, const char *complaint, unsigned name) {
     if (condition) return;
@@ -87,7 +88,8 @@ void read_program(Program *program, FILE *file) {
             read_operand(&read, word, named);
         if (is(&read, "const") && read.bits < 64) read.numbers[0] &= (UINT64_C(1) << read.bits) - 1;
 
-        if (!(read.name & (read.name + 1))) named = realloc(named, (2 * read.name + 1) * sizeof *named);
+        if (!(read.name & (read.name + 1)))
+            named = realloc(named, (2 * read.name + 1) * sizeof *named);
         require(named, "out of memory", read.name);
         named[read.name] = insert(program, &read, &program->end);
         if (is(&read, "output")) add_uses(named[read.name], 1);
@@ -104,7 +106,8 @@ void print_program(Program *program, FILE *file) {
         if (each->lanes > 1) fprintf(file, "x%u", each->lanes);
         for (unsigned i = 0; FLAGS[i]; i++)
             if (each->flags >> i & 1) fprintf(file, " %s", FLAGS[i]);
-        for (unsigned i = 0; i < each->source_count; i++) fprintf(file, " %%%u", source(each, i)->name);
+        for (unsigned i = 0; i < each->source_count; i++)
+            fprintf(file, " %%%u", source(each, i)->name);
         for (unsigned i = 0; i < each->number_count; i++)
             fprintf(file, each->numbers[i] > 255 ? " %#" PRIx64 : " %" PRIu64, each->numbers[i]);
         fputc('\n', file);

@@ -4,9 +4,11 @@
 
 static bool answer;
 
-static bool decline(void *context, lanefold_value old, lanefold_value new, const lanefold_rule *rule) {
+static bool decline(void *context, lanefold_value old, lanefold_value new,
+                    const lanefold_rule *rule) {
     Program *program = ((Walk *)context)->program;
-    Instruction output = {.opcode = "output", .bits = 1, .lanes = 1, .source_count = 1, .number_count = 2};
+    Instruction output = {
+        .opcode = "output", .bits = 1, .lanes = 1, .source_count = 1, .number_count = 2};
     output.sources[0] = new;
     output.numbers[0] = ((Instruction *)old)->name;
     output.numbers[1] = rule->line;
@@ -33,7 +35,8 @@ int main(int argc, char **argv) {
     host.replace = decline;
     host.ask = log_question;
     const size_t replaced = PASS(&host);
-    for (Instruction *each = program.end.next; each != &program.end; each = each->next) each->uses = 1;
+    for (Instruction *each = program.end.next; each != &program.end; each = each->next)
+        each->uses = 1;
     print_program(&program, stdout);
     free_program(&program);
     return replaced != 0;

@@ -53,7 +53,7 @@ def generate(
         typer.echo(source, nl=False)
         return
     files = {output: source.encode()}
-    if output.is_file() or not output.exists():  # Nothing belongs beside a pipe or a device.
+    if output.suffix:  # Nothing belongs beside /dev/stdout.
         files[output.with_suffix(".h")] = header.encode()
     for path in files:
         if path.exists() and path.samefile(rules):

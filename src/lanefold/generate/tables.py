@@ -9,7 +9,17 @@ from typing import TypeVar
 
 from lanefold.errors import Error
 from lanefold.generate import text
-from lanefold.generate.recipe import CONST, EVALUATED, OPAQUE, Check, HostOp, Kind, Recipe, Step
+from lanefold.generate.recipe import (
+    CONST,
+    EVALUATED,
+    MOST,
+    OPAQUE,
+    Check,
+    HostOp,
+    Kind,
+    Recipe,
+    Step,
+)
 from lanefold.generate.tree import State
 from lanefold.ir.ops import Flag
 from lanefold.rewrite.rule import BaseRule
@@ -60,7 +70,7 @@ class Tables:
         self._parts: _Numbering[tuple[int, ...]] = _Numbering()
         self._checks: _Numbering[tuple[int | str, ...]] = _Numbering()
         self._steps: dict[tuple[Step, bool], int] = {}
-        self._lists: list[int] = [0, 0, 0]
+        self._lists: list[int] = [0] * (MOST + 1)
         self._list_places: dict[tuple[int, ...], int] = {(): 0}
         self._constants: list[int] = [0, 0, 0]
         self._constant_places: dict[tuple[int, ...], int] = {}

@@ -1,6 +1,8 @@
-/* ---- The primitives that conditions are made of. Poison has some value, and nothing traps. ---- */
+/* ---- The primitives of conditions. Poison has some value, and nothing traps. ---- */
 
-static uint64_t lf_mask(unsigned bits) { return bits < 64 ? (UINT64_C(1) << bits) - 1 : UINT64_MAX; }
+static uint64_t lf_mask(unsigned bits) {
+    return bits < 64 ? (UINT64_C(1) << bits) - 1 : UINT64_MAX;
+}
 
 static uint64_t lf_sign(unsigned bits) { return lf_mask(bits) ^ (lf_mask(bits) >> 1); }
 
@@ -26,7 +28,9 @@ static uint64_t lf_infinity(unsigned bits) {
     return (lf_sign(bits) - 1) & ~lf_mask(lf_fraction_bits(bits));
 }
 
-static bool lf_is_nan(uint64_t x, unsigned bits) { return (x & ~lf_sign(bits)) > lf_infinity(bits); }
+static bool lf_is_nan(uint64_t x, unsigned bits) {
+    return (x & ~lf_sign(bits)) > lf_infinity(bits);
+}
 
 /* A float of another size, rounded to nearest even. */
 static uint64_t lf_resize_float(uint64_t x, unsigned from, unsigned to) {
@@ -64,7 +68,8 @@ static uint64_t lf_as_bits(double value, unsigned bits) {
     return lf_resize_float(x, 64, bits);
 }
 
-static uint64_t lf_float_primitive(unsigned op, unsigned bits, unsigned to, uint64_t a, uint64_t b) {
+static uint64_t lf_float_primitive(unsigned op, unsigned bits, unsigned to, uint64_t a,
+                                   uint64_t b) {
     const double x = lf_as_double(a, bits), y = lf_as_double(b, bits);
     const uint64_t sign = a & lf_sign(bits);
     const bool unordered = lf_is_nan(a, bits) || lf_is_nan(b, bits);
@@ -83,12 +88,15 @@ static uint64_t lf_float_primitive(unsigned op, unsigned bits, unsigned to, uint
     case LF_UNO: return unordered;
     case LF_OLT: return !unordered && x < y;
     case LF_OLE: return !unordered && x <= y;
-    case LF_FPEXT: case LF_FPTRUNC: return lf_as_bits(x, to);
-    case LF_FPTOSI: case LF_FPTOUI: return lf_negate_if(sign, whole);
+    case LF_FPEXT:
+    case LF_FPTRUNC: return lf_as_bits(x, to);
+    case LF_FPTOSI:
+    case LF_FPTOUI: return lf_negate_if(sign, whole);
     case LF_FLOOR: away = sign && rest > 0; break;
     case LF_CEIL: away = !sign && rest > 0; break;
     case LF_RINT: away = rest > 0.5 || (rest >= 0.5 && whole % 2); break;
-    case LF_FTRUNC: default: away = false;
+    case LF_FTRUNC:
+    default: away = false;
     }
     return fits ? sign | lf_as_bits((double)(whole + away), bits) : a;
 }
@@ -134,7 +142,9 @@ static uint64_t lf_primitive(unsigned op, unsigned bits, unsigned to, const uint
     case LF_SLT: return (a ^ sign) < (b ^ sign);
     case LF_SLE: return (a ^ sign) <= (b ^ sign);
     case LF_SELECT: return a ? b : operands[2];
-    case LF_TRUNC: case LF_ZEXT: case LF_BITCAST: return a;
+    case LF_TRUNC:
+    case LF_ZEXT:
+    case LF_BITCAST: return a;
     case LF_SEXT: return lf_extend(a, bits);
     case LF_FNEG: return a ^ sign;
     case LF_FABS: return a & ~sign;

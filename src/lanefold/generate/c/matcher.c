@@ -85,7 +85,8 @@ static void lf_add_candidate(lf_run *run, size_t rule) {
     size_t place = run->candidate_count;
     while (place && run->candidates[place - 1] > rule) place--;
     if (place && run->candidates[place - 1] == rule) return;
-    for (size_t i = run->candidate_count++; i > place; i--) run->candidates[i] = run->candidates[i - 1];
+    for (size_t i = run->candidate_count++; i > place; i--)
+        run->candidates[i] = run->candidates[i - 1];
     run->candidates[place] = (lf_index)rule;
 }
 
@@ -176,9 +177,11 @@ static bool lf_match_part(lf_run *run, size_t pattern, size_t place) {
         if (first->is_constant && slot->is_constant) return first->constant == slot->constant;
         return first->value == slot->value;
     }
-    case LF_LITERAL: case LF_FLOAT_LITERAL:
+    case LF_LITERAL:
+    case LF_FLOAT_LITERAL:
         return slot->is_constant && slot->constant == lf_literal(part, slot->bits);
-    case LF_ZERO_EXTENSION: case LF_SIGN_EXTENSION:
+    case LF_ZERO_EXTENSION:
+    case LF_SIGN_EXTENSION:
         if (slot->is_constant) return lf_narrows(run, pattern, part, slot);
         break;
     case LF_OPERATION: break;
@@ -224,7 +227,7 @@ static lanefold_value lf_value(lf_run *run, const lf_rule *rule, size_t place) {
 }
 
 static int lf_test(const lf_run *run, size_t test, size_t inputs) {
-    uint64_t values[LF_MOST_STEPS], value = 0;
+    uint64_t values[LF_MOST_STEPS] = {0}, value = 0;
     for (size_t i = 0; i < lf_count(test); i++) {
         const lf_part *part = &lf_parts[lf_at(test, i)];
         if (part->kind == LF_VARIABLE) {
@@ -268,13 +271,16 @@ static bool lf_fire(lf_run *run, const lf_rule *rule) {
 
     for (size_t i = 0; i < lf_count(rule->replacement); i++) {
         const lf_part *part = &lf_parts[lf_at(rule->replacement, i)];
-        lanefold_node node = {.opcode = lf_opcodes[part->opcode].name, .flags = flags & part->flags};
+        lanefold_node node = {.opcode = lf_opcodes[part->opcode].name,
+                              .flags = flags & part->flags};
         node.source_count = (unsigned)lf_count(part->sources);
         for (size_t k = 0; k < node.source_count; k++)
             if (!(node.sources[k] = lf_value(run, rule, lf_at(part->sources, k)))) return false;
         if (part->opcode == LF_CONST) node.constant = lf_literal(part, lf_bits(run, part));
-        else for (size_t k = 0; k < lf_count(part->data); k++) node.mask[k] = (uint8_t)lf_at(part->data, k);
-        if (!(run->slots[lf_count(rule->pattern) + i].value = lf_build(run, part, &node))) return false;
+        for (size_t k = 0; part->opcode != LF_CONST && k < lf_count(part->data); k++)
+            node.mask[k] = (uint8_t)lf_at(part->data, k);
+        if (!(run->slots[lf_count(rule->pattern) + i].value = lf_build(run, part, &node)))
+            return false;
     }
     const lanefold_value old = run->slots[0].value, result = lf_value(run, rule, rule->result);
     const lanefold_rule origin = {lf_files[rule->file], rule->line, rule->always};

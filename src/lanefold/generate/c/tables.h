@@ -1,12 +1,12 @@
-/* ---- The form of the tables. A list is a place in `lf_lists`: a length, then the elements. ---- */
+/* ---- The tables. A list is a place in `lf_lists`: a length, then the elements. ---- */
 
 typedef enum {
-    LF_VARIABLE,      /* Any value. In a test: the input numbered `data`. */
-    LF_CONSTANT,      /* Any constant. */
-    LF_REPEAT,        /* The value of its source. */
-    LF_LITERAL,       /* The constant numbered `data`, cut to size. */
-    LF_FLOAT_LITERAL, /* The constant numbered `data`, or one of the next two: 16, 32, 64 bits. */
-    LF_OPERATION,     /* `data` is the list of a shuffle's lanes. In a test: a primitive. */
+    LF_VARIABLE,       /* Any value. In a test: the input numbered `data`. */
+    LF_CONSTANT,       /* Any constant. */
+    LF_REPEAT,         /* The value of its source. */
+    LF_LITERAL,        /* The constant numbered `data`, cut to size. */
+    LF_FLOAT_LITERAL,  /* The constant numbered `data`, or one of the next two: 16, 32, 64 bits. */
+    LF_OPERATION,      /* `data` is the list of a shuffle's lanes. In a test: a primitive. */
     LF_ZERO_EXTENSION, /* An operation, or a constant that it could have given. */
     LF_SIGN_EXTENSION
 } lf_kind;
@@ -16,9 +16,9 @@ enum { LF_UNTYPED, LF_INTEGER, LF_FLOAT };
 /* A part of a pattern, a replacement or a test. Its sources are the numbers of other parts. */
 typedef struct {
     uint8_t kind, type, flags;
-    uint8_t choices;      /* The sum of the sizes that it may have. */
-    lf_index bits, like;  /* Without `choices` it has `bits`, or else those of the part `like`. */
-    lf_index lanes;       /* If 0, as many as the root. */
+    uint8_t choices;     /* The sum of the sizes that it may have. */
+    lf_index bits, like; /* Without `choices` it has `bits`, or else those of the part `like`. */
+    lf_index lanes;      /* If 0, as many as the root. */
     lf_index opcode, sources, data;
 } lf_part;
 
