@@ -67,6 +67,7 @@ def test_a_rule_needs_each_of_its_freedoms(pattern, replacement, names):
         (fma(a, b, c) + a, fma(a, b, c + a), "contract nsz nnan ninf"),
         (a / b / c, a / (b * c), "arcp nsz nnan ninf"),
         (sqrt((a + b) + c), sqrt(a + (b + c)), "afn nsz nnan ninf"),
+        (log2(1 / a), -log2(a), "afn nsz nnan ninf"),
         (a * 0, 0.0, "reassoc contract arcp afn nsz"),
         (a * 0, 0.0, "reassoc contract arcp afn nnan ninf"),
     ],

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, count
 from typing import Any, NamedTuple, TypeAlias
 
 import z3
@@ -18,7 +18,12 @@ Formula: TypeAlias = Any  # A Z3 term.
 
 TRUE, FALSE = z3.BoolVal(True), z3.BoolVal(False)
 ZERO, ONE, HALF = z3.RealVal(0), z3.RealVal(1), z3.RealVal("1/2")
-_WAVES = {name: z3.Function(name, z3.RealSort(), z3.RealSort()) for name in ("sin", "cos")}
+# Of each of these the solver knows only what `Arithmetic` says.
+_UNKNOWN = {
+    name: z3.Function(name, z3.RealSort(), z3.RealSort())
+    for name in ("log", "inverse", "root", "exp2", "sine", "cosine")
+}
+_FLOOR = z3.Function("floor", z3.RealSort(), z3.IntSort())
 
 
 def every(*formulas: Formula) -> Formula:
@@ -111,22 +116,21 @@ class Arithmetic:
 
     def __init__(self) -> None:
         self.facts: list[Formula] = []
-        self._known: dict[tuple[str, int], tuple[Formula, Formula]] = {}
+        self._names = count()
 
-    def _unknown(self, name: str, argument: Formula) -> Formula:
-        """The same one for the same argument, which is kept so that its id is not reused."""
-        return self._known.setdefault((name, argument.get_id()), (z3.FreshReal(), argument))[0]
+    def fresh(self, sort: z3.SortRef) -> Formula:
+        return z3.Const(f"x{next(self._names)}", sort)
 
     def _signed(self, x: Real) -> Real:
         self.facts.append(z3.If(x.minus, x.value <= ZERO, x.value >= ZERO))
         return x
 
     def variable(self) -> Real:
-        flags = z3.FreshBool(), z3.FreshBool(), z3.FreshBool()
-        return self._signed(Real(*flags, z3.FreshReal(), z3.FreshReal()))
+        sorts = z3.BoolSort(), z3.BoolSort(), z3.BoolSort(), z3.RealSort(), z3.RealSort()
+        return self._signed(Real(*map(self.fresh, sorts)))
 
     def number(self, value: Formula) -> Real:
-        return Real(FALSE, FALSE, value < ZERO, value, self._unknown("log", value))
+        return Real(FALSE, FALSE, value < ZERO, value, _UNKNOWN["log"](value))
 
     def constant(self, value: float, meant: Fraction | None = None) -> Real:
         minus = TRUE if math.copysign(1, value) < 0 else FALSE
@@ -144,20 +148,19 @@ class Arithmetic:
         return total._replace(nan=nan, infinite=some(x.infinite, y.infinite), minus=minus)
 
     def invert(self, x: Real) -> Real:
-        value = self._unknown("inverse", x.value)
+        value = _UNKNOWN["inverse"](x.value)
         self.facts.append(z3.Implies(x.value != ZERO, value * x.value == ONE))
         return Real(x.nan, x.zero, x.minus, choice(x.infinite, ZERO, value), -x.log)
 
     def root(self, x: Real) -> Real:
-        value = self._unknown("root", x.value)
+        value = _UNKNOWN["root"](x.value)
         self.facts += [value >= ZERO, z3.Implies(x.value >= ZERO, value * value == x.value)]
         nan = some(x.nan, every(x.minus, negation(x.zero)))
         return Real(nan, x.infinite, x.minus, value, x.log * HALF)
 
     def floor(self, value: Formula) -> Formula:
         """As an integer."""
-        key = "floor", value.get_id()
-        whole = self._known.setdefault(key, (z3.FreshInt(), value))[0]
+        whole = _FLOOR(value)
         self.facts += [z3.ToReal(whole) <= value, value < z3.ToReal(whole) + ONE]
         return whole
 
@@ -179,10 +182,10 @@ class Arithmetic:
     def whole(self, x: Real, value: Formula) -> Real:
         """`x` rounded to the integer `value`, which keeps the sign of a zero."""
         value = z3.ToReal(value)
-        return x._replace(value=value, log=self._unknown("log", value))
+        return x._replace(value=value, log=_UNKNOWN["log"](value))
 
     def _exponential(self, log: Formula) -> Formula:
-        value = self._unknown("exp2", log)
+        value = _UNKNOWN["exp2"](log)
         self.facts.append(value > ZERO)
         return value
 
@@ -193,7 +196,7 @@ class Arithmetic:
     def log2(self, x: Real) -> Real:
         nan = some(x.nan, every(x.minus, negation(x.zero)))
         minus = some(x.zero, every(negation(x.infinite), x.log < ZERO))
-        return Real(nan, some(x.zero, x.infinite), minus, x.log, self._unknown("log", x.log))
+        return Real(nan, some(x.zero, x.infinite), minus, x.log, _UNKNOWN["log"](x.log))
 
     def power(self, x: Real, y: Real) -> Real:
         unit = every(x.finite, some(x.value == ONE, every(x.value == -ONE, y.infinite)))
@@ -210,11 +213,11 @@ class Arithmetic:
         return Real(*(choice(one, *pair) for pair in zip(self.constant(1), general, strict=True)))
 
     def wave(self, name: str, x: Real) -> Real:
-        height = _WAVES[name](z3.Abs(x.value))
-        y = self.number(z3.If(x.value < ZERO, -height, height) if name == "sin" else height)
-        at_zero = y.value == (ZERO if name == "sin" else ONE)
+        height = _UNKNOWN[name](z3.Abs(x.value))
+        y = self.number(z3.If(x.value < ZERO, -height, height) if name == "sine" else height)
+        at_zero = y.value == (ZERO if name == "sine" else ONE)
         self.facts += [y.value <= ONE, y.value >= -ONE, z3.Implies(x.value == ZERO, at_zero)]
-        minus = choice(x.zero, x.minus, y.minus) if name == "sin" else y.minus
+        minus = choice(x.zero, x.minus, y.minus) if name == "sine" else y.minus
         return y._replace(nan=negation(x.finite), minus=minus)
 
     def orders(self, numbers: list[Real]) -> Iterator[Formula]:

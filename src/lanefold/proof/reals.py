@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, count
 from typing import Any
 
 import z3
@@ -39,6 +39,7 @@ from lanefold.proof.solver import OutOfTimeError, clock
 # A constant may stand for a fraction whose two parts have a product no greater than this.
 _SIMPLE = 1024
 _POLLING = 0.02
+_FIRST_TRY = 0.2  # Seconds.
 
 
 _TO_WHOLE = {
@@ -56,13 +57,13 @@ _FLOAT: dict[Op, Callable[..., Any]] = {
     ops.FMA: lambda r, x, y, z: r.add(real.multiply(x, y), z),
     ops.FNEG: lambda r, x: real.negate(x),
     ops.FABS: lambda r, x: real.with_sign(x, FALSE),
-    ops.COPYSIGN: lambda r, x, y: real.with_sign(x, choice(y.nan, z3.FreshBool(), y.minus)),
+    ops.COPYSIGN: lambda r, x, y: real.with_sign(x, choice(y.nan, r.fresh(z3.BoolSort()), y.minus)),
     ops.SQRT: real.Arithmetic.root,
     ops.EXP2: real.Arithmetic.exp2,
     ops.LOG2: real.Arithmetic.log2,
     ops.POW: real.Arithmetic.power,
-    ops.SIN: lambda r, x: r.wave("sin", x),
-    ops.COS: lambda r, x: r.wave("cos", x),
+    ops.SIN: lambda r, x: r.wave("sine", x),
+    ops.COS: lambda r, x: r.wave("cosine", x),
     ops.FPEXT: lambda r, x: x,
     ops.FPTRUNC: lambda r, x: x,
     ops.OEQ: lambda r, x, y: real.equal(x, y),
@@ -148,7 +149,7 @@ class _Encoder:
             value = self._value(node)
             poisons += self._out_of_domain(node)
             if node.op is ops.VARIABLE and claim.may_be_poison(node):
-                poisons.append(z3.FreshBool())
+                poisons.append(self.arithmetic.fresh(z3.BoolSort()))
         if node.flags and (node.op is not ops.SELECT or node.flags & ~(Flag.nnan | Flag.ninf)):
             raise UnsupportedError(f"{node.op} {node.flags.name} has no meaning over the reals")
         # Where a promise is broken the value does not matter, so it may as well be kept.
@@ -185,7 +186,7 @@ class _Encoder:
             name = f"{node.op} {node.type} {node.args[0].type}"
             value = z3.Function(name, *(arg.sort() for arg in args), sort)(*args)
         else:
-            value = z3.FreshConst(sort)
+            value = self.arithmetic.fresh(sort)
         if node.type.bits > 1:
             self.facts += [value >= -(1 << (node.type.bits - 1)), value < 1 << (node.type.bits - 1)]
         return value
@@ -284,7 +285,7 @@ class _Encoder:
         )
 
 
-def _check(solver: z3.Solver, deadline: float) -> bool:
+def _check(solver: z3.Solver, deadline: float) -> z3.CheckSatResult:
     """Z3's own limit is in wall-clock time, so a thread watches the processor's."""
     finished, end = threading.Event(), time.process_time() + deadline - clock()
 
@@ -300,11 +301,26 @@ def _check(solver: z3.Solver, deadline: float) -> bool:
     finally:
         finished.set()
         watcher.join()
-    if result == z3.unknown:
-        if "keyboard" in solver.reason_unknown():
-            raise KeyboardInterrupt
-        raise OutOfTimeError
-    return bool(result == z3.sat)
+    if result == z3.unknown and "keyboard" in solver.reason_unknown():
+        raise KeyboardInterrupt
+    return result
+
+
+def _model(formula: Formula, deadline: float) -> z3.ModelRef | None:
+    """Z3 is quick or lost by luck, so each try has another seed and twice the time.
+
+    It also has a context of its own, so that its luck does not depend on earlier rules.
+    """
+    for seed in count():
+        if clock() > deadline:
+            break
+        solver = z3.Solver(ctx=z3.Context())
+        solver.set(random_seed=seed)
+        solver.add(formula.translate(solver.ctx))
+        result = _check(solver, min(deadline, clock() + _FIRST_TRY * 2 ** min(seed, 16)))
+        if result != z3.unknown:
+            return solver.model().translate(formula.ctx) if result == z3.sat else None
+    raise OutOfTimeError
 
 
 def _shape(claim: Claim, approximate: bool) -> Hashable:
@@ -327,12 +343,10 @@ def search(claim: Claim, deadline: float, approximate: bool, proved: set[Hashabl
     if (shape := _shape(claim, approximate)) in proved:
         return None
     encoder = _Encoder(claim, approximate)
-    solver = z3.Solver()
-    solver.add(*encoder.facts)
-    solver.add(*(some(encoder.poison[node], encoder.values[node]) for node in claim.assumed))
+    assumed = (some(encoder.poison[node], encoder.values[node]) for node in claim.assumed)
     held = (some(*(encoder.refines(s, target) for s in sources)) for sources, target in claim.goals)
-    solver.add(negation(every(*held)))
-    if _check(solver, deadline):
-        return {node: [encoder.lane(solver.model(), node)] for node in claim.inputs}
+    model = _model(every(*encoder.facts, *assumed, negation(every(*held))), deadline)
+    if model is not None:
+        return {node: [encoder.lane(model, node)] for node in claim.inputs}
     proved.add(shape)
     return None
