@@ -86,7 +86,9 @@ class Reading:
             restriction := helpers.restriction(name, is_constant=tree.name in self.constants)
         ):
             kind = "f" if part in self.floats and part.kind == "u" else part.kind
-            self.tests.append(Test(name, part, restriction.test, [(part, restriction.kind or kind)]))
+            self.tests.append(
+                Test(name, part, restriction.test, [(part, restriction.kind or kind)])
+            )
             self.constants |= {tree.name} if restriction.constants else set()
             return
         self.questions.append((name, part))
