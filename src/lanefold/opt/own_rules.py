@@ -18,7 +18,7 @@ def with_poison(rules: Sequence[BaseRule]) -> list[BaseRule]:
     If one fails for poison, it freezes its inputs, and its first proof covers whatever they pick.
     """
     adapted = [for_llvm(each) for each in rules if isinstance(each, Transform)]
-    results = proof.prove(list(filter(may_expose_poison, adapted)))
+    results = proof.prove([each for each in adapted if may_expose_poison(each)])
     broken = {each.rule for each in results if not each.holds}
     return [dataclasses.replace(each, freezes=each in broken) for each in adapted] or list(rules)
 
