@@ -31,13 +31,15 @@ class Cost(NamedTuple):
 
 
 class Encoding(NamedTuple):
-    """An instruction at one register size, the feature that it needs, and LLVM's name for it.
+    """An instruction at one register size, any feature that it needs, and LLVM's name for it.
     With no name, LLVM finds the instruction in its definition.
 
     form       how the intrinsic takes the operands, if not each as it is: `v` is one register, `w`
                two that are a pair, and a digit that many low bytes, repeated to fill a scalar word
     constants  further scalar words, which come last
     word       the width of the lanes that the intrinsic has for all vectors, if it has only one
+    order      the operand in each place of the intrinsic, if they are not in order
+    switches   its last operands, of type i1
     """
 
     bits: int
@@ -46,6 +48,8 @@ class Encoding(NamedTuple):
     form: str = ""
     constants: tuple[int, ...] = ()
     word: int | None = None
+    order: tuple[int, ...] = ()
+    switches: tuple[bool, ...] = ()
 
 
 class Instruction(Operation):
@@ -64,7 +68,8 @@ class Instruction(Operation):
         self.returns: Number = result
 
     def is_available(self, bits: int, features: Container[str]) -> bool:
-        return bits in self.encodings and self.encodings[bits].feature in features
+        encoding = self.encodings.get(bits)
+        return encoding is not None and (not encoding.feature or encoding.feature in features)
 
     def make(self, *args: Any) -> Value:
         nodes = [value.node for value in coerce(args)]

@@ -32,9 +32,9 @@ def _reversed(x: Term, piece: int) -> Term:
 
 # Each has the name of its intrinsic.
 LANEWISE = [
-    _named("fshl", lambda a, b, n: _funnel(a, b, n, left=True)),
-    _named("fshr", lambda a, b, n: _funnel(a, b, n, left=False)),
-    _named("bswap", lambda x: _reversed(x, 8)),
+    fshl := _named("fshl", lambda a, b, n: _funnel(a, b, n, left=True)),
+    fshr := _named("fshr", lambda a, b, n: _funnel(a, b, n, left=False)),
+    bswap := _named("bswap", lambda x: _reversed(x, 8)),
     bitreverse := _named("bitreverse", lambda x: _reversed(x, 1)),
 ]
 

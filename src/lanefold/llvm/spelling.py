@@ -136,6 +136,14 @@ def _scalar_word(function: Function, node: Node, operand: str, size: int, word: 
     return value if repeats == 1 else function.emit(f"mul {word} {value}, {repeats}")
 
 
+def _call(
+    function: Function, encoding: Encoding, result: Type, arguments: Sequence[tuple[str, str]]
+) -> str:
+    ordered = [arguments[i] for i in encoding.order or range(len(arguments))]
+    ordered += [("i1", str(each).lower()) for each in encoding.switches]
+    return function.external(encoding.intrinsic or "", spell_type(result), ordered)
+
+
 def _in_words(
     function: Function, node: Node, operands: Sequence[str], encoding: Encoding, word: Type
 ) -> str:
@@ -157,7 +165,7 @@ def _in_words(
         arguments.append((spell_type(type), operand))
     arguments += [(spell_type(word), str(each)) for each in encoding.constants]
     result = word.with_lanes(node.type.bits * node.type.lanes // word.bits)
-    called = function.external(encoding.intrinsic or "", spell_type(result), arguments)
+    called = _call(function, encoding, result, arguments)
     return _recast(function, called, result, node.type.element)[1]
 
 
@@ -170,7 +178,7 @@ def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
     if encoding and encoding.intrinsic and encoding.word:
         return _in_words(function, node, operands, encoding, Type(encoding.word))
     if encoding and encoding.intrinsic:
-        return function.external(encoding.intrinsic, spell_type(type), arguments)
+        return _call(function, encoding, type, arguments)
     parameters = [node.graph.variable(arg.type, (op, i)) for i, arg in enumerate(node.args)]
     body = op.body(node.attr, parameters).node
     values = dict(zip(parameters, operands, strict=True))
