@@ -4,11 +4,11 @@ import pytest
 from typer.testing import CliRunner
 
 from lanefold.cli.main import app
-from lanefold.ir import ops
+from lanefold.ir import intrinsics, ops
 from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.graph import Graph, transform
 from lanefold.ir.terms import Value
-from lanefold.ir.types import INTEGERS, Type
+from lanefold.ir.types import FLOATS, INTEGERS, UNSIGNED, Type, float_pattern
 from lanefold.nir.lifting import OPCODE_OF, Lifting
 from lanefold.nir.sizing import retyped
 from lanefold.proof.cases import sample, try_cases
@@ -16,10 +16,12 @@ from lanefold.proof.claim import refines
 from tests.ir.test_primitives import SHAPES
 from tests.nir.mesa_files import write
 
+EXTREMES = [*intrinsics.WITHOUT_NANS, *intrinsics.WITHOUT_NANS.values()]
+
 
 def examples():
     graph = Graph()
-    for op in OPCODE_OF:
+    for op in filter(ops.PRIMITIVES.__contains__, OPCODE_OF):
         floats = [Type(bits, 1, True) for bits in (16, 32, 64)]
         shapes = SHAPES.get(op) or [(t, [t] * (1 + (op is ops.POW)), None) for t in floats]
         for result, operands, _ in shapes:
@@ -32,6 +34,16 @@ def examples():
         )
         yield graph.apply(ops.XOR, a, graph.const(a.type, -1))
         yield graph.apply(ops.SUB, graph.const(a.type, 0), a)
+        yield graph.node(ops.SEXT, a.type, [graph.variable(Type(1), "p")])
+    for number in UNSIGNED:
+        x, n = (Value(graph.variable(number.type(), name), number) for name in "xn")
+        yield intrinsics.bitreverse.make(x).node
+        yield from (graph.apply(op, x.node) for op in (ops.CTPOP, ops.CTLZ))
+        yield from (op.make(x, x, n).node for op in (intrinsics.fshl, intrinsics.fshr))
+    for number in FLOATS:
+        x, y = (Value(graph.variable(number.type(), name), number) for name in "xy")
+        yield graph.apply(ops.FDIV, graph.const(x.node.type, float_pattern(1, number.bits)), x.node)
+        yield from (op.make(x, y).node for op in (*EXTREMES, *intrinsics.PREDICATES.values()))
 
 
 def test_each_opcode_refines_the_operation_that_it_stands_for():
@@ -45,7 +57,9 @@ def test_each_opcode_refines_the_operation_that_it_stands_for():
         claim = refines(node, retyped(target, node.type))
         assert try_cases(claim, sample(claim)).counterexample is None, node
         lifted_ops.add(node.op)
-    assert lifted_ops == {*OPCODE_OF, saturating_add, saturating_sub}
+    unordered = (intrinsics.PREDICATES[name] for name in ("ult", "ule", "ugt", "uge"))
+    on_bits = ops.CTPOP, ops.CTLZ, intrinsics.fshl, intrinsics.fshr
+    assert lifted_ops == {*OPCODE_OF, *unordered, *on_bits, saturating_add, saturating_sub}
 
 
 def opt(folder, rule, signature, body, *options):
@@ -61,6 +75,10 @@ def opt(folder, rule, signature, body, *options):
 FACTOR = "(('~fadd', ('fmul', a, b), ('fmul', a, c)), ('fmul', a, ('fadd', b, c)))"
 PRODUCTS = "%a = fmul {} float %x, %y; %b = fmul fast float %z, %x; %r = fadd fast float %a, %b"
 THREE_FLOATS = "float @f(float %x, float %y, float %z)"
+LEAST = "(('bcsel', ('flt(nnan,nsz)', a, b), a, b), ('fmin', a, b))"
+CHOICE = "%p = fcmp nnan nsz olt float %x, %y; %r = select {} i1 %p, float %x, float %y"
+TIMES_ONE = "(('fmul', a, 1.0), a)"
+FLUSHING = ' "denormal-fp-math"="preserve-sign"'
 DOUBLING = "(('iadd', a, a), ('ishl', a, 1), 'options->likes_shifts')"
 
 
@@ -98,6 +116,32 @@ DOUBLING = "(('iadd', a, a), ('ishl', a, 1), 'options->likes_shifts')"
         (FACTOR, THREE_FLOATS, PRODUCTS.format("fast"), [], "%r = fmul fast float %x"),
         (FACTOR, THREE_FLOATS, PRODUCTS.format("nsz"), [], "%r = fadd fast float %a, %b"),
         (DOUBLING, "i8 @f(i8 %x)", "%r = add i8 %x, %x", ["--option", "likes_shifts"], "shl i8"),
+        (LEAST, THREE_FLOATS, CHOICE.format(""), ["--check"], "%r = select"),
+        (LEAST, THREE_FLOATS, CHOICE.format("nnan nsz"), ["--check"], "@llvm.minnum"),
+        (TIMES_ONE, THREE_FLOATS, "%r = fmul float %x, 1.0", [], "ret float %x"),
+        (TIMES_ONE, THREE_FLOATS + " strictfp", "%r = fmul float %x, 1.0", [], "ret float %r"),
+        (TIMES_ONE, THREE_FLOATS + FLUSHING, "%r = fmul float %x, 1.0", [], "ret float %r"),
+        (
+            "(('fmax', a, a), a)",
+            THREE_FLOATS,
+            "%r = call float @llvm.maxnum(float %x, float %x)",
+            ["--check"],
+            "ret float %x",
+        ),
+        (
+            "(('~frcp', ('frcp', a)), a)",
+            THREE_FLOATS,
+            "%a = fdiv fast float 1.0, %x; %r = fdiv fast float 1.0, %a",
+            [],
+            "ret float %x",
+        ),
+        (
+            "(('inot', ('flt(nnan)', a, b)), ('fge', a, b))",
+            "i1 @f(float %x, float %y)",
+            "%r = fcmp nnan uge float %x, %y",
+            ["--check"],
+            "fcmp nnan o",
+        ),
         (DOUBLING, "i8 @f(i8 %x)", "%r = add i8 %x, %x", [], "%r = add i8 %x, %x"),
         (
             "(('iand@32(only_lower_8_bits_used)', a, 0xff), a)",

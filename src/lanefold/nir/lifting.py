@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from typing import cast
 
 from lanefold.analysis.facts import Facts
-from lanefold.ir import intrinsics, ops
-from lanefold.ir.definitions import lower
+from lanefold.ir import floating, intrinsics, ops
+from lanefold.ir.definitions import expand, lower
 from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.graph import Graph, Node, walk
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Value, Variable
-from lanefold.ir.types import Type
+from lanefold.ir.types import Type, float_pattern
 from lanefold.nir import helpers
 from lanefold.nir.opcodes import OPCODES
 from lanefold.nir.rules import Transform
@@ -37,6 +37,14 @@ _PAIRS = """
 """
 _BY_NAME = {op.name: op for op in ops.PRIMITIVES}
 OPCODE_OF: dict[Op, str] = {_BY_NAME[a]: b for a, b in (p.split(":") for p in _PAIRS.split())}
+OPCODE_OF |= {
+    **dict.fromkeys([floating.minimum_number, intrinsics.minnum], "fmin"),
+    **dict.fromkeys([floating.maximum_number, intrinsics.maxnum], "fmax"),
+    intrinsics.bitreverse: "bitfield_reverse",
+}
+_OF_32_BITS = {ops.CTPOP: "bit_count", ops.CTLZ: "uclz"}
+_ROTATIONS: dict[Op, str] = {intrinsics.fshl: "urol", intrinsics.fshr: "uror"}
+_UNORDERED = {intrinsics.PREDICATES[name] for name in ("ult", "ule", "ugt", "uge")}
 _SWAPPED = (ops.ULE, ops.SLE, ops.OLE)
 _SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
 _OF_BOOLEANS = {ops.ZEXT: "b2i", ops.UITOFP: "b2f"}
@@ -65,7 +73,7 @@ def may_expose_poison(rule: Transform) -> bool:
 
 
 def _as_opcode(node: Node) -> tuple[str, tuple[Node, ...]] | None:
-    op, args = node.op, node.args
+    graph, op, args = node.graph, node.op, node.args
     if any(each.type.bits not in _SIZES for each in (node, *args)):
         return None
     if op is ops.XOR and args[1].constant == node.type.mask:
@@ -74,8 +82,18 @@ def _as_opcode(node: Node) -> tuple[str, tuple[Node, ...]] | None:
         return "ineg", args[1:]
     if op in _OF_BOOLEANS and args[0].type.bits == 1:
         return _OF_BOOLEANS[op], args
-    if op in _SHIFTS:
-        return OPCODE_OF[op], (args[0], fold_literals(node.graph.resize(args[1], 32)))
+    if op is ops.SEXT and args[0].type.bits == 1:
+        return "ineg", (graph.node(ops.ZEXT, node.type, args),)
+    if op is ops.FDIV and args[0].constant == float_pattern(1, node.type.bits):
+        return "frcp", args[1:]
+    if op in _UNORDERED:
+        opposite = expand(node).args[0]
+        return "inot", (graph.node(opposite.op, node.type, opposite.args, None, node.flags),)
+    if op in _OF_32_BITS and node.type.bits == 32:
+        return _OF_32_BITS[op], args
+    if op in _SHIFTS or (op in _ROTATIONS and args[0] is args[1]):
+        count = fold_literals(graph.resize(args[-1], 32))
+        return _ROTATIONS.get(op) or OPCODE_OF[op], (args[0], count)
     if op in _SATURATING:
         return node.attr[0].kind + _SATURATING[op], args
     return (OPCODE_OF[op], args[::-1] if op in _SWAPPED else args) if op in OPCODE_OF else None

@@ -32,6 +32,7 @@ class Test(NamedTuple):
 
 class Reading:
     """
+    granting   the instructions whose flags cover every float of the search
     tests      what helpers say of values
     questions  the other helpers, and their subjects
     """
@@ -50,6 +51,7 @@ class Reading:
         demands = filter(None, map(helpers.ONLY_LOW_BITS.fullmatch, search.tree.helpers))
         self.demanded_bits = min((int(each[1]) for each in demands), default=None)
         self.floats = self._floats(sized, everything)
+        self.granting = set(self._granting(search, is_covered=False))
         self.has_fixed_lanes = any(p.opcode and not p.opcode.lanewise for p in everything)
         self.tests: list[Test] = []
         self.questions: list[tuple[str, Part]] = []
@@ -75,6 +77,17 @@ class Reading:
         while more := {p for each in groups if not found.isdisjoint(each) for p in each} - found:
             found |= more
         return {p for p in found if p not in computed or p.opcode_is_float}
+
+    def _granting(self, part: Part, is_covered: bool) -> Iterator[Part]:
+        """Flags speak of operands too, so a select or a conversion may rely on its user's."""
+        if not part.opcode:
+            return
+        is_float = part in self.floats
+        if any(each.kind == "f" for each in part.sources) or (is_float and not is_covered):
+            yield part
+        for source in part.sources:
+            is_passed_on = is_float and source in moved(part)
+            yield from self._granting(source, source.kind == "f" or is_passed_on)
 
     def _read_helper(self, name: str, part: Part) -> None:
         tree = part.tree

@@ -55,15 +55,16 @@ class Transform(BaseRule):
     def sized(self) -> Sized:
         return Sized(self.search, self.replace, self.dialect)
 
+    @functools.cached_property
+    def reading(self) -> Reading:
+        return Reading(self.sized)
+
     def flags_of(self, part: Part) -> Flag:
         """Those that an instruction must have to match a part of the search."""
-        assert part.opcode
         assert isinstance(part.tree, Expression)
-        reads_floats = any(slot.kind == "f" for slot in part.opcode.operands)
-        return self.freedoms if reads_floats or part.tree.freedoms else NO_FLAGS
+        return self.freedoms if part in self.reading.granting or part.tree.freedoms else NO_FLAGS
 
     def instances(self) -> list[Sizing]:
         if self.on_values:
             raise UnsupportedError("its condition is C that reads the matched values")
-        reading = Reading(self.sized)
-        return [Sizing(self, reading, bits) for bits in self.sized.sizings()]
+        return [Sizing(self, self.reading, bits) for bits in self.sized.sizings()]

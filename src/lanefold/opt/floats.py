@@ -42,17 +42,18 @@ class FloatPasses:
 
         return Attempt(inside, with_log, lambda old, new: always or new < old, stable=False)
 
-    def _may_simplify(self, node: Node) -> bool:
-        """The rules are proved for IEEE arithmetic. Where denormals are flushed they are only
-        near to the truth, which must then be enough."""
-        if self._is_strict or not _is_plain(node):
-            return False
-        if not has_floats(node):
-            return all(each.type.bits == 1 for each in (node, *node.args))
-        return not self._values.flushes_denormals or bool(node.flags & (Flag.afn | Flag.reassoc))
-
     def _may_lower(self, node: Node) -> bool:
         return node.op is not ops.LOAD and not (self._is_strict and has_floats(node))
+
+    def may_rewrite(self, node: Node) -> bool:
+        """Rules are proved for IEEE arithmetic. Where denormals are flushed they are only near to
+        the truth, which must then be enough."""
+        is_ieee = not (self._values.flushes_denormals and has_floats(node))
+        return self._may_lower(node) and (is_ieee or bool(node.flags & (Flag.afn | Flag.reassoc)))
+
+    def _may_simplify(self, node: Node) -> bool:
+        is_logic = all(each.type.bits == 1 for each in (node, *node.args))
+        return _is_plain(node) and (has_floats(node) or is_logic) and self.may_rewrite(node)
 
     def simplifying(self, graph: Sequence[Node]) -> Attempt:
         # A rule may ask for the range of an exponent, so it must see how that is made.

@@ -114,9 +114,7 @@ class Pipeline:
 
         if self.own_rules:
             own = functools.partial(_by_rules, self.own_rules, cost)
-            graph = tried(
-                Attempt(lambda node: node.op is not ops.LOAD, own, lambda *_: True, stable=True)
-            )
+            graph = tried(Attempt(floats.may_rewrite, own, lambda *_: True, stable=True))
         if "algebraic" in self.passes:
             identities = functools.partial(_by_rules, _index(self.target, "identities"), cost)
             graph = tried(Attempt(_is_lanewise_integer, identities, _is_shorter, stable=False))
