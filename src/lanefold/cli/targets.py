@@ -11,13 +11,13 @@ _NOTABLE = (
 
 def targets() -> None:
     """List the targets, which of them this machine can run, and the commands that take each."""
-    from lanefold.targets import NATIVE, cpu, has_kernels, names
+    from lanefold.targets import NATIVE, cpu, names
 
     width = max(map(len, names()))
     typer.echo(f"{'target':{width}}  runs here  {'good for':15}  vector features")
     for name in names():
         found = cpu(name)
-        uses = "opt" + " compile" * has_kernels(name) + " jit" * found.runs_here
+        uses = "opt compile" + " jit" * found.runs_here
         features = " ".join(feature for feature in _NOTABLE if feature in found.features)
         remark = f" ({found.name})" if name == NATIVE else ""
         runs = "yes" if found.runs_here else "no"

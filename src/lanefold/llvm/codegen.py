@@ -19,6 +19,11 @@ from lanefold.llvm.writer import Module
 T = TypeVar("T")
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
 _GPUS = ("amdgcn", "nvptx", "nvptx64")  # Their back ends make kernels of constructors.
+_CPU_ATTRIBUTES = (
+    # We choose the vector width, so LLVM must not split what the CPU can hold.
+    '"min-legal-vector-width"="512" "prefer-vector-width"="512" '
+    '"probe-stack"="inline-asm"'  # A large frame must not step over the guard page.
+)
 
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
@@ -26,27 +31,21 @@ binding.initialize_native_asmparser()  # For inline assembly.
 
 
 def _feature_list(cpu: Cpu) -> str:
-    return ",".join([*(f"+{each}" for each in sorted(cpu.features)), *cpu.convention.switches])
+    features = () if cpu.convention.name_says_all else sorted(cpu.features)
+    return ",".join([*(f"+{each}" for each in features), *cpu.convention.switches])
 
 
 def _base(cpu: Cpu) -> str:
     """The CPU that the features add to. Hexagon's say nothing of its scalar unit."""
-    return cpu.name if cpu.architecture == "hexagon" else ""
+    return cpu.name if cpu.architecture == "hexagon" or cpu.convention.name_says_all else ""
 
 
-def new_module(cpu: Cpu) -> Module:
-    """An empty module whose functions are for `cpu`."""
-    attributes = {
-        "target-features": _feature_list(cpu),
-        "target-cpu": _base(cpu),
-        "tune-cpu": cpu.name,
-        # We choose the vector width, so LLVM must not split what the CPU can hold.
-        "min-legal-vector-width": "512",
-        "prefer-vector-width": "512",
-        "probe-stack": "inline-asm",  # A large frame must not step over the guard page.
-    }
-    listed = " ".join(f'"{key}"="{value}"' for key, value in attributes.items() if value)
-    return Module(cpu.triple, listed, str(_machine(cpu, False).target_data))
+def new_module(cpu: Cpu, attributes: str = _CPU_ATTRIBUTES, space: int = 0) -> Module:
+    """An empty module whose functions are for `cpu`, and whose data is in the address `space`."""
+    named = {"target-features": _feature_list(cpu), "target-cpu": _base(cpu), "tune-cpu": cpu.name}
+    listed = [f'"{key}"="{value}"' for key, value in named.items() if value]
+    layout = str(_machine(cpu, False).target_data)
+    return Module(cpu.triple, " ".join([*listed, attributes]), layout, space)
 
 
 @functools.cache

@@ -25,6 +25,7 @@ class Convention(NamedTuple):
     options: tuple[tuple[str, str, str], ...] = ()  # Of LLVM's, with our value and the default.
     integer_selects: bool = False
     may_abort: bool = False  # The back end then runs in a child process.
+    name_says_all: bool = False  # LLVM is then given the CPU's name, and no features.
 
 
 _HEXAGON = Convention(
@@ -42,7 +43,8 @@ _HEXAGON = Convention(
     integer_selects=True,
     may_abort=True,
 )
-_CONVENTIONS = {"hexagon": _HEXAGON}
+_AMDGCN = Convention(level=3, may_abort=True, name_says_all=True)
+_CONVENTIONS = {"hexagon": _HEXAGON, "amdgcn": _AMDGCN}
 
 
 def architecture_of(triple: str) -> str:

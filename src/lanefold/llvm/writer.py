@@ -18,9 +18,13 @@ def quote(text: str | bytes) -> str:
 
 
 class Module:
-    """`attributes` go on each function that the module defines."""
+    """`attributes` go on each function that the module defines. Its data is in the address `space`."""
 
-    def __init__(self, triple: str, attributes: str = "", data_layout: str = "") -> None:
+    def __init__(
+        self, triple: str, attributes: str = "", data_layout: str = "", space: int = 0
+    ) -> None:
+        self._space = f" addrspace({space})" if space else ""
+        self.pointer = f"ptr{self._space}"
         self.triple, self.attributes, self.data_layout = triple, attributes, data_layout
         self.convention = convention_of(triple)
         self.word = f"i{self.convention.word}"  # C's `ptrdiff_t`.
@@ -38,7 +42,8 @@ class Module:
         if data not in self._constants:
             name = self._constants[data] = f"@.data{len(self._constants)}"
             array = f"[{len(data)} x i8] c{quote(data)}"
-            self.declare(f"{name} = private unnamed_addr constant {array}, align {self.alignment}")
+            kind = f"private unnamed_addr{self._space} constant"
+            self.declare(f"{name} = {kind} {array}, align {self.alignment}")
         return self._constants[data]
 
     def aligned_loop(self) -> str:
@@ -77,7 +82,7 @@ class Function:
         self, module: Module, name: str, result: str, types: Sequence[str], exported: bool
     ) -> None:
         self.module, self.name, self.result = module, name, result
-        self.types, self.exported = types, exported
+        self.types, self.definition = types, "" if exported else "internal"
         self.parameters = [f"%p{i}" for i in range(len(types))]
         self.block = "entry"
         # The operand that holds each node here. Callers enter the variables and loads.
@@ -119,7 +124,7 @@ class Function:
         """`pointer` plus an i64 number of bytes."""
         if distance in (0, "0"):
             return pointer
-        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {distance}")
+        return self.emit(f"getelementptr i8, {self.module.pointer} {pointer}, i64 {distance}")
 
     def excess(self, operand: str, amount: int) -> str:
         """By how much an i64 is greater than `amount`, or 0."""
@@ -238,8 +243,8 @@ class Function:
 
     def __str__(self) -> str:
         parameters = ", ".join(map(" ".join, zip(self.types, self.parameters, strict=True)))
-        linkage = "" if self.exported else "internal "
-        head = f"define {linkage}{self.result} {self.name}({parameters}) #0 {{"
+        words = filter(None, ["define", self.definition, self.result, self.name])
+        head = f"{' '.join(words)}({parameters}) #0 {{"
         return "\n".join([head, "entry:", *self._allocas, *self._lines, "}"])
 
 

@@ -116,6 +116,38 @@ class Geometry:
         ]
         self._merge_channels()
 
+    def is_contiguous(self, stream: Stream) -> Node:
+        placement, index = self.placements[stream], self.index
+        pixel = index.apply(ops.EQ, placement.pixel_stride, placement.channels * stream.size)
+        channel = index.apply(ops.EQ, placement.channel_stride, stream.size)
+        return index.all([pixel, channel] if placement.channels > 1 else [pixel])
+
+    def all_contiguous(self) -> Node:
+        return self.index.all(self.is_contiguous(s) for s in self.placements if s.step)
+
+    def joined_rows(self, contiguous: Node) -> tuple[Node, Node]:
+        """The height, and the width in iterations. Rows that follow on without a gap are one."""
+        index = self.index
+        assert self.across is not None
+        width = self.extents[self.across]
+        if self.down is None:
+            return index.node(1), width
+        height = self.extents[self.down]
+        if any(p.rows > 1 or bool(s.step) != bool(s.row_step) for s, p in self.placements.items()):
+            return height, width
+        follow_on = (
+            index.apply(
+                ops.EQ,
+                index.product(placement.row_stride, stream.row_step),
+                index.product(width, self.unit * stream.step * stream.size),
+            )
+            for stream, placement in self.placements.items()
+            if stream.step
+        )
+        is_one = index.all([contiguous, *follow_on])
+        width = index.apply(ops.SELECT, is_one, index.product(height, width), width)
+        return index.apply(ops.SELECT, is_one, 1, height), width
+
     def _split(self, access: Access, *, rows: bool = True, pixels: bool = True) -> _Split:
         index = list(access.subscripts)
 

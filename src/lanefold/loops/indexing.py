@@ -51,6 +51,25 @@ class Indexing:
             return self.node(to_signed((a.constant or 0) * b.constant, 64))
         return a if b.constant == 1 else self.apply(ops.MUL, a, b)
 
+    def volume(self, extents: Iterable[Node]) -> Node:
+        return reduce(self.product, extents, self.node(1))
+
+    def parts(self, total: Node, size: Node | int) -> Node:
+        """How many of `size` hold `total`."""
+        if self.node(size).constant == 1:
+            return total
+        return self.apply(ops.UDIV, self.sum(total, size, -1), size)
+
+    def choice(self, condition: Node, yes: Node | int, no: Node | int) -> Node:
+        yes, no = self.node(yes), self.node(no)
+        if condition.constant is not None or yes is no:
+            return yes if condition.constant else no
+        return self.apply(ops.SELECT, condition, yes, no)
+
+    @property
+    def false(self) -> Node:
+        return self.graph.const(Type(1), 0)
+
     def all(self, conditions: Iterable[Node]) -> Node:
         true = self.graph.const(Type(1), 1)
         return reduce(lambda a, b: b if a is true else self.apply(ops.AND, a, b), conditions, true)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lanefold.ir.graph import Node
-from lanefold.ir.ops import Table
+from lanefold.ir.ops import Op, Table
 from lanefold.ir.types import Type
-from lanefold.llvm.spelling import spell_type
+from lanefold.llvm.spelling import spell, spell_type
 from lanefold.llvm.writer import Function
 from lanefold.loops.indexing import Indexing
 from lanefold.loops.program import Access, Buffer, Line
@@ -45,17 +45,19 @@ class Memory:
 
     def load(self, type: Type, pointer: str, alignment: int = 0, metadata: str = "") -> str:
         alignment = alignment or self._alignment(type)
-        return self.function.emit(
-            f"load {spell_type(type)}, ptr {pointer}, align {alignment}{metadata}"
-        )
+        place = f"{self.function.module.pointer} {pointer}, align {alignment}{metadata}"
+        return self.function.emit(f"load {spell_type(type)}, {place}")
 
     def store(
         self, type: Type, value: str, pointer: str, alignment: int = 0, metadata: str = ""
     ) -> None:
         alignment = alignment or self._alignment(type)
-        self.function.do(
-            f"store {spell_type(type)} {value}, ptr {pointer}, align {alignment}{metadata}"
-        )
+        place = f"{self.function.module.pointer} {pointer}, align {alignment}{metadata}"
+        self.function.do(f"store {spell_type(type)} {value}, {place}")
+
+    def combined(self, op: Op, type: Type, a: str, b: str) -> str:
+        like = self.index.graph.variable(type, "operand")
+        return spell(self.function, like.graph.apply(op, like, like), [a, b])
 
     def _alignment(self, type: Type) -> int:
         """A CPU that faults on a misaligned scalar is given none, as C promises."""

@@ -28,20 +28,21 @@ def _count(buffer: Buffer) -> int:
 
 
 class Plan:
-    """`schedules` run in order; `log` has the rules that fired."""
+    """`schedules` run in order, until one of the `checks` among them sets the byte `failed`.
+    `log` has the rules that fired."""
 
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
         self.log: list[Firing] = []
         self.schedules: list[Schedule] = []
-        self._failed = Buffer("failed", Role.TEMPORARY, np.dtype(np.uint8), (), ())
-        self._own = [self._failed]  # Buffers of a fixed size, which live on the stack.
-        self._checks: set[Schedule] = set()
+        self.failed = Buffer("failed", Role.TEMPORARY, np.dtype(np.uint8), (), ())
+        self.own = [self.failed]  # Buffers of a fixed size, which a CPU keeps on the stack.
+        self.checks: set[Schedule] = set()
         graph = program.graph
         for step in program.steps:
             is_check = isinstance(step, Check)
             if isinstance(step, Check):
-                failure = Store(Access(self._failed, ()), graph.resize(step.failed, 8), ops.OR)
+                failure = Store(Access(self.failed, ()), graph.resize(step.failed, 8), ops.OR)
                 step = Nest(step.extents, [failure])
             *fillings, step = (
                 with_small_tables(step) if target.lookup or target.segments else [step]
@@ -49,18 +50,18 @@ class Plan:
             schedule = Schedule(step, graph, target, self.log)
             if is_check and schedule.outputs[0].value.constant == 0:
                 continue
-            self._own += [filling.stores[0].access.buffer for filling in fillings]
+            self.own += [filling.stores[0].access.buffer for filling in fillings]
             for each in [*(Schedule(nest, graph, target, self.log) for nest in fillings), schedule]:
                 each.select()
                 self.schedules.append(each)
             if is_check:
-                self._checks.add(schedule)
+                self.checks.add(schedule)
 
     def emit(self, function: Function, pointers: Mapping[Buffer, str]) -> str:
         """Appends the work to `function`, which must know the variables, and returns an i1 that is
         true if no check failed. `pointers` are to the arguments, results and temporaries."""
-        own = {each: function.stack(_count(each) * each.dtype.itemsize) for each in self._own}
-        failed, pointers = own[self._failed], {**pointers, **own}
+        own = {each: function.stack(_count(each) * each.dtype.itemsize) for each in self.own}
+        failed, pointers = own[self.failed], {**pointers, **own}
         memory = Memory(function, Indexing(self.program.graph), pointers, bool(self.target.align))
 
         def has_passed() -> str:
@@ -70,7 +71,7 @@ class Plan:
         with ExitStack() as after_checks:
             for schedule in self.schedules:
                 NestEmitter(schedule, memory).emit()
-                if schedule in self._checks:
+                if schedule in self.checks:
                     after_checks.enter_context(function.when(has_passed()))
         return has_passed()
 
@@ -80,9 +81,9 @@ class Plan:
         """Does what the emitted code does, on the evaluator of the selected instructions."""
         from lanefold.loops.interpreter import Interpreter
 
-        own = {each: np.zeros(_count(each), each.dtype) for each in self._own}
+        own = {each: np.zeros(_count(each), each.dtype) for each in self.own}
         for schedule in self.schedules:
             Interpreter(schedule, {**arrays, **own}, variables).run()
-            if own[self._failed].any():
+            if own[self.failed].any():
                 return False
         return True

@@ -71,6 +71,7 @@ class Schedule:
     """
 
     def __init__(self, nest: Nest, graph: Graph, target: Target, log: list[Firing]) -> None:
+        self.nest = nest
         self.geometry = geometry = Geometry(nest, graph)
         self.target, self.unroller, facts = target, Unroller(), Facts()
         values = optimize([output.value for output in geometry.outputs], target, facts, log)
@@ -146,7 +147,7 @@ class Schedule:
                     self.outputs[number] = Output(cell, resized(Atom(value, True), bits), combine)
                     self.longest = min(longest, self.longest or longest)
 
-    def _size(self, node: Node) -> int:
+    def size(self, node: Node) -> int:
         """Instructions. An operation that the target lacks is written out as its definition."""
         if isinstance(node.op, Operation) and not self._costs.listed(node):
             return sum(1 for _ in walk([expand(node)], node.args))
@@ -157,7 +158,7 @@ class Schedule:
 
         def size(rows: int) -> int:
             unrolled = [self.unroller.at(root, row) for row in range(rows) for root in roots]
-            return sum(self._size(n) for n in walk(unrolled) if self.unroller.variance[n] & DOWN)
+            return sum(self.size(n) for n in walk(unrolled) if self.unroller.variance[n] & DOWN)
 
         first = size(1)
         further = max(size(2) - first, 1)
@@ -172,7 +173,7 @@ class Schedule:
         return bool(
             self.target.align
             and all(stream.step >= 0 for stream in self.geometry.placements)
-            and sum(map(self._size, walk(self.roots))) <= _LARGEST_ALIGNED
+            and sum(map(self.size, walk(self.roots))) <= _LARGEST_ALIGNED
         )
 
     def __str__(self) -> str:

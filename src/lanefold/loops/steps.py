@@ -103,7 +103,7 @@ class StepEmitter:
     ) -> list[str]:
         """The totals of a step's partials, after one more register for each."""
         return [
-            self._apply(partial.combine, register.type, total, self.value(register))
+            self.memory.combined(partial.combine, register.type, total, self.value(register))
             for partial, total, register in zip(step.partials, totals, registers, strict=True)
         ]
 
@@ -113,12 +113,8 @@ class StepEmitter:
             type, narrow = Type(8 * cell.stream.size), type
             value = self.function.emit(f"sext {narrow} {value} to {type}")
         if combine:
-            value = self._apply(combine, type, self.memory.load(type, address), value)
+            value = self.memory.combined(combine, type, self.memory.load(type, address), value)
         self.memory.store(type, value, address)
-
-    def _apply(self, op: Op, type: Type, a: str, b: str) -> str:
-        like = self.memory.index.graph.variable(type, "operand")
-        return spell(self.function, like.graph.apply(op, like, like), [a, b])
 
     def _load(self, place: Access | TablePart | Cell | Window, type: Type) -> str:
         """LLVM's scheduler may move the load of an input above the stores of earlier rows."""

@@ -72,36 +72,6 @@ class NestEmitter:
             for stream, placement in self.geometry.placements.items()
         }
 
-    def _is_contiguous(self, stream: Stream) -> Node:
-        placement, index = self.stepping[stream], self.index
-        pixel = index.apply(ops.EQ, placement.pixel_stride, placement.channels * stream.size)
-        channel = index.apply(ops.EQ, placement.channel_stride, stream.size)
-        return index.all([pixel, channel] if placement.channels > 1 else [pixel])
-
-    def _extents(self, contiguous: Node) -> tuple[Node, Node]:
-        """The height, and the width in iterations. Rows that follow on without a gap are one."""
-        index, geometry = self.index, self.geometry
-        assert geometry.across is not None
-        width = geometry.extents[geometry.across]
-        if geometry.down is None:
-            return index.node(1), width
-        height = geometry.extents[geometry.down]
-        if any(
-            p.rows > 1 or bool(s.step) != bool(s.row_step) for s, p in geometry.placements.items()
-        ):
-            return height, width
-        follow_on = (
-            index.apply(
-                ops.EQ,
-                index.product(placement.row_stride, stream.row_step),
-                index.product(width, geometry.unit * stream.step * stream.size),
-            )
-            for stream, placement in self.stepping.items()
-        )
-        is_one = index.all([contiguous, *follow_on])
-        width = index.apply(ops.SELECT, is_one, index.product(height, width), width)
-        return index.apply(ops.SELECT, is_one, 1, height), width
-
     def _tile_size(self, positions: int) -> tuple[int, int]:
         height, width = 1 if self.geometry.down is None else _TILE_ROWS, _TILE_WIDTH
         while (
@@ -120,8 +90,8 @@ class NestEmitter:
 
     def _tiles(self, positions: int) -> None:
         function, index, geometry = self.function, self.index, self.geometry
-        contiguous = index.all(map(self._is_contiguous, self.stepping))
-        extents = self._extents(contiguous)
+        contiguous = geometry.all_contiguous()
+        extents = geometry.joined_rows(contiguous)
 
         def is_wide(iterations: Node) -> Node:
             return index.apply(ops.SLE, positions, index.product(iterations, geometry.unit))
@@ -141,7 +111,7 @@ class NestEmitter:
 
             streams, copies = self._in_place(), {}
             for stream, placement in self.stepping.items():
-                suits = index.all([self._is_contiguous(stream), is_wide(iterations)])
+                suits = index.all([geometry.is_contiguous(stream), is_wide(iterations)])
                 room = self._room(stream, *tile_size)
                 copies[stream] = copy = _Copy(self, stream, streams[stream], room, suits, size)
                 streams[stream] = copy.rows

@@ -57,6 +57,14 @@ enum {{
 extern "C" {{
 #endif
 
+{functions}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+_FUNCTIONS = """\
 /* A number is an extent that was compiled in. Results must not overlap arguments or each other.
  *
 {layout}
@@ -72,12 +80,6 @@ static inline int {name}_shapes({query_parameters})
     const lanefold_array lanefold_results[] = {{{queries}}};
     return {name}({query_arguments});
 }}
-
-#ifdef __cplusplus
-}}
-#endif
-
-#endif
 """
 
 
@@ -90,40 +92,51 @@ def identifier(text: str, taken: Iterable[str] = ()) -> str:
     return name
 
 
-def header(symbol: str, code: Specialization) -> str:
-    arguments = [p for p in code.program.parameters if p not in code.fixed]
-    results = code.program.results
-    names: dict[Buffer | Scalar, str] = {}
-    for argument in arguments:
-        names[argument] = identifier(argument.name, [symbol, *names.values()])
-    for number, result in enumerate(results):
-        name = f"out{number}" if code.trace.returns_tuple else "out"
-        names[result] = identifier(name, [symbol, *names.values()])
+class Interface:
+    """The C `names` of a kernel's `arguments` and `results`, and `fields` for a template."""
 
-    declarations = {each: f"{_c_type(each)}{name}" for each, name in names.items()}
-    width = max(map(len, names.values()))
-    statuses = [
-        f"    LANEFOLD_{status.name} = {status.value}{',' * (status < max(Status))}"
-        + (f"  /* {meaning} */" if meaning else "")
-        for status, meaning in _MEANINGS.items()
-    ]
-    return _TEMPLATE.format(
-        name=symbol,
-        target=code.cpu.name,
-        statuses="\n".join(statuses),
-        layout="\n".join(f" *   {name:{width}}  {describe(each)}" for each, name in names.items()),
-        parameters=", ".join(declarations.values()),
-        query_parameters=", ".join(
-            [*(declarations[a] for a in arguments), *(f"ptrdiff_t *{names[r]}" for r in results)]
-        ),
+    def __init__(self, symbol: str, code: Specialization) -> None:
+        self.symbol, self.target, self.results = symbol, code.cpu.name, code.program.results
+        self.arguments = [p for p in code.program.parameters if p not in code.fixed]
+        self.names: dict[Buffer | Scalar, str] = {}
+        names = self.names
+        for argument in self.arguments:
+            names[argument] = identifier(argument.name, [symbol, *names.values()])
+        for number, result in enumerate(self.results):
+            name = f"out{number}" if code.trace.returns_tuple else "out"
+            names[result] = identifier(name, [symbol, *names.values()])
+
+        declarations = {each: f"{_c_type(each)}{name}" for each, name in names.items()}
+        shapes = [f"ptrdiff_t *{names[result]}" for result in self.results]
+        width = max(map(len, names.values()))
+        self.fields = {
+            "name": symbol,
+            "layout": "\n".join(f" *   {n:{width}}  {describe(each)}" for each, n in names.items()),
+            "parameters": ", ".join(declarations.values()),
+            "query_parameters": ", ".join([*(declarations[a] for a in self.arguments), *shapes]),
+        }
+
+    def header(self, functions: str) -> str:
+        statuses = [
+            f"    LANEFOLD_{status.name} = {status.value}{',' * (status < max(Status))}"
+            + (f"  /* {meaning} */" if meaning else "")
+            for status, meaning in _MEANINGS.items()
+        ]
+        return _TEMPLATE.format(
+            name=self.symbol, target=self.target, statuses="\n".join(statuses), functions=functions
+        )
+
+
+def header(symbol: str, code: Specialization) -> str:
+    interface = Interface(symbol, code)
+    names, results = interface.names, interface.results
+    queries = (f"&lanefold_results[{number}]" for number in range(len(results)))
+    functions = _FUNCTIONS.format(
+        **interface.fields,
         queries=", ".join(f"{{NULL, {names[result]}, NULL}}" for result in results),
-        query_arguments=", ".join(
-            [
-                *(names[a] for a in arguments),
-                *(f"&lanefold_results[{i}]" for i in range(len(results))),
-            ]
-        ),
+        query_arguments=", ".join([*(names[each] for each in interface.arguments), *queries]),
     )
+    return interface.header(functions)
 
 
 def describe(parameter: Buffer | Scalar) -> str:

@@ -30,7 +30,7 @@ class Compiler:
 
     def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
         self.function, self.settings, target = function, settings, settings.target
-        self.cpu = targets.kernel_cpu(target)
+        self.cpu = targets.cpu(target)
         if not self.cpu.runs_here:
             missing = " ".join(sorted(self.cpu.features - host().features))
             is_foreign = self.cpu.architecture != host().architecture

@@ -19,6 +19,7 @@ from lanefold.runtime.specialization import Settings, Specialization, compiling
 
 class Kernel:
     """A compiled function. `object` exports it as the C function `name`, which `header` declares.
+    For a GPU, `object` has kernels, and `header` defines that function, which launches them.
 
     `native` says whether this machine can run that code.
     """
@@ -26,7 +27,7 @@ class Kernel:
     def __init__(self, call: Call, settings: Settings) -> None:
         self.name = header.identifier(name_of(call.function))
         self.target = settings.target
-        cpu = targets.kernel_cpu(self.target)
+        cpu = targets.cpu(self.target)
         self.native = cpu.runs_here
         self._function, self._given = call.function, set(call.slots)
         with compiling:
@@ -35,7 +36,12 @@ class Kernel:
                 self_check(self._code, call)
         self.llvm: str = self._code.llvm
         self.object: bytes = self._code.object
-        self.header: str = header.header(self.name, self._code)
+        if self._code.launches:
+            from lanefold.runtime.launcher import launch_header
+
+            self.header: str = launch_header(self.name, self._code)
+        else:
+            self.header = header.header(self.name, self._code)
 
     @functools.cached_property
     def asm(self) -> str:

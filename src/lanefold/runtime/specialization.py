@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,11 @@ from lanefold.rules.options import Overrides
 from lanefold.runtime import variables
 from lanefold.runtime.call import Call, fingerprint, place_of, suspending_jit
 from lanefold.runtime.export import Status, export, span
-from lanefold.targets.catalog import kernel_target_for
+from lanefold.targets.catalog import device_for, kernel_target_for
 from lanefold.trace import trace
+
+if TYPE_CHECKING:
+    from lanefold.loops.launches import Launches
 
 Array: TypeAlias = NDArray[Any]
 Arguments: TypeAlias = Mapping[str, Any]
@@ -39,7 +42,7 @@ class Settings(NamedTuple):
 
 
 class Specialization:
-    """The C function `symbol`, for arguments like those of `call`.
+    """The C function `symbol`, or on a GPU its `launches`, for arguments like those of `call`.
 
     A `frozen` one has captured arrays and unmentioned defaults compiled in, as they are now.
     """
@@ -66,7 +69,14 @@ class Specialization:
             if frozen and name not in call.slots
         }
         self.plan = Plan(program, kernel_target_for(cpu, settings.options))
-        module = export(symbol, program, self.plan, cpu, self.fixed)
+        self.launches: Launches | None = None
+        if device := device_for(cpu):
+            from lanefold.runtime.launcher import device_code  # A CPU need not load it.
+
+            self.launches = device_code(symbol, self.plan, cpu, device, self.fixed)
+            module = self.launches.module
+        else:
+            module = export(symbol, program, self.plan, cpu, self.fixed)
         self.object = codegen.standalone(module, cpu, has_libm=not frozen)
         self.llvm = str(module)
         self.loaded = codegen.Loaded(self.object, symbol) if cpu.runs_here else None

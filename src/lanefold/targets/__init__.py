@@ -2,7 +2,7 @@
 
 import difflib
 
-from lanefold.errors import Error, UnsupportedError
+from lanefold.errors import Error
 from lanefold.llvm.cpu import Cpu, host
 from lanefold.targets.aarch64 import cpus as aarch64
 from lanefold.targets.amdgpu import cpus as amdgpu
@@ -34,18 +34,3 @@ def cpu(name: str) -> Cpu:
     similar = difflib.get_close_matches(str(name).lower(), names())
     hint = f"Did you mean {' or '.join(similar)}? " if similar else ""
     raise Error(f"unknown target {name!r}\n{hint}`lanefold targets` lists them all.")
-
-
-def has_kernels(name: str) -> bool:
-    """Whether NumPy functions compile for this target. LLVM IR does for all."""
-    return name == NATIVE or _CPUS[name][0].has_kernels
-
-
-def kernel_cpu(name: str) -> Cpu:
-    found = cpu(name)
-    if not has_kernels(name):
-        raise UnsupportedError(
-            f"NumPy functions cannot be compiled for {name} yet\n"
-            "`lanefold opt` takes LLVM IR for it; `lanefold targets` says what each target takes."
-        )
-    return found

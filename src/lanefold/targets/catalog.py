@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from lanefold.llvm.cpu import Cpu
 from lanefold.rewrite.rule import Rule
@@ -11,6 +12,9 @@ from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, LOWERING, RESPELLING
 from lanefold.rules.options import NO_OVERRIDES, OPTIONS, Overrides, overridden
 from lanefold.select.target import Target
 from lanefold.targets.portable import PORTABLE
+
+if TYPE_CHECKING:
+    from lanefold.loops.device import Device
 
 # Each folder has a module `target`, with `target(features)` and its `RULES`.
 _FOLDERS = {
@@ -20,6 +24,7 @@ _FOLDERS = {
     "hexagon": "hexagon",
     "amdgcn": "amdgpu",
 }
+_GPUS = {"amdgcn"}  # These have a module `launch` too, with their `DEVICE`.
 
 
 def _tables(folder: str) -> ModuleType:
@@ -44,6 +49,15 @@ def kernel_target_for(cpu: Cpu, overrides: Overrides) -> Target:
     """A kernel calls no library, so it cannot fuse on a CPU that does not."""
     impossible = {(name, False) for name in target_for(cpu).options & {"lower_ffma"}}
     return target_for(cpu, overrides - impossible)
+
+
+def device_for(cpu: Cpu) -> "Device | None":
+    """How kernels are launched, if it is a GPU."""
+    if cpu.architecture not in _GPUS:
+        return None
+    launch = importlib.import_module(f"lanefold.targets.{_FOLDERS[cpu.architecture]}.launch")
+    device: Device = launch.DEVICE
+    return device
 
 
 def builtin_rules() -> list[Rule]:

@@ -31,7 +31,6 @@ class Family:
     implies: Iterable[str] = ()
     modes: str = ".*"
     optional: bool = False
-    has_kernels: bool = True
 
     @property
     def known(self) -> frozenset[str]:

@@ -30,5 +30,4 @@ FAMILY = Family(
     triple="amdgcn-amd-amdhsa",
     features=by_name(_GROUPS),
     modes=r"-.*|.(xnack|sramecc|cumode|tgsplit|wavefrontsize64|.*(access|scratch|alloca|flat).*)",
-    has_kernels=False,
 )

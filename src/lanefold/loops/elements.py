@@ -1,0 +1,144 @@
+"""The GPU kernel for any shape and any strides, whose work-items take one element at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.llvm.spelling import spell_constant, spell_type
+from lanefold.loops.device import DeviceKernel, Launch, X, Y, Z
+from lanefold.loops.program import Access, Buffer, Nest, Subscript
+from lanefold.select.reductions import identity
+
+GROUP_ITEMS = 256
+
+
+class Work(NamedTuple):
+    """A nest, and how work-items divide it.
+
+    Along each loop there are `ways` of them. That is its extent, unless it is `reduced`: then each
+    takes every so manieth iteration. If there are `partials`, one for each store, a work-item
+    leaves its total there, at its own place; otherwise it does the stores.
+    """
+
+    nest: Nest
+    across: int | None
+    down: int | None
+    ways: Sequence[Node]
+    reduced: Sequence[int] = ()
+    partials: Sequence[Buffer] = ()
+
+    @property
+    def outer(self) -> list[int]:
+        return [loop for loop in range(len(self.ways)) if loop not in (self.across, self.down)]
+
+
+def whole(buffer: Buffer) -> Access:
+    """The element whose indices are the loops' counters."""
+    loops = range(len(buffer.shape))
+    return Access(buffer, tuple(Subscript(steps=((loop, 1),)) for loop in loops))
+
+
+class Totals:
+    """What one work-item has made of each store's values so far."""
+
+    def __init__(self, kernel: DeviceKernel, work: Work) -> None:
+        self.kernel, self.work, self.stores = kernel, work, work.nest.stores
+        self.types = [spell_type(store.value.type) for store in self.stores]
+        self.operands = [
+            spell_constant(value.graph.const(value.type, identity(combine, value.type)))
+            for _, value, combine in self.stores
+            if combine
+        ]
+
+    def add(self, number: int, operand: str) -> None:
+        _, value, combine = self.stores[number]
+        assert combine
+        self.operands[number] = self.kernel.combined(
+            combine, value.type, self.operands[number], operand
+        )
+
+    def add_iteration(self) -> None:
+        for number, store in enumerate(self.stores):
+            self.add(number, self.kernel.compute(store.value))
+
+    @contextmanager
+    def only_if(self, condition: Node) -> Iterator[None]:
+        function = self.kernel.function
+        with function.when(function.value(condition), self.types, self.operands):
+            yield
+
+    @contextmanager
+    def loop(self, start: Node, stop: Node, step: Node) -> Iterator[Node]:
+        """It runs at least once."""
+        kernel, function = self.kernel, self.kernel.function
+        bounds = kernel.given(stop), kernel.given(step)
+        with function.loop(*bounds, self.types, self.operands, start=function.value(start)) as at:
+            yield kernel.named(at)
+
+    @contextmanager
+    def over(self, places: Mapping[int, Node]) -> Iterator[None]:
+        """The iterations of some loops that are the share of the work-item at `places`."""
+        work = self.work
+        with self.kernel.function.scope(), ExitStack() as loops:
+            for loop, place in places.items():
+                share = self.loop(place, work.nest.extents[loop], work.ways[loop])
+                self.kernel.set_counter(
+                    loop, loops.enter_context(share) if loop in work.reduced else place
+                )
+            yield
+
+    def deliver(self, places: Mapping[int, Node]) -> None:
+        kernel = self.kernel
+        for loop, place in places.items():
+            kernel.set_counter(loop, place)
+        for number, (access, value, combine) in enumerate(self.stores):
+            total, partials = self.operands[number], self.work.partials
+            address = kernel.address(whole(partials[number]) if partials else access)
+            if combine and not partials:
+                total = kernel.combined(
+                    combine, value.type, kernel.load(value.type, address), total
+                )
+            kernel.store(value.type, total, address)
+
+
+def by_elements(kernel: DeviceKernel, work: Work, condition: Node) -> Launch:
+    """A group is as wide as the rows call for. Where the grid is too small, it goes round again."""
+    index, function, device = kernel.index, kernel.function, kernel.device
+    loops = [work.across], [work.down], work.outer
+    counts = [index.volume(work.ways[i] for i in each if i is not None) for each in loops]
+    wide = index.node(1)
+    for width in (4, 16, 64, GROUP_ITEMS):
+        wide = index.apply(ops.SELECT, index.apply(ops.SLT, width // 4, counts[X]), width, wide)
+    tall = index.apply(ops.SMIN, index.apply(ops.UDIV, GROUP_ITEMS, wide), counts[Y])
+    block = wide, index.apply(ops.SMAX, tall, 1), index.node(1)
+    grid = [
+        index.apply(ops.SMIN, index.parts(count, items), most)
+        for count, items, most in zip(counts, block, device.most_groups, strict=True)
+    ]
+
+    places: dict[int, Node] = {}
+    for dimension in (Z, Y, X):
+        if own := [loop for loop in loops[dimension] if loop is not None]:
+            stop, _ = kernel.given(counts[dimension]), kernel.given(block[dimension])
+            first = index.product(kernel.group(dimension), block[dimension])
+            first = first if dimension == Z else index.sum(first, kernel.item(dimension))
+            kernel.only_if(index.apply(ops.SLT, first, counts[dimension]))
+            step = kernel.given(index.product(grid[dimension], block[dimension]))
+            at = kernel.scopes.enter_context(function.loop(stop, step, start=function.value(first)))
+            places |= kernel.count(own, work.ways, kernel.named(at))
+
+    if work.nest.stores[0].combine:
+        totals = Totals(kernel, work)
+        with totals.over(places):
+            totals.add_iteration()
+        totals.deliver(places)
+    else:
+        for loop, place in places.items():
+            kernel.set_counter(loop, place)
+        for access, value, _ in work.nest.stores:
+            kernel.store(value.type, kernel.compute(value), kernel.address(access))
+    return kernel.finish(condition, grid, block)

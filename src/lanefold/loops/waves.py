@@ -1,0 +1,153 @@
+"""The GPU kernel for contiguous rows. A group is one wave, whose spans lie side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.ops import Table
+from lanefold.loops.device import Device, DeviceKernel, Launch, X, Y, Z
+from lanefold.loops.elements import Totals, Work
+from lanefold.loops.program import Line
+from lanefold.loops.schedule import Schedule
+from lanefold.loops.spans import Span, shape_of
+
+
+class Waves:
+    """The kernel serves if its nest `fits`."""
+
+    def __init__(self, schedule: Schedule, device: Device) -> None:
+        geometry = schedule.geometry
+        assert schedule.step
+        assert geometry.across is not None
+        self.schedule, self.geometry, self.device = schedule, geometry, device
+        self.index, self.across, self.shape = geometry.index, geometry.across, shape_of(schedule)
+        self.reach = device.wave * self.shape.positions  # Of a whole wave.
+        index, contiguous = self.index, geometry.all_contiguous()
+        height = index.node(1) if geometry.down is None else geometry.extents[geometry.down]
+        iterations = geometry.extents[geometry.across]
+        if schedule.step.writes and self.shape.rows == 1:
+            height, iterations = geometry.joined_rows(contiguous)
+        self.height, self.width = height, index.product(iterations, geometry.unit)
+        # A table's stride would cost a 64-bit product for each lookup.
+        self._table_strides = {
+            line.start.buffer.strides[line.axis]: line.start.buffer.dtype.itemsize
+            for node in walk(schedule.roots)
+            if isinstance(node.attr, Table) and isinstance(line := node.attr.source, Line)
+        }
+        self.fits = index.all(
+            [
+                contiguous,
+                index.apply(ops.SLE, self.shape.positions, self.width),
+                index.apply(ops.SLE, self.shape.rows, self.height),
+                *(index.apply(ops.EQ, *each) for each in self._table_strides.items()),
+            ]
+        )
+
+    def grid(self, ways: Sequence[Node]) -> tuple[Node, Node, Node]:
+        """A nest too tall for y goes on in z, if no outer loop needs that."""
+        index, geometry = self.index, self.geometry
+        if self.schedule.last_step:
+            wide = index.parts(ways[self.across], self.device.wave)
+            tall = index.node(1) if geometry.down is None else ways[geometry.down]
+        else:
+            wide, tall = (
+                index.parts(self.width, self.reach),
+                index.parts(self.height, self.shape.rows),
+            )
+        if geometry.outer:
+            return wide, tall, index.volume(ways[loop] for loop in geometry.outer)
+        layers = index.parts(tall, self.device.most_groups[Y])
+        return wide, index.parts(tall, layers), layers
+
+    def serves(self, ways: Sequence[Node]) -> Node:
+        limits = zip(self.grid(ways), self.device.most_groups, strict=True)
+        return self.index.all([self.fits, *(self.index.apply(ops.SLE, *each) for each in limits)])
+
+    def emit(self, kernel: DeviceKernel, work: Work, condition: Node) -> Launch:
+        grid, index, geometry = self.grid(work.ways), self.index, self.geometry
+        kernel.function.values |= {node: str(size) for node, size in self._table_strides.items()}
+        places = kernel.count(geometry.outer, work.ways, kernel.group(Z)) if geometry.outer else {}
+        if geometry.down is not None:
+            places[geometry.down] = kernel.group(Y)
+            if not geometry.outer:
+                kernel.given(grid[Y])
+                layer = index.product(kernel.group(Z), grid[Y])
+                places[geometry.down] = index.sum(layer, places[geometry.down])
+        span = Span(self.schedule, kernel, self.shape)
+        if self.schedule.last_step:
+            self._reduce(span, work, places)
+        else:
+            self._compute(span, places)
+        return kernel.finish(condition, grid, (self.device.wave, 1, 1))
+
+    def _compute(self, span: Span, places: dict[int, Node]) -> None:
+        """Spans that would reach past an edge move back, and write what their neighbours do. So
+        there is no branch, and no mask."""
+        kernel, index, shape = span.kernel, self.index, self.shape
+        graph = index.graph
+        if (down := self.geometry.down) is not None:
+            lowest = index.sum(self.height, -shape.rows)
+            kernel.given(lowest)
+            places[down] = _least(index.product(places[down], shape.rows), lowest)
+        for loop, place in {**places, self.across: index.node(0)}.items():
+            kernel.set_counter(loop, place)
+        last = index.sum(self.width, -shape.positions)
+        kernel.given(last)
+        first = _least(index.product(kernel.group(X), self.reach), last)
+        room = _least(index.apply(ops.SUB, last, first), index.node(self.reach))
+        own = index.product(kernel.item(X), shape.positions)
+        span.place(first, graph.apply(ops.UMIN, graph.resize(own, 32), graph.resize(room, 32)))
+        span.hoist()
+        for row in range(shape.rows):
+            span.write_row(row)
+
+    def _reduce(self, span: Span, work: Work, places: dict[int, Node]) -> None:
+        """The positions after a row's last whole span go to the first work-items, one each."""
+        kernel, index, positions = span.kernel, self.index, self.shape.positions
+        totals, ways, down = Totals(kernel, work), work.ways[self.across], self.geometry.down
+        if down is not None:
+            kernel.given(work.ways[down])
+            kernel.only_if(index.apply(ops.SLT, places[down], work.ways[down]))
+        group, item = kernel.group(X), kernel.item(X)
+        place = index.sum(index.product(group, self.device.wave), item)
+        own, whole = index.product(item, positions), index.apply(ops.AND, self.width, -positions)
+        kernel.given(whole)
+        with totals.over(places):
+            start = index.product(group, self.reach)
+            with (
+                totals.loop(start, whole, index.product(ways, positions)) as first,
+                totals.only_if(index.apply(ops.SLT, own, index.apply(ops.SUB, whole, first))),
+            ):
+                kernel.set_counter(self.across, index.node(0))
+                span.place(first, own)
+                span.hoist()
+                self._add_span(span, totals)
+            ragged = index.sum(whole, place)
+            with totals.only_if(index.apply(ops.SLT, ragged, self.width)):
+                kernel.set_counter(self.across, ragged)
+                totals.add_iteration()
+        totals.deliver({**places, self.across: place})
+
+    def _add_span(self, span: Span, totals: Totals) -> None:
+        kernel, graph = span.kernel, self.index.graph
+        for number, registers in enumerate(zip(*span.registers(0), strict=True)):
+            _, value, combine = totals.stores[number]
+            assert combine
+            register = reduce(partial(graph.apply, combine), registers)
+            element = register.type.element
+            lanes = kernel.lanes(register.type, span.value(register))
+            total = reduce(partial(kernel.combined, combine, element), lanes)
+            if element != value.type:  # A sum that was taken in narrower lanes.
+                total = kernel.function.emit(f"sext {element} {total} to {value.type}")
+            totals.add(number, total)
+
+
+def _least(a: Node, b: Node) -> Node:
+    """Of two sizes. A scalar unit may have no 64-bit comparison, but it has these operations."""
+    graph = a.graph
+    excess = graph.apply(ops.SUB, a, b)
+    sign = graph.apply(ops.ASHR, excess, graph.const(a.type, 63))
+    return graph.apply(ops.ADD, b, graph.apply(ops.AND, excess, sign))
