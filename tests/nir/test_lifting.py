@@ -140,7 +140,7 @@ DOUBLING = "(('iadd', a, a), ('ishl', a, 1), 'options->likes_shifts')"
             "i1 @f(float %x, float %y)",
             "%r = fcmp nnan uge float %x, %y",
             ["--check"],
-            "fcmp nnan o",
+            "ole float %y, %x",
         ),
         (DOUBLING, "i8 @f(i8 %x)", "%r = add i8 %x, %x", [], "%r = add i8 %x, %x"),
         (

@@ -145,6 +145,41 @@ def test_an_exponent_in_range_makes_ldexp_a_product():
     assert_computes(lanefold.optimize(text, TARGET), text, TARGET)
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("%x = sext i1 %p to i32; %r = icmp ne i32 %x, 0", "ret i1 %p"),
+        ("%x = zext i1 %p to i32; %y = sitofp i32 %x to $; %r = fcmp une $ %y, 0.0", "ret i1 %p"),
+        ("%x = select i1 %p, $ 1.0, $ 5.0; %r = fcmp ult $ %x, 3.0", "ret i1 %p"),
+        ("%x = fcmp uge $ %a, %b; %r = xor i1 %x, true", "%r = fcmp olt float %a, %b"),
+    ],
+)
+def test_truths_as_llvm_spells_them(body, expected):
+    text = function(body).replace("float @f(", "i1 @f(i1 %p, ").replace("ret float", "ret i1")
+    assert optimized(text)[0] == expected
+
+
+def test_a_gamma_with_a_computed_inverse_cancels():
+    body = f"%g = call fast $ @llvm.pow($ %a, $ 2.2); %r = call fast $ @llvm.pow($ %g, $ {1 / 2.2})"
+    assert optimized(function(body, type="double")) == ["ret double %a"]
+
+
+@pytest.mark.parametrize("options", ["lower_fsqrt", "lower_fsqrt,lower_fdiv"])
+def test_a_reciprocal_root_is_not_lowered_to_more_reciprocals(options):
+    text = function("%s = call fast $ @llvm.sqrt($ %a); %r = fdiv fast $ 1.0, %s")
+    assert str(optimized(text, options=options)).count("fdiv") == 1
+
+
+def test_a_reversal_that_ends_by_swapping_bytes_is_found():
+    body, x = "", "%a"
+    for size, mask in ((1, 0x5555), (2, 0x3333), (4, 0x0F0F)):
+        body += f"%u{size} = shl $ {x}, {size}; %h{size} = and $ %u{size}, {~mask};"
+        body += f"%d{size} = lshr $ {x}, {size}; %l{size} = and $ %d{size}, {mask};"
+        body += f"{(x := f'%s{size}')} = or $ %h{size}, %l{size};"
+    text = function(body + f"%r = call $ @llvm.bswap($ {x})", type="i16")
+    assert optimized(text)[0] == "%r = call i16 @llvm.bitreverse.i16(i16 %a)"
+
+
 def test_a_reversal_of_bits_is_found():
     body = "%h = shl $ %a, 4; %l = lshr $ %a, 4; %s4 = or $ %h, %l;"
     for size, mask, name in ((2, 0x33, "%s2"), (1, 0x55, "%r")):

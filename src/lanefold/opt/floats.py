@@ -52,7 +52,7 @@ class FloatPasses:
         return self._may_lower(node) and (is_ieee or bool(node.flags & (Flag.afn | Flag.reassoc)))
 
     def _may_simplify(self, node: Node) -> bool:
-        is_logic = all(each.type.bits == 1 for each in (node, *node.args))
+        is_logic = all(arg.type.bits == 1 for arg in node.args)
         return _is_plain(node) and (has_floats(node) or is_logic) and self.may_rewrite(node)
 
     def simplifying(self, graph: Sequence[Node]) -> Attempt:

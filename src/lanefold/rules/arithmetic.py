@@ -50,6 +50,7 @@ real(a - (0 - b), a + b, freedoms=NSZ)
 real(a + -b, a - b, needs="!lower_sub")
 real(a + (0 - b), a - b, needs="!lower_sub", freedoms=NSZ)
 real(-0.0 - a, -a, needs="!lower_negate")
+real(0 - a, -a, needs="!lower_negate", freedoms=NSZ)
 
 # A common factor is multiplied once.
 integer(a * b + a * c, a * (b + c))

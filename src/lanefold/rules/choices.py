@@ -36,3 +36,6 @@ for least, greatest in EXTREMES:
 # What is clamped is within the bounds.
 for number, clamped in enumerate(clamps(a)):
     real(clamps(clamped)[number], clamped)
+for least, greatest in EXTREMES:
+    clamped = greatest(least(a, 1), 0)
+    real(greatest(least(clamped, 1), 0), clamped)

@@ -3,6 +3,7 @@
 import operator
 
 from lanefold.ir.floating import maximum_number, minimum_number
+from lanefold.ir.intrinsics import PREDICATES
 from lanefold.ir.terms import select
 from lanefold.ir.types import FLOATS, INTEGERS, UNSIGNED
 from lanefold.rewrite.rule import RuleSet
@@ -22,6 +23,8 @@ real(~(a == b), a != b)
 real(~(a != b), a == b)
 real(~(a < b), b <= a, freedoms=NNAN)
 real(~(a <= b), b < a, freedoms=NNAN)
+for name, opposite in {"ult": a >= b, "ule": a > b, "ugt": a <= b, "uge": a < b}.items():
+    real(~PREDICATES[name](a, b), opposite)
 
 # Only a zero equals its negative, or has no positive magnitude.
 real(-a == a, a == 0)
@@ -35,9 +38,11 @@ for below in (operator.lt, operator.le):
     real(below(a, c) | below(b, c), below(minimum_number(a, b), c))
 
 # Each of two constants is compared now, which leaves a choice between truths.
+choice = select(p, j, k)
 for rule, orders, equalities in ((integer, INTEGERS, UNSIGNED), (real, FLOATS, FLOATS)):
-    choice = select(p, j, k)
     for compare in (operator.lt, operator.le, operator.gt, operator.ge):
         rule(compare(choice, n), select(p, compare(j, n), compare(k, n)), types=orders)
     for compare in (operator.eq, operator.ne):
         rule(compare(choice, n), select(p, compare(j, n), compare(k, n)), types=equalities)
+for compare in map(PREDICATES.__getitem__, ["one", "ueq", "ult", "ule", "ugt", "uge"]):
+    real(compare(choice, n), select(p, compare(j, n), compare(k, n)))

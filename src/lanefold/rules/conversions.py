@@ -1,7 +1,7 @@
 """Conversions between booleans, integers and floats."""
 
 from lanefold.ir.floating import EXPONENT_BIAS, ldexp, power_of_two
-from lanefold.ir.terms import Variable, cast, truncate
+from lanefold.ir.terms import Variable, cast, signed, truncate
 from lanefold.ir.types import FLOATS, INTEGERS, UNSIGNED, boolean, i32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import a, p
@@ -11,7 +11,13 @@ integer, real = RuleSet(types=[boolean]), RuleSet(types=FLOATS)
 
 # A boolean that went through a number.
 for number in UNSIGNED:
-    integer(cast(number, p) != 0, p)
+    for spread in (cast(number, p), cast(number, cast(signed, p))):
+        integer(spread != 0, p)
+        integer(spread == 0, ~p)
+for number in FLOATS:
+    real(cast(number, p) != 0, p, types=[number])
+    real(cast(number, p) == 0, ~p, types=[number])
+    real(cast(number, cast(i32, p)), cast(number, p), types=[number])
 
 # A conversion to an integer rounds towards zero by itself.
 for number in INTEGERS:

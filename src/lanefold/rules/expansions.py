@@ -54,10 +54,14 @@ integer = RuleSet(types=[u32], always=True)
 # Any definition may subtract or negate, so these come last of all.
 signs = RuleSet(types=FLOATS, always=True)
 
+# A root is the reciprocal of the reciprocal root. To divide by it is to multiply by that.
+real(sqrt(a), reciprocal(rsqrt(a)), needs="lower_fsqrt", freedoms=ARCP)
+real(1 / reciprocal(b), b, needs="lower_fsqrt", freedoms=ARCP)
+real(a / reciprocal(b), a * b, needs="lower_fsqrt", freedoms=ARCP)
+
 # A quotient is a product, but the reciprocal itself has to stay.
 real(1 / a, reciprocal(a), needs="lower_fdiv")
 real(a / b, a * reciprocal(b), needs="lower_fdiv", freedoms=ARCP)
-real(sqrt(a), reciprocal(rsqrt(a)), needs="lower_fsqrt", freedoms=ARCP)
 
 # The logarithm is of no help with a zero exponent, or with the sign of an odd power.
 size = select(b == 0, 1, exp2(log2(abs(a)) * b))

@@ -31,9 +31,10 @@ real(
     freedoms=REASSOC | NNAN | NINF,
 )
 
-# A display's gamma and its inverse, to the six digits that programs give it.
-real(power(power(a, 2.2), 0.454545), a, freedoms=AFN | NNAN | NINF | NSZ)
-real(power(abs(power(a, 2.2)), 0.454545), abs(a), freedoms=AFN | NNAN)
+# A display's gamma and its inverse, which programs compute or give to six digits.
+for inverse in (0.454545, 1 / 2.2):
+    real(power(power(a, 2.2), inverse), a, freedoms=AFN | NNAN | NINF | NSZ)
+    real(power(abs(power(a, 2.2)), inverse), abs(a), freedoms=AFN | NNAN)
 
 # A root or a reciprocal scales an exponent or a logarithm.
 real(sqrt(exp2(a)), exp2(a * 0.5), freedoms=AFN)

@@ -15,6 +15,7 @@ real(reciprocal(sqrt(a)), rsqrt(a))
 
 # One divides nothing.
 real(a / 1, a)
+real(a / -1, -a, needs="!lower_negate")
 
 # Two reciprocals cancel, but for their roundings.
 real(reciprocal(reciprocal(a)), a, freedoms=ARCP)
