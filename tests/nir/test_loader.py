@@ -57,6 +57,37 @@ def test_a_drivers_file_runs_with_no_arguments_and_writes_nothing(tmp_path, monk
     assert sorted(each.name for each in tmp_path.iterdir()) == ["driver.py", "shared_part.py"]
 
 
+@pytest.mark.parametrize("output", ["sys.argv[1]", "parser.parse_known_args()[0].out"])
+def test_a_file_does_not_see_our_command_line(tmp_path, monkeypatch, output):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["lanefold", "prove", "--out", "mine"])
+    Path("rules.py").write_text(
+        "import argparse, sys, nir_algebraic\n"
+        "parser = argparse.ArgumentParser()\n"
+        "parser.add_argument('--out')\n"
+        "mine = nir_algebraic.AlgebraicPass(pass_name='p', transforms=[(('ior', 'a', 0), 'a')])\n"
+        f"with open({output}, 'w') as file: file.write(mine.render())"
+    )
+    assert list(load_passes(tmp_path / "rules.py")) == ["p"]
+    assert os.listdir() == ["rules.py"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("other = [(('ior', 'a', 1), 'a'),\n('a', 'a')]", "3: a rule is"),
+        (
+            "from nir_algebraic import AlgebraicPass as P; P('p', good); P('p', good * 2)",
+            "2: another pass is already named p",
+        ),
+    ],
+)
+def test_no_rule_is_left_out_in_silence(tmp_path, text, message):
+    (tmp_path / "rules.py").write_text(f"good = [(('ior', 'a', 0), 'a')]\n{text}")
+    with pytest.raises(Error, match=message):
+        load_passes(tmp_path / "rules.py")
+
+
 def test_a_file_in_python_2_has_words_for_booleans(tmp_path):
     path = tmp_path / "old.py"
     path.write_text(

@@ -32,9 +32,9 @@ class _OnValues(NamedTuple):
 class _Parser(argparse.ArgumentParser):
     """A file's command line says where to write and where Mesa is. Both are nowhere."""
 
-    def parse_args(self, *_: Any, **__: Any) -> Any:
+    def parse_known_args(self, *_: Any, **__: Any) -> Any:
         given = {a.dest: os.devnull if a.default is None else a.default for a in self._actions}
-        return argparse.Namespace(**given)
+        return argparse.Namespace(**given), []
 
 
 def _type_sizes(type: str) -> list[int]:
@@ -104,9 +104,11 @@ class MesaProgram:
         return value
 
     def _algebraic_pass(
-        self, name: str, transforms: Iterable[object], *_: Any, **__: Any
+        self, pass_name: str, transforms: Iterable[object], *_: Any, **__: Any
     ) -> SimpleNamespace:
-        self._passes[name] = list(transforms)
+        rules = list(transforms)
+        if self._passes.setdefault(pass_name, rules) != rules:
+            raise Error(f"another pass is already named {pass_name}")
         return SimpleNamespace(render=lambda *_, **__: "", render_tests=lambda *_, **__: "")
 
     def passes(self) -> dict[str, list[Transform]]:
@@ -114,7 +116,7 @@ class MesaProgram:
         lists = self._passes or {
             name: value
             for name, value in self.names.items()
-            if isinstance(value, list) and value and all(map(_looks_like_a_rule, value))
+            if isinstance(value, list) and any(map(_looks_like_a_rule, value))
         }
         fields = {name: [self._fields(each) for each in rules] for name, rules in lists.items()}
         dialect = self._dialect([each["search"] for own in fields.values() for each in own])

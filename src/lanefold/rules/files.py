@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import traceback
@@ -22,8 +23,12 @@ def describe_failure(error: BaseException) -> str:
 
 @contextmanager
 def _running(path: Path) -> Iterator[None]:
-    """The file may import its neighbours, but leaves no trace there, nor in our output."""
-    before = list(sys.path), sys.dont_write_bytecode
+    """The file may import its neighbours, but leaves no trace there, nor in our output.
+
+    Its arguments would say where to write and where Mesa is. Both are nowhere.
+    """
+    before = list(sys.path), sys.argv, sys.dont_write_bytecode
+    sys.argv = [str(path), os.devnull, os.devnull]
     sys.path.append(str(path.parent))
     sys.dont_write_bytecode = True
     try:
@@ -36,7 +41,7 @@ def _running(path: Path) -> Iterator[None]:
         lines = [frame.lineno for frame in frames if frame.filename == str(path)] or [1]
         raise Error(f"{path}:{lines[-1]}: {describe_failure(error)}") from error
     finally:
-        sys.path[:], sys.dont_write_bytecode = before
+        sys.path[:], sys.argv, sys.dont_write_bytecode = before
 
 
 def load_passes(path: Path) -> Mapping[str, Sequence[BaseRule]]:
