@@ -69,7 +69,7 @@ def test_a_file_does_not_see_our_command_line(tmp_path, monkeypatch, output):
         f"with open({output}, 'w') as file: file.write(mine.render())"
     )
     assert list(load_passes(tmp_path / "rules.py")) == ["p"]
-    assert os.listdir() == ["rules.py"]
+    assert list(Path().iterdir()) == [Path("rules.py")]
 
 
 @pytest.mark.parametrize(
