@@ -18,7 +18,7 @@ def quote(text: str | bytes) -> str:
 
 
 class Module:
-    """`attributes` go on each function that the module defines. Its data is in the address `space`."""
+    """`attributes` go on each function that it defines. Its data is in the address `space`."""
 
     def __init__(
         self, triple: str, attributes: str = "", data_layout: str = "", space: int = 0

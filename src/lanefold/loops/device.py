@@ -28,6 +28,8 @@ class Device(NamedTuple):
     space         the address space of arrays
     item, group   for x, y and z, the instruction that gives the i32 number of a work-item in its
                   group, and of that group in the grid
+    shared        the instruction that hands on a `{pointer}` which a whole wave shares. It hides
+                  the pointer's origin, from which LLVM would derive it for each work-item
     wave          the work-items that run in step, and share scalar registers
     most_groups   in a grid, along x, y and z
     """
@@ -38,6 +40,7 @@ class Device(NamedTuple):
     space: int
     item: Sequence[str]
     group: Sequence[str]
+    shared: str
     wave: int
     most_groups: tuple[int, int, int]
 

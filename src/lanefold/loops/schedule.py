@@ -17,10 +17,11 @@ from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.sums import resized
 from lanefold.rules.options import SIGNS
 from lanefold.select.costs import TargetCosts
+from lanefold.select.packing import cheapest_selection
 from lanefold.select.passes import optimize
 from lanefold.select.step import ACROSS, DOWN, Cell, Output, Stream, Variance, VectorStep, Window
 from lanefold.select.target import Target
-from lanefold.select.vectorize import Selection, one_position
+from lanefold.select.vectorize import one_position
 
 Place = TypeVar("Place", Cell, Window)
 
@@ -106,7 +107,7 @@ class Schedule:
         self.obstacle = self._obstacle()
         combines = self.outputs[0].combine is not None
         if not self.obstacle:
-            selection = Selection(self.outputs, self.target, self._facts)
+            selection = cheapest_selection(self.outputs, self.target, self._facts)
             self.step = selection.step
             if combines:
                 self.mask = Stream("mask", selection.narrowest, step=1, row_step=0)

@@ -89,23 +89,23 @@ class Span(StepEmitter):
     def __init__(self, schedule: Schedule, kernel: DeviceKernel, shape: Shape) -> None:
         super().__init__(schedule, kernel)
         self.kernel, self.shape = kernel, shape
-        self._rows: dict[Stream, list[str]] = {}
+        self._rows: dict[Stream, list[str]] = defaultdict(list)
         self._offsets: dict[Stream, str] = {}
 
     def place(self, first: Node, lane: Node) -> None:
-        """The span starts `lane` positions after `first`, which the whole wave shares. The
-        counters must be those of the first row's start."""
+        """The span starts the i32 `lane` positions after `first`, which the whole wave shares.
+        The counters must be those of the first row's start."""
         kernel, function, index = self.kernel, self.function, self.kernel.index
         graph, reach = index.graph, kernel.device.wave * self.shape.positions
         for stream, placement in self.schedule.geometry.placements.items():
             pitch = stream.step * stream.size
             # An offset is unsigned, so a stream that steps backwards counts from its far end.
-            base, steps = first, graph.resize(lane, 32)
+            base, steps = first, lane
             if pitch < 0:
                 base = index.sum(first, reach)
                 steps = graph.apply(ops.SUB, graph.const(_WORD, reach), steps)
             distance = function.value(index.product(base, pitch))
-            self._rows[stream] = [function.offset(kernel.address(placement.origin), distance)]
+            self._add_row(stream, function.offset(kernel.address(placement.origin), distance))
             offset = graph.resize(graph.apply(ops.MUL, steps, graph.const(_WORD, abs(pitch))), 64)
             self._offsets[stream] = function.value(offset) if pitch else "0"
 
@@ -163,12 +163,16 @@ class Span(StepEmitter):
             return operand
         return self.function.emit(f"bitcast {spell_type(old)} {operand} to {spell_type(new)}")
 
+    def _add_row(self, stream: Stream, pointer: str) -> None:
+        shared = self.kernel.device.shared.format(pointer=pointer)
+        self._rows[stream].append(self.function.emit(shared))
+
     def _at(self, window: Window) -> str:
         function, (stream, row, start) = self.function, window
         rows = self._rows[stream]
         while len(rows) <= row:
             stride = function.value(self.schedule.geometry.placements[stream].row_stride)
-            rows.append(function.offset(rows[-1], stride))
+            self._add_row(stream, function.offset(rows[-1], stride))
         return function.offset(function.offset(rows[row], self._offsets[stream]), start)
 
     def _load(self, place: object, type: Type) -> str:

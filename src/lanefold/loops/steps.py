@@ -16,6 +16,7 @@ from lanefold.loops.program import Access
 from lanefold.loops.schedule import Schedule, moved_down
 from lanefold.select.lookups import TablePart
 from lanefold.select.step import Cell, Stream, VectorStep, Window
+from lanefold.select.target import Target
 
 _TABLE_ROOM = 256
 
@@ -48,7 +49,7 @@ class StepEmitter:
         for node in walk(schedule.roots):
             if not schedule.unroller.variance[node]:
                 self.value(node)
-            elif node.type.lanes > 1 and _is_chosen(node) and schedule.target.pin:
+            elif schedule.target.pin and _is_chosen(node, schedule.target):
                 pinned |= {arg: None for arg in node.args if arg.op is ops.CONST and arg.attr != 0}
         # A constant may have other users, such as shifts, that must see it.
         for node in pinned:
@@ -78,7 +79,7 @@ class StepEmitter:
             elif node.op is ops.LOOKUP:
                 values[node] = self.memory.look_up(node, values[node.args[0]])
             else:
-                hidden = self._pinned if _is_chosen(node) else {}
+                hidden = self._pinned if _is_chosen(node, self.schedule.target) else {}
                 operands = [hidden.get(arg) or values[arg] for arg in node.args]
                 values[node] = spell(function, node, operands)
         return values[root]
@@ -152,8 +153,14 @@ def totals_of(step: VectorStep, row: int) -> slice:
     return slice(row * len(step.partials), (row + 1) * len(step.partials))
 
 
-def _is_chosen(node: Node) -> bool:
+def _is_chosen(node: Node, target: Target) -> bool:
     """Whether LLVM would rewrite this operation if it saw a constant operand."""
+    if target.packing:  # It would add a constant last, and not in the multiply-add that has it.
+        products = [ops.MUL, *(each.instruction for each in target.packing.multiplies)]
+        is_fused = node.op is ops.ADD and any(arg.op in products for arg in node.args)
+        return (is_fused and node.type.bits <= 32) or (node.op is ops.MUL and node.type.bits == 16)
+    if node.type.lanes == 1:
+        return False
     if isinstance(node.op, Instruction):
         return any(encoding.intrinsic for encoding in node.op.encodings.values())
     return node.op is ops.MUL and 8 < node.type.bits < 64

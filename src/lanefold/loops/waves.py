@@ -31,18 +31,23 @@ class Waves:
         if schedule.step.writes and self.shape.rows == 1:
             height, iterations = geometry.joined_rows(contiguous)
         self.height, self.width = height, index.product(iterations, geometry.unit)
-        # A table's stride would cost a 64-bit product for each lookup.
-        self._table_strides = {
-            line.start.buffer.strides[line.axis]: line.start.buffer.dtype.itemsize
+        # In bytes, what strides must be. A table's would cost a 64-bit product for each lookup.
+        self._strides = [
+            (line.start.buffer.strides[line.axis], line.start.buffer.dtype.itemsize)
             for node in walk(schedule.roots)
             if isinstance(node.attr, Table) and isinstance(line := node.attr.source, Line)
-        }
+        ]
+        self._strides += [
+            (placement.pixel_stride, placement.channels * stream.size)
+            for stream, placement in geometry.placements.items()
+            if stream.step
+        ]
         self.fits = index.all(
             [
                 contiguous,
                 index.apply(ops.SLE, self.shape.positions, self.width),
                 index.apply(ops.SLE, self.shape.rows, self.height),
-                *(index.apply(ops.EQ, *each) for each in self._table_strides.items()),
+                *(index.apply(ops.EQ, *each) for each in self._strides),
             ]
         )
 
@@ -68,7 +73,9 @@ class Waves:
 
     def emit(self, kernel: DeviceKernel, work: Work, condition: Node) -> Launch:
         grid, index, geometry = self.grid(work.ways), self.index, self.geometry
-        kernel.function.values |= {node: str(size) for node, size in self._table_strides.items()}
+        kernel.function.values |= {
+            n: str(size) for n, size in self._strides if n.op is ops.VARIABLE
+        }
         places = kernel.count(geometry.outer, work.ways, kernel.group(Z)) if geometry.outer else {}
         if geometry.down is not None:
             places[geometry.down] = kernel.group(Y)
@@ -87,7 +94,6 @@ class Waves:
         """Spans that would reach past an edge move back, and write what their neighbours do. So
         there is no branch, and no mask."""
         kernel, index, shape = span.kernel, self.index, self.shape
-        graph = index.graph
         if (down := self.geometry.down) is not None:
             lowest = index.sum(self.height, -shape.rows)
             kernel.given(lowest)
@@ -97,12 +103,18 @@ class Waves:
         last = index.sum(self.width, -shape.positions)
         kernel.given(last)
         first = _least(index.product(kernel.group(X), self.reach), last)
-        room = _least(index.apply(ops.SUB, last, first), index.node(self.reach))
-        own = index.product(kernel.item(X), shape.positions)
-        span.place(first, graph.apply(ops.UMIN, graph.resize(own, 32), graph.resize(room, 32)))
+        span.place(first, index.apply(ops.UMIN, *self._lane(kernel, first, last)))
         span.hoist()
         for row in range(shape.rows):
             span.write_row(row)
+
+    def _lane(self, kernel: DeviceKernel, first: Node, last: Node) -> tuple[Node, Node]:
+        """How far after its wave's `first` position a work-item's span starts, and how far it may
+        to start no later than `last`. Both have 32 bits."""
+        index, graph = self.index, self.index.graph
+        room = _least(index.apply(ops.SUB, last, first), index.node(self.reach))
+        own = index.product(kernel.item(X), self.shape.positions)
+        return graph.resize(own, 32), graph.resize(room, 32)
 
     def _reduce(self, span: Span, work: Work, places: dict[int, Node]) -> None:
         """The positions after a row's last whole span go to the first work-items, one each."""
@@ -113,18 +125,19 @@ class Waves:
             kernel.only_if(index.apply(ops.SLT, places[down], work.ways[down]))
         group, item = kernel.group(X), kernel.item(X)
         place = index.sum(index.product(group, self.device.wave), item)
-        own, whole = index.product(item, positions), index.apply(ops.AND, self.width, -positions)
+        whole = index.apply(ops.AND, self.width, -positions)
+        last = index.sum(whole, -positions)
         kernel.given(whole)
         with totals.over(places):
             start = index.product(group, self.reach)
-            with (
-                totals.loop(start, whole, index.product(ways, positions)) as first,
-                totals.only_if(index.apply(ops.SLT, own, index.apply(ops.SUB, whole, first))),
-            ):
-                kernel.set_counter(self.across, index.node(0))
-                span.place(first, own)
-                span.hoist()
-                self._add_span(span, totals)
+            with totals.loop(start, whole, index.product(ways, positions)) as first:
+                own, room = self._lane(kernel, first, last)
+                with totals.only_if(index.apply(ops.ULE, own, room)):
+                    kernel.set_counter(self.across, index.node(0))
+                    # An offset that LLVM could hoist would become a 64-bit addition.
+                    span.place(first, index.apply(ops.UMIN, own, room))
+                    span.hoist()
+                    self._add_span(span, totals)
             ragged = index.sum(whole, place)
             with totals.only_if(index.apply(ops.SLT, ragged, self.width)):
                 kernel.set_counter(self.across, ragged)

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
 from lanefold.ir.definitions import lower
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node, transform, walk
+from lanefold.rewrite.fold import fold_literals
 
 # `a` is an operand's bits, `s` those as a signed number, and `r` as a real one. Nothing here is
 # undefined in C, even where LLVM's result is poison, since a guard may have yet to refuse it.
@@ -133,7 +134,7 @@ LANEFOLD_CONVERSIONS(double, 64)
 
 
 def literal(bits: int) -> str:
-    return f"{bits}u" if bits < 1 << 16 else f"UINT64_C({bits:#x})"
+    return f"{bits:d}u" if bits < 1 << 16 else f"UINT64_C({bits:#x})"
 
 
 class Arithmetic:
@@ -146,7 +147,7 @@ class Arithmetic:
 
     def value(self, root: Node) -> str:
         """An expression for a node's bits, after the definitions that it still lacks."""
-        (root,) = lower([root], keep=lambda _: False)
+        (root,) = transform(lower([root], keep=lambda _: False), fold_literals)
         for node in walk([root], self._names):
             if node.constant is not None:
                 self._names[node] = literal(node.constant)
@@ -159,6 +160,8 @@ class Arithmetic:
         type = node.type
         if node.op is ops.VARIABLE:
             return self._variables[node]
+        if node.op in ops.INTEGER_COMPARISONS and node.args[0] is node.args[1]:
+            return literal(node.op in (ops.EQ, ops.ULE, ops.SLE))  # C compilers warn of it.
         if node.op not in _INTEGERS and node.op not in _REALS:
             raise UnsupportedError(
                 f"the function branches on, or takes a size from, the {node.op} of a scalar "

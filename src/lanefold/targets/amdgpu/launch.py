@@ -28,6 +28,7 @@ DEVICE = Device(
     space=1,
     item=_CALLS[:3],
     group=_CALLS[3:],
+    shared="call ptr addrspace(1) @llvm.amdgcn.readfirstlane.p1(ptr addrspace(1) {pointer})",
     wave=64,
     # A dispatch counts the work-items along x in 32 bits.
     most_groups=((1 << 24) - 1, 65535, 65535),
