@@ -17,6 +17,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, Form, LinearForms
 from lanefold.analysis.ranges import Bounds
 from lanefold.ir import ops
+from lanefold.ir.evaluate import Array
 from lanefold.ir.fixed_point import floor_divide, floor_modulo, mul_high, rounding_mul_high
 from lanefold.ir.graph import Node, transform
 from lanefold.ir.terms import Value, Variable, build, cast
@@ -91,8 +92,17 @@ def float_reciprocal(divisor: int, largest: int) -> float | None:
     return None
 
 
-def rescale(roots: Sequence[Node], facts: Facts, *, use_floats: bool = True) -> list[Node]:
-    return transform(roots, _Rescaler(facts, use_floats).rewrite)
+def _biases(gap: Array, shift: int) -> range:
+    """What may be added to a product that is `gap` below each wanted step of 2**shift."""
+    return range(int(gap.max()), int(gap.min()) + (1 << shift))
+
+
+def rescale(
+    roots: Sequence[Node], facts: Facts, *, use_floats: bool = True, in_words: bool = False
+) -> list[Node]:
+    """`in_words` is for a target that has no high multiply of halves, and a cheap one of words."""
+    rescaler = _WordRescaler(facts, False) if in_words else _Rescaler(facts, use_floats)
+    return transform(roots, rescaler.rewrite)
 
 
 class _Rescaler:
@@ -121,7 +131,7 @@ class _Rescaler:
         form = self.of_one_atom.exact(self.of_one_atom[dividend], number)
         if form is None or len(form.terms) != 1:
             form = Form({whole: 1})
-        quotient = self._in_16_bits(form, divisor)
+        quotient = self._of_few_values(form, divisor)
         if is_shift:
             for each in (form, self.of_few_atoms.exact(self.of_few_atoms[dividend], number)):
                 quotient = quotient or (each and self._split(each, divisor, needed, node))
@@ -154,7 +164,7 @@ class _Rescaler:
         total = Form.sum([(1, whole), (1, Form({shifted: 1}))])
         return total if self.sums.number(total, 64).bits < needed else None
 
-    def _in_16_bits(self, form: Form, divisor: int) -> Form | None:
+    def _of_few_values(self, form: Form, divisor: int) -> Form | None:
         ((atom, scale),) = form.terms.items()
         low, high = self.facts.range(atom.node).bounds(atom.signed)
         if max(high - low, abs(scale) * (high - low) // divisor) >> 16:
@@ -181,7 +191,7 @@ class _Rescaler:
         twos = (divisor & -divisor).bit_length() - 1
         if twos and divisor >> twos > 1:
             halved = Atom(_shifted(node, twos, dividend.signed), dividend.signed)
-            if narrow := self._in_16_bits(Form({halved: 1}), divisor >> twos):
+            if narrow := self._of_few_values(Form({halved: 1}), divisor >> twos):
                 return narrow
         offset = min(low // divisor, 0)
         largest, type = high - offset * divisor, u32.type(node.type.lanes)
@@ -203,6 +213,44 @@ class _Rescaler:
         else:
             return None
         return Form({Atom(quotient, False): 1}, offset)
+
+
+class _WordRescaler(_Rescaler):
+    """Its quotients are whole bytes of a sum where they can be, so that no shift is computed."""
+
+    def _split(self, form: Form, divisor: int, needed: int, like: Node) -> Form | None:
+        return super()._split(form, divisor, needed, like) if needed > 32 else None
+
+    def _of_few_values(self, form: Form, divisor: int) -> Form | None:
+        ((atom, scale),) = form.terms.items()
+        low, high = self.facts.range(atom.node).bounds(atom.signed)
+        largest = max(abs(scale) * max(-low, high), abs(form.constant), divisor)
+        if divisor.bit_count() == 1 or (high - low) >> 17 or largest >> 30:
+            return None
+        x = np.arange(low, high + 1, dtype=np.int64)
+        wanted = (scale * x + form.constant) // divisor
+        node, lanes = atom.node, atom.node.type.lanes
+        # 1/255 is a little more than 1/256 + 1/256**2, and that needs no wider lanes.
+        t, shift = scale * x + form.constant + 1, divisor.bit_length()
+        total = t + (t >> shift)
+        if t.min() >= 0 and not total.max() >> 16 and np.array_equal(total >> shift, wanted):
+            start = sum_of_terms(Form(form.terms, form.constant + 1), node, u16.type(lanes))
+            both = node.graph.apply(ops.ADD, start, _shifted(start, shift))
+            return Form({Atom(_shifted(both, shift), False): 1})
+        number = Number.integer(32, bool(wanted.min() < 0))
+        for shift in (16, 24, *range(17, 32)):
+            if (
+                wanted.min() << shift < number.lowest
+                or (wanted.max() + 1) << shift > number.highest + 1
+            ):
+                continue
+            floor = (scale << shift) // divisor
+            for multiplier in (floor + 1, floor):
+                if biases := _biases((wanted << shift) - multiplier * x, shift):
+                    product = Form({atom: multiplier}, 0 if 0 in biases else biases[0])
+                    word = sum_of_terms(product, node, number.type(lanes))
+                    return Form({Atom(_shifted(word, shift, number.signed), number.signed): 1})
+        return None
 
 
 def _shifted(node: Node, amount: int, signed: bool = False) -> Node:

@@ -40,7 +40,7 @@ class TargetCosts:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._unit = target.weight(target.costs[ops.ADD, 8])
+        self._unit = target.weight(target.addition)
         self._expansions: dict[object, float] = {}
 
     def listed(self, node: Node) -> Cost | None:
@@ -63,6 +63,9 @@ class TargetCosts:
         if cost := self.listed(node):
             size = lane_bits(node) / (16 if self.target.packs_for(node) else 8)
             return size * lanes * self.target.weight(cost) / self._unit
+        bits = self.target.narrowest_lane(op, lane_bits(node))
+        if cost := self.target.costs.get((op, bits)):
+            return bits / 8 * lanes * self.target.weight(cost) / self._unit
         if not isinstance(op, Operation):
             is_scalar = op in (*ops.DIVISIONS, ops.FREM) and node.args[1].op is not ops.CONST
             return lanes * lane_bits(node) * (self.target.register / 2 if is_scalar else 1)
@@ -77,7 +80,7 @@ class TargetCosts:
     def _lookup(self, node: Node) -> float:
         target, size = self.target, node.type.bytes
         if not is_in_registers(node, target):
-            return 4 * target.register
+            return 4 * max(target.register, _SLOW)
         if segments := target.segments:
             parts = -(-node.attr.length // segments.entries)
             return float(size * parts * target.weight(segments.adding.cost) / self._unit)

@@ -78,7 +78,8 @@ class Coverer:
     ) -> Iterator[list[Cover]]:
         """The different ways to use `dot`, for each register. Each is checked to be the sum."""
         seen, wanted = list[list[Cover]](), _totals((1, each) for each in products)
-        for side in range(1 if dot.factors[0] == dot.factors[1] or dot.has_scalar_weights else 2):
+        is_one_way = dot.has_scalar_weights or dot.flips or dot.factors[0] == dot.factors[1]
+        for side in range(1 if is_one_way else 2):
             high, low, rest = self._sorted(products, dot, side)
             is_windowed = any(_is_windowed(product, dot, lanes[0]) for product in low)
             grids = [grid for grid in (4, 2, 1) if is_windowed and grid <= dot.group]
@@ -113,7 +114,7 @@ class Coverer:
             data, weight = product
             if not isinstance(weight, int):
                 for a, b in ((data, weight), (weight, data)):
-                    is_allowed = not (dot.has_scalar_weights and self.varies(b.node))
+                    is_allowed = not ((dot.has_scalar_weights or dot.flips) and self.varies(b.node))
                     if is_allowed and holds(a, data_number) and holds(b, weight_number):
                         low.append(Product(a, b))
                         break
@@ -223,9 +224,9 @@ def _is_windowed(product: Product, dot: Dot, positions: Positions) -> bool:
     cell = product.data.node.attr
     if not isinstance(cell, Cell) or dot.group == 1:
         return False
-    stream, distance = cell.stream, positions[1] - positions[0]
+    stream, distance = cell.stream, positions[:2][-1] - positions[0]
     is_regular = positions[-1] - positions[0] == distance * (len(positions) - 1)
-    is_dense = distance * stream.step == dot.group
+    is_dense = distance * stream.step == dot.group or (len(positions) == 1 and stream.step != 0)
     return is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
 from lanefold.select.machine import Machine, unwrapped
-from lanefold.select.moves import ANY, ZERO
+from lanefold.select.moves import ANY, ZERO, Map
 from lanefold.select.routes import Route, router
 from lanefold.select.stages import at_row
 from lanefold.select.step import Stream
@@ -55,7 +55,10 @@ class Gatherer:
         return min(options, key=lambda option: machine.cycles(machine.usage(option, self.paid)))
 
     def gather(self, wanted: Sequence[Byte], element: Type) -> Node:
-        key = tuple(wanted)
+        key, size = tuple(wanted), self.size
+        if len(key) > size:
+            words = [self.gather(key[at : at + size], BYTE) for at in range(0, len(key), size)]
+            return self.machine.paired(words, element)
         register = self.made.get(key) or self.made.setdefault(key, self._gather(wanted))
         return self.machine.cast(register, element)
 
@@ -91,6 +94,8 @@ class Gatherer:
         args, top = machine.lifted(inputs)
         result = route.move.make(*args)
         machine.charge(result, {*args, *(unwrapped(arg)[0] for arg in args)}, route.move.cost)
+        if machine.target.packing and _is_field(route.map):
+            machine.fields.add(unwrapped(result)[0])
         return at_row(result, top)
 
     def _starts(self, wanted: Sequence[Byte], line: Line, size: int) -> list[int] | None:
@@ -105,6 +110,8 @@ class Gatherer:
         # One window that needs no move is best, and then one that others will want too.
         exact = first - place
         in_place = all(byte - place == exact for byte, place in places)
+        if self.machine.target.packing:  # A load for each byte would be dearer than any move.
+            in_place &= len(places) > 1 and ZERO_BYTE not in wanted
         grid = first - (first - low) % size
         nearly = first - (first - low) % line.stream.size - place % line.stream.size
         singles = [exact] * in_place + self._loaded.get(line.stream, []) + [grid, nearly, first]
@@ -130,6 +137,7 @@ class Gatherer:
         start, size = min(bytes), 1 << (max(bytes) - min(bytes)).bit_length()
         if (
             self.machine.target.align
+            or self.machine.target.packing
             or not 2 <= size < self.size
             or start + size > line.stream.hull(self.positions)[1]
         ):
@@ -155,6 +163,12 @@ class Gatherer:
         for number, (part, own) in enumerate(zip(parts, padded, strict=True)):
             placed += _relocated(part, line, own, windows, block, number * block)
         return placed
+
+
+def _is_field(moved: Map) -> bool:
+    size = len(moved) - moved.count(ZERO)
+    is_aligned = size in (1, 2) and moved[0] % size == 0
+    return is_aligned and moved[:size] == tuple(range(moved[0], moved[0] + size))
 
 
 def _relocated(

@@ -100,8 +100,22 @@ def _permuted(lookup: Node, plane: int, index: Node, machine: Machine) -> Node:
     return at_row(found[0], row)
 
 
+def _one_by_one(node: Node, values: Values) -> Vector:
+    """Each entry is loaded into a register of its own."""
+    machine, size = values.machine, node.type.bytes
+    index = values.vector(resized(Atom(node.args[0], False), machine.word.bits))
+    found = [machine.node(ops.LOOKUP, node.type, [each], node.attr) for each in index.registers]
+    if size >= machine.size:
+        return Vector(found, index.lanes)
+    whole = [machine.extended(each) for each in found]
+    planes, lanes = values.planes_of(Vector(whole, index.lanes), size), values.lanes_for(size)
+    return Vector(values.gathered(planes, lanes, node.type), lanes)
+
+
 def _through_memory(node: Node, values: Values) -> Vector:
     machine = values.machine
+    if machine.target.packing:
+        return _one_by_one(node, values)
     least = next(width for width in WIDTHS if node.attr.length <= 1 << width)
     index = values.vector(resized(Atom(node.args[0], False), max(least, node.type.bits)))
     count = len(index.registers) * machine.size // (values.positions * node.type.bytes)

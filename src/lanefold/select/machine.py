@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Sequence
 
 from lanefold.ir import ops
@@ -13,15 +13,16 @@ from lanefold.ir.types import Type
 from lanefold.select.costs import TargetCosts, lane_bits
 from lanefold.select.stages import at_row
 from lanefold.select.step import DOWN, Stream, Variance, Window
-from lanefold.select.target import Target
+from lanefold.select.target import Fusion, Packing, Target
 
 _LOAD, _FREE = Cost("load"), Cost("any", 0)
+_SAME = (ops.ROW, ops.BITCAST)
 
 
 def unwrapped(register: Node) -> tuple[Node, int]:
     """A register without its changes of type and row, and that row."""
     row = 0
-    while register.op in (ops.ROW, ops.BITCAST):
+    while register.op in _SAME:
         register, row = register.args[0], row + (register.attr or 0)
     return register, row
 
@@ -33,11 +34,12 @@ class Machine:
     def __init__(self, graph: Graph, target: Target, variance: Variance) -> None:
         self.graph, self.target, self.variance = graph, target, variance
         self.costs = TargetCosts(target)
-        self.size = target.register
+        self.size, self.word = target.register, Type(8 * target.register)
+        self.fields: set[Node] = set()  # Words that hold one byte or half of another register.
         self._charged: dict[Node, Cost] = {}
 
     def vector(self, element: Type) -> Type:
-        return element.with_lanes(self.size // element.bytes)
+        return element.with_lanes(max(self.size // element.bytes, 1))
 
     def const(self, element: Type, pattern: int | Sequence[int]) -> Node:
         return self.graph.const(self.vector(element), pattern)
@@ -45,7 +47,7 @@ class Machine:
     def splat(self, scalar: Node, lanes: int) -> Node:
         if scalar.constant is not None:
             return self.graph.const(scalar.type.with_lanes(lanes), scalar.constant)
-        return self.graph.shuffle([scalar], [0] * lanes)
+        return scalar if lanes == 1 else self.graph.shuffle([scalar], [0] * lanes)
 
     def cast(self, register: Node, element: Type) -> Node:
         """The same bits as other lanes."""
@@ -87,8 +89,27 @@ class Machine:
             parts = [self.node(ops.SHUFFLE, type, pair, tuple(range(type.lanes))) for pair in pairs]
         return parts[0]
 
+    def paired(self, words: Sequence[Node], element: Type) -> Node:
+        """A value wider than a register, which is just the registers that hold it."""
+        joined, row = unwrapped(self.concatenate([self.cast(each, self.word) for each in words]))
+        self._charged[joined] = _FREE
+        return at_row(self.graph.bitcast(joined, element), row)
+
+    def words(self, value: Node) -> list[Node]:
+        """The registers that hold a value."""
+        count = value.type.bytes // self.size
+        if count < 2:
+            return [value]
+        plain, row = unwrapped(value)
+        joined = self.graph.bitcast(plain, self.word.with_lanes(count))
+        is_paired = joined.op is ops.SHUFFLE and len(joined.args) == count
+        words = joined.args if is_paired else [self.part(joined, n, 1) for n in range(count)]
+        return [self.row(each, row) for each in words]
+
     def part(self, register: Node, first: int, lanes: int) -> Node:
         """Some lanes of a register, which cost nothing to a conversion or a store."""
+        if lanes == register.type.lanes:
+            return register
         mask = tuple(range(first, first + lanes))
         part = self.node(ops.SHUFFLE, register.type.with_lanes(lanes), [register], mask)
         self._charged[unwrapped(part)[0]] = _FREE
@@ -100,6 +121,17 @@ class Machine:
             part = self.concatenate([part, self.graph.const(part.type, 0)])
             self._charged[unwrapped(part)[0]] = _FREE
         return part
+
+    def extended(self, loaded: Node) -> Node:
+        """A scalar in a whole register, whose upper bytes its load clears for nothing."""
+        plain, row = unwrapped(loaded)
+        whole = self.graph.resize(self.graph.bitcast(plain, Type(plain.type.bits)), self.word.bits)
+        self._charged[whole] = _FREE
+        return at_row(whole, row)
+
+    def flipped(self, register: Node) -> Node:
+        """Unsigned bytes, less 128, as signed ones."""
+        return self.apply(ops.XOR, self.cast(register, Type(8)), self.const(Type(8), 0x80))
 
     def execute(self, instruction: Instruction, *registers: Node) -> Node:
         typed = [
@@ -125,9 +157,11 @@ class Machine:
                 self.target.align and isinstance(node.attr, Window) and node.attr.start % self.size
             )
             return self.target.align.cost if self.target.align and is_cut else _LOAD
-        add = self.target.costs[ops.ADD, 8]
+        add = self.target.addition
         if cost := self._charged.get(node) or self.costs.listed(node):
             return cost
+        if node.op is ops.LOOKUP and self.target.packing:
+            return _LOAD
         if node.op in (ops.SHUFFLE, *ops.CASTS) or node.type.lanes == 1:
             return add
         return add._replace(slots=8 * self.size // lane_bits(node))  # LLVM goes lane by lane.
@@ -135,12 +169,39 @@ class Machine:
     def usage(self, roots: Iterable[Node], paid: Container[Node] = ()) -> Counter[str]:
         """The issue slots that each resource spends on nodes that are not yet `paid` for."""
         slots: Counter[str] = Counter()
-        for node in walk(roots, paid):
+        nodes, packing = walk(roots, paid), self.target.packing
+        for node in self._unfused(list(nodes), packing) if packing else nodes:
             if cost := self._cost(node):
                 slots[cost.resource] += round(cost.slots)
                 if cost.also:
                     slots[cost.also] += round(cost.slots)
         return slots
+
+    def fuses(self, outer: Op, inner: Op, bits: int) -> bool:
+        return bool(self.target.packing and Fusion(outer, inner, bits) in self.target.packing.fused)
+
+    def _unfused(self, nodes: Sequence[Node], packing: Packing) -> list[Node]:
+        """Without those that become part of their users."""
+        users: dict[Node, list[Node]] = defaultdict(list)
+        for node in nodes:
+            for arg in node.args if node.op not in _SAME else ():
+                users[unwrapped(arg)[0]].append(node)
+        alone, fused = set(nodes), set[Node]()
+        for node in nodes:
+            for arg in node.args:
+                is_free = arg in alone and len(users[arg]) == 1 and self.variance[arg]
+                if is_free and self.fuses(node.op, arg.op, node.type.bits):
+                    alone -= {node, arg}
+                    fused.add(arg)
+                    break
+
+        def reads_fields(user: Node) -> bool:
+            return user in alone and user.op in packing.readers and user.type.lanes == 1
+
+        fused |= {
+            n for n in self.fields & users.keys() if users[n] and all(map(reads_fields, users[n]))
+        }
+        return [node for node in nodes if node not in fused]
 
     def cycles(self, slots: Counter[str]) -> float:
         """Mostly the time of the busiest resource; all the rest breaks near ties."""

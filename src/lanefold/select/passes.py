@@ -9,6 +9,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Flag
+from lanefold.rewrite.bounds import as_extremes
 from lanefold.rewrite.collapse import collapse
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
@@ -53,9 +54,12 @@ def optimize(
         rules(algebraic, portable_cost),
         lambda graph: collapse(graph, facts),
         lambda graph: regroup(graph, facts, StagedSums),
-        lambda graph: rescale(graph, facts, use_floats=target.has_float_lanes),
+        lambda graph: rescale(
+            graph, facts, use_floats=target.has_float_lanes, in_words=bool(target.packing)
+        ),
         rules(fixed_point, portable_cost),
         group_by_row,
+        as_extremes if target.packing else list,  # A vector's minimum is that select already.
         rules(instructions, costs),  # A lowered operand would hide a pattern from its user.
         rules(selection, costs),
         lambda graph: tabulate(graph, facts, costs, lambda node: not variance[node] & ACROSS),

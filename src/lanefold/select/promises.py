@@ -27,9 +27,13 @@ def pack_order(pack: Pack, bits: int) -> list[int]:
     return list(evaluate([instruction.node(*operands)], {})[0].bits[0].tolist())
 
 
-def _of_dot(dot: Dot, instruction: Instruction) -> tuple[Term, Term]:
+def _variables(instruction: Instruction) -> list[Variable]:
     names = ("total", "a", "b")[-len(instruction.operands) :]
-    *total, a, b = variables = list(map(Variable, names, instruction.operands))
+    return list(map(Variable, names, instruction.operands))
+
+
+def _of_dot(dot: Dot, instruction: Instruction) -> tuple[Term, Term]:
+    *total, a, b = variables = _variables(instruction)
     result = instruction.returns
     exact = twice(result) if dot.saturates else result
     factors = a, repeat(b, dot.group, a) if dot.has_scalar_weights else b
@@ -64,13 +68,14 @@ def promises(
     ) -> None:
         rule(pattern, use, when=when, types=[instruction.returns], bits=list(instruction.encodings))
 
-    for dot in dots:
+    for dot in (each for each in dots if not each.flips):  # Those use another row's promise.
         for instruction in filter(None, (dot.instruction, dot.adding)):
             promise(instruction, *_of_dot(dot, instruction))
     for pack in packs:
         promise(pack.instruction, *_of_pack(pack))
     if differences:
-        a, b = map(Variable, "ab", differences.operands)
+        *total, a, b = variables = _variables(differences)
         wide = cast(differences.returns, absolute_difference(a, b))
-        promise(differences, sum_of_groups(wide, differences.returns.bits // 8), differences(a, b))
+        summed = sum_of_groups(wide, differences.returns.bits // 8)
+        promise(differences, total[0] + summed if total else summed, differences(*variables))
     return rule.rules

@@ -15,6 +15,7 @@ from lanefold.ir.ops import Op
 from lanefold.ir.types import Number, Type, float_pattern, u8
 from lanefold.rewrite.sums import resized
 from lanefold.select.sums import SumSelector
+from lanefold.select.target import Dot
 from lanefold.select.values import Values
 from lanefold.select.widening import scalar_weights
 
@@ -53,15 +54,21 @@ class Reducer:
         if combine is not ops.ADD:
             vector = self.values.vector(self._kept(value, identity(combine, value.type)))
             return reduce(partial(self.machine.apply, combine), vector.registers)
+        machine = self.machine
         options = [[self._folded(each, value.type)] for each in self._partials(value)]
+        if machine.target.packing:  # Unpacking the operands counts, since a dot product spares it.
+            return min(options, key=lambda option: machine.cycles(machine.usage(option)))[0]
         return self.values.gatherer.cheapest(options)[0]
 
     def _kept(self, value: Node, otherwise: int = 0) -> Node:
         if self.keep is None:
             return value
-        return value.graph.apply(
-            ops.SELECT, self.keep, value, value.graph.const(value.type, otherwise)
-        )
+        graph = value.graph
+        if self.machine.target.packing and not otherwise:
+            (mask, _), bits = self.keep.args, value.type.bits  # Its lanes are all ones or zero.
+            return graph.apply(ops.AND, value, self.values.legal(resized(Atom(mask, True), bits)))
+        kept = graph.apply(ops.SELECT, self.keep, value, graph.const(value.type, otherwise))
+        return self.values.legal(kept)
 
     def _partials(self, value: Node) -> Iterator[_Partials]:
         values, machine, fits = self.values, self.machine, self.coverer.fits
@@ -73,11 +80,14 @@ class Reducer:
         differences = machine.target.differences
         if differences and core.node.type.bits == 8 and not core.signed:
             is_difference = core.node.op is absolute_difference and not core.node.attr[0].signed
-            is_fused = is_difference and not self.keep
-            operands = core.node.args if is_fused else [self._kept(core.node)]
+            is_fused = is_difference and (machine.target.packing or not self.keep)
+            operands = [self._kept(each) for each in (core.node.args if is_fused else [core.node])]
             lanes = values.lanes_for(1, operands)
             first, second, *_ = *(values.registers(each, lanes)[0] for each in operands), zero
-            yield _Partials([machine.execute(differences, first, second)], (0, 8 * high))
+            summed = machine.execute(
+                differences, *(zero, first, second)[-len(differences.operands) :]
+            )
+            yield _Partials([summed], (0, differences.returns.bits // 8 * high))
 
         one = Atom(value.graph.const(u8.type(), 1), False)
         pairs = [pair for pair in (self.sums.factors(core, bits), [core, one]) if pair]
@@ -108,12 +118,24 @@ class Reducer:
                             [scalar_weights([b] * dot.group, dot.factors[1], machine)] * len(lanes)
                         )
                     columns[:0] = [[zero] * len(lanes)] * dot.accumulates
+                    if dot.flips:
+                        columns[0] = [self._offset(dot, each) for each in columns[2]]
+                        columns[1] = [machine.flipped(each) for each in columns[1]]
                     sums = [
                         machine.execute(dot.instruction, *r) for r in zip(*columns, strict=True)
                     ]
                     yield _Partials(sums, (least, most))
 
-        yield _Partials(values.vector(self._kept(core.node)).registers, (low, high))
+        if machine.target.packing:  # Only whole words add up well.
+            core = core._replace(node=resized(core, max(core.node.type.bits, machine.word.bits)))
+        yield _Partials(values.vector(self._kept(values.legal(core.node))).registers, (low, high))
+
+    def _offset(self, dot: Dot, weights: Node) -> Node:
+        """What flipping the other operand takes from a dot product."""
+        machine, element = self.machine, dot.instruction.returns.type()
+        zero, ones = machine.const(element, 0), machine.const(u8.type(), 1)
+        total = machine.execute(dot.instruction, zero, ones, weights)
+        return machine.apply(ops.SHL, total, machine.const(element, 7))
 
     def _folded(self, partials: _Partials, element: Type) -> Node:
         """Adds registers while their lanes have room, and else widens them, until one is left."""
@@ -125,6 +147,9 @@ class Reducer:
             if len(registers) > 1 and (has_room or own.bits >= element.bits):
                 pairs = zip(registers[::2], registers[1::2], strict=True)
                 registers = [machine.apply(ops.ADD, *pair) for pair in pairs]
+            elif own.bits < element.bits and registers[0].type.lanes == 1:
+                extend = ops.SEXT if number.signed else ops.ZEXT
+                registers = [machine.node(extend, element, [each]) for each in registers]
             elif own.bits < element.bits:
                 registers = [self._widened(each, number) for each in registers]
             else:

@@ -50,6 +50,7 @@ class Router:
         self.zeros = Route((ZERO,) * self.size)
         # The narrowest lanes that can leave their block.
         self.unit = min((p.unit for p in target.permutes if not p.block), default=target.block)
+        self._of_one = self._shifts if target.packing else self._across_blocks
         self.route = functools.lru_cache(maxsize=1 << 14)(self._route)
 
     def _route(self, wanted: Map) -> Route:
@@ -66,7 +67,7 @@ class Router:
         if best is None:
             # No route is shorter than this, so the search may stop at the first that is as short.
             shortest = max(len(sources) - 1, 2) + (len(sources) > 2 and ZERO in wanted)
-            search = self._merges if len(sources) > 1 else self._across_blocks
+            search = self._merges if len(sources) > 1 else self._of_one
             for route in filter(None, search(sources, wanted)):
                 best = route if best is None or route.weight < best.weight else best
                 if best.length <= shortest or len(sources) > _MOST_SOURCES_TO_SEARCH:
@@ -125,8 +126,7 @@ class Router:
     def _merges(self, sources: Sequence[Route], wanted: Map) -> Iterator[Route | None]:
         """Ways to take bytes from several sources."""
         if ZERO in wanted and self.target.has_universal_permute:
-            moved = self.route(tuple([ANY if byte == ZERO else byte for byte in wanted]))
-            yield self._moved([moved], [byte if byte < 0 else i for i, byte in enumerate(wanted)])
+            yield self._masked(wanted)
         if len(sources) == 3 and self.target.has_universal_permute:
             last = sources[-1]
             two = self.route(_only(wanted, lambda place, byte: byte < last.map[0], ANY))
@@ -148,6 +148,18 @@ class Router:
             if needed.issubset(first.map):
                 yield self._after([first], wanted)
                 yield from self._two_steps(first, wanted)
+
+    def _shifts(self, sources: Sequence[Route], wanted: Map) -> Iterator[Route | None]:
+        """Ways to move a word's bytes with no permute: a shift and a mask for each distance."""
+        distances = {place - byte for place, byte in enumerate(wanted) if byte >= 0}
+        if len(distances) > 1:
+            yield from self._joined(wanted, lambda place, byte: place - byte == min(distances))
+        else:
+            yield self._masked(wanted)
+
+    def _masked(self, wanted: Map) -> Route | None:
+        moved = self.route(tuple([ANY if byte == ZERO else byte for byte in wanted]))
+        return self._moved([moved], [byte if byte < 0 else i for i, byte in enumerate(wanted)])
 
     def _across_blocks(self, sources: Sequence[Route], wanted: Map) -> Iterator[Route | None]:
         """Ways to move one source's bytes where only wider lanes can leave their block."""

@@ -132,6 +132,9 @@ class StagedSums(SumBuilder):
             distances, rest = factor(taps)
             if len(taps) == 1 or (len(weights_across) == 1 and not distances):
                 continue
+            sign = -1 if max(weights_across.values()) < 0 else 1  # Spares the stage a negation.
+            weights_across = {atom: sign * weight for atom, weight in weights_across.items()}
+            rest = tuple(sign * tap for tap in rest)
             stage = self._stage(Form(weights_across), like, bits)
             for distance in distances:
                 stage = self._stage(Form({stage: 1, _below(stage, distance): 1}), like, bits)

@@ -198,6 +198,8 @@ class SumSelector:
             data: list[Atom | int | None] = [each and each.data for each in group]
             weights: list[Atom | int | None] = [each.weight if each else 0 for each in group]
             operands = [self._operand(data, dot.factors[side], element, positions)]
+            if dot.flips:
+                operands[0] = machine.flipped(operands[0])
             if dot.has_scalar_weights:
                 operands.append(scalar_weights(weights, dot.factors[1], machine))
             else:
@@ -226,7 +228,9 @@ class SumSelector:
             graph.const(number.type(), f) if isinstance(f, int) else f and resized(f, number.bits)
             for f in factors
         ]
-        if not any(node and values.varies(node) for node in nodes):
+        is_known = all(node.op is ops.CONST for node in nodes if node)
+        is_uniform = not any(node and values.varies(node) for node in nodes)
+        if is_known or (is_uniform and not self.machine.target.packing):
             packed = Form.sum(
                 (
                     1 << slot * i,

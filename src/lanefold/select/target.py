@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
+from lanefold.ir import ops
 from lanefold.ir.definitions import Operation
 from lanefold.ir.fixed_point import saturate
 from lanefold.ir.graph import Node
@@ -67,7 +68,11 @@ class Dot(NamedTuple):
     """An instruction that sums the products of `group` neighbouring lanes of two operands, and
     adds an accumulator if it has one. Each operand is a `factors` number, in the low bits of its
     lane. If it `saturates`, it is right only for sums that fit its result. `adding` is its twin
-    with an accumulator. Scalar weights are one group's, in the low bytes of their operand."""
+    with an accumulator. Scalar weights are one group's, in the low bytes of their operand.
+
+    With `flips`, the instruction is signed, and takes an unsigned first factor with its top bit
+    flipped. That is 128 less, so the selector adds 128 times each second factor.
+    """
 
     instruction: Instruction
     group: int
@@ -75,6 +80,7 @@ class Dot(NamedTuple):
     saturates: bool = False
     adding: Instruction | None = None
     has_scalar_weights: bool = False
+    flips: bool = False
 
     @property
     def accumulates(self) -> bool:
@@ -161,6 +167,34 @@ class LaneCosts(NamedTuple):
     finds_packs: bool = True  # Whether it makes a pack of a clamp and a truncation.
 
 
+class Fusion(NamedTuple):
+    """An operation, in lanes of so many bits, that does the `inner` one of an operand too."""
+
+    outer: Op
+    inner: Op
+    bits: int
+
+
+class Packing(NamedTuple):
+    """What a target adds whose register is one word. It has an operation only in the lanes that
+    its costs list, and a value of two words takes a pair of registers.
+
+    fused       pairs of operations that LLVM makes one instruction of
+    readers     the operations on words that can take a field of a register as an operand
+    multiplies  those that are cheaper than a word's, for narrower factors
+    rules       those that apply once each operation is in lanes that the target has
+    masks       rules that compare without a comparison, tried before that
+    trials      sets of rules that apply where the whole step is then cheaper
+    """
+
+    fused: frozenset[Fusion]
+    readers: frozenset[Op]
+    multiplies: Sequence[Dot]
+    rules: Sequence[Rule]
+    masks: Sequence[Rule]
+    trials: Sequence[Sequence[Rule]]
+
+
 CostKey: TypeAlias = tuple[Op, Hashable]  # An op and its width, or its signature if it has one.
 
 
@@ -186,6 +220,7 @@ class Target:
     differences      an instruction that sums absolute differences of bytes into wide lanes
     options          those of `rules.options` that are set
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
+    for_kernels      makes the tables for kernels, if those for LLVM IR do not serve
     """
 
     name: str
@@ -214,6 +249,18 @@ class Target:
     differences: Instruction | None = None
     pin: str | None = None
     lane_costs: LaneCosts = LaneCosts()  # noqa: RUF009
+    packing: Packing | None = None
+    for_kernels: Callable[[Target], Target] | None = None
+
+    @property
+    def addition(self) -> Cost:
+        return self.costs[ops.ADD, self.narrowest_lane(ops.ADD, 8)]
+
+    def narrowest_lane(self, op: Op, bits: int) -> int:
+        """The bits of the lanes in which an operation on values of so many is done."""
+        while self.packing and bits < 8 * self.register and (op, bits) not in self.costs:
+            bits *= 2
+        return bits
 
     def weight(self, cost: Cost) -> float:
         """A cost as one number, for choices that see too little code to know what is busiest."""
@@ -222,14 +269,14 @@ class Target:
 
     @functools.cached_property
     def lookup(self) -> Permute | None:
-        """The byte permute that holds the most table entries."""
-        bytewise = [permute for permute in self.permutes if permute.unit == 1]
+        """The byte permute that holds the most table entries. Those of a word hold too few."""
+        bytewise = [each for each in self.permutes if each.unit == 1 and not self.packing]
         return max(bytewise, key=self.entries, default=None)
 
     @property
     def has_universal_permute(self) -> bool:
         """Whether one instruction takes any bytes of two registers."""
-        return self.lookup is not None and self.entries(self.lookup) == 2 * self.register
+        return any(p.unit == 1 and self.entries(p) == 2 * self.register for p in self.permutes)
 
     def entries(self, permute: Permute) -> int:
         return permute.sources * (permute.block or self.register)

@@ -15,7 +15,9 @@ from lanefold.ir import ops
 from lanefold.ir.fixed_point import saturate
 from lanefold.ir.graph import Node
 from lanefold.ir.types import Number, Type
-from lanefold.select.gather import ZERO_BYTE, Byte, Gatherer, Line
+from lanefold.rewrite.fold import fold_literals
+from lanefold.select.gather import ANY_BYTE, ZERO_BYTE, Byte, Gatherer, Line
+from lanefold.select.lanes import Widths, raised
 from lanefold.select.machine import Machine
 from lanefold.select.step import ACROSS
 from lanefold.select.target import Layout, Pack, Positions
@@ -45,7 +47,7 @@ def byte_shift(node: Node) -> int:
 
 
 def is_view(node: Node) -> bool:
-    if node.op in (ops.TRUNC, ops.ZEXT, ops.ROW, ops.FREEZE, ops.BITCAST):
+    if node.op in (ops.TRUNC, ops.ZEXT, ops.ROW, ops.FREEZE, ops.BITCAST, raised):
         return node.type.bits > 1 and node.args[0].type.bits > 1
     return node.op is ops.LOAD
 
@@ -73,11 +75,17 @@ class Values:
         while size <= 8:
             self._default[size] = lanes
             layout = Layout.NATURAL if size < strategy.natural else strategy.layout
-            lanes = tuple(half for each in lanes for half in layout.split(each, blocks))
+            if size < machine.size:
+                lanes = tuple(half for each in lanes for half in layout.split(each, blocks))
             size *= 2
 
     def varies(self, node: Node) -> bool:
         return bool(self.machine.variance[node] & ACROSS)
+
+    def legal(self, node: Node) -> Node:
+        """A value that the selector made itself, in lanes that the target has for it."""
+        target = self.machine.target
+        return Widths(target, self.facts, self.varies).legal([node])[0] if target.packing else node
 
     def lanes_for(self, size: int, operands: Sequence[Node] = ()) -> Lanes:
         """The lanes of an operand that is already in registers of this kind, or the default."""
@@ -153,8 +161,11 @@ class Values:
         if not self.varies(node):
             if node.constant == 0:
                 return [[ZERO_BYTE] * self.positions] * count
-            splat = self.machine.splat(node, self.machine.size // size)
-            return [[(splat, byte)] * self.positions for byte in range(count)]
+            if self.machine.target.packing and size < self.machine.size:
+                splat = fold_literals(self.machine.extended(node))  # One copy will do.
+            else:
+                splat = self.machine.splat(node, self.machine.vector(node.type).lanes)
+            return [[self._byte(splat, byte)] * self.positions for byte in range(count)]
         if op is ops.LOAD:
             stream, row, column = node.attr
             line, starts = Line(stream, row), [(column + p * stream.step) * size for p in positions]
@@ -162,6 +173,10 @@ class Values:
         if op is ops.ROW:
             return self._moved_down(self.planes(node.args[0], count), node.attr)
         source = node.args[0]
+        if op is raised:
+            return ([[ANY_BYTE] * self.positions] * (size // 2) + self.planes(source, size // 2))[
+                :count
+            ]
         if source.type.bits > 1 and not self.packs_for(node):
             skipped, own = byte_shift(node), source.type.bytes
             if op is ops.ZEXT and count > own:
@@ -187,7 +202,13 @@ class Values:
             for lane, position in enumerate(positions)
         )
         registers = vector.registers
+        if size > self.machine.size:
+            return [[self._byte(registers[n], byte) for *_, n in places] for byte in range(size)]
         return [[(registers[n], start + byte) for _, start, n in places] for byte in range(size)]
+
+    def _byte(self, value: Node, number: int) -> Byte:
+        word, byte = divmod(number, self.machine.size)
+        return self.machine.words(value)[word], byte
 
     def _moved_mask(self, mask: Vector, lanes: Lanes) -> list[Node]:
         """Booleans move as lanes of all ones or all zeros, of which any byte will do."""

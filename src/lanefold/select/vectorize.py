@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import add
 
 from lanefold.analysis.facts import Facts
@@ -15,6 +15,7 @@ from lanefold.ir.types import Type
 from lanefold.rewrite.sums import resized
 from lanefold.select.costs import is_in_registers, lane_bits
 from lanefold.select.dots import Product
+from lanefold.select.fields import FieldSums, in_words, shifted_fields
 from lanefold.select.gather import ANY_BYTE, BYTE, Byte, Line
 from lanefold.select.lookups import select_lookup
 from lanefold.select.machine import Machine
@@ -41,7 +42,7 @@ _MOST_GATHERS = 2000
 
 
 class Selection:
-    """The cheapest `step` for some outputs."""
+    """The cheapest `step` for some outputs, which takes `least` cycles."""
 
     def __init__(self, outputs: Sequence[Output], target: Target, facts: Facts) -> None:
         self.outputs, self.facts = outputs, facts
@@ -51,7 +52,7 @@ class Selection:
         sizes = {node.type.bytes for node in [*varying, *roots] if node.type.bits > 1}
         sizes |= {1 for n in varying if n.op is ops.LOOKUP and is_in_registers(n, target)}
         self.narrowest = min(sizes)
-        self.positions = target.register // self.narrowest
+        self.positions = max(target.register // self.narrowest, 1)
 
         # A permute of two registers narrows and orders at once, which no pack can better.
         has_packs = target.packs and not target.has_universal_permute
@@ -69,15 +70,19 @@ class Selection:
             for packs in {False, bool(truncates)}
             if layout is not Layout.NATURAL or anchor == self.narrowest
         ]
-        least, gathers = math.inf, 0
+        self.least, gathers = math.inf, 0
         for strategy in strategies:
             vectorizer = _Vectorizer(self, strategy, None)
-            step = vectorizer.step(give_up_at=least)
-            if step and (cycles := self.cycles(step)) < least:
-                least, self.strategy, self.step = cycles, strategy, step
+            step = vectorizer.step(give_up_at=self.least)
+            if step and (cycles := self.cycles(step)) < self.least:
+                self.least, self.strategy, self.step = cycles, strategy, step
             gathers += len(vectorizer.values.gatherer.made)
             if gathers > _MOST_GATHERS:
                 break
+        self.step = self._finished(self.step)
+
+    def _finished(self, step: VectorStep) -> VectorStep:
+        return in_words(step, self.machine.word) if self.machine.target.packing else step
 
     def cycles(self, step: VectorStep) -> float:
         slots = self.machine.usage(step.roots)
@@ -91,10 +96,12 @@ class Selection:
         keep = graph.apply(ops.SLT, loaded, graph.const(type, 0))
         step = _Vectorizer(self, self.strategy, keep).step()
         assert step
-        return step
+        return self._finished(step)
 
 
-def _updated(output: Output, keep: Node | None) -> Output:
+def _updated(
+    output: Output, keep: Node | None, legal: Callable[[Node], Node] = lambda node: node
+) -> Output:
     """Combining into a row of elements is a load, an operation and a store."""
     cell, value, combine = output
     if combine is None or not cell.stream.step:
@@ -102,7 +109,7 @@ def _updated(output: Output, keep: Node | None) -> Output:
     graph = value.graph
     old = graph.node(ops.LOAD, value.type, (), cell)
     new = graph.apply(combine, old, value)
-    return Output(cell, graph.apply(ops.SELECT, keep, new, old) if keep else new)
+    return Output(cell, legal(graph.apply(ops.SELECT, keep, new, old) if keep else new))
 
 
 def one_position(outputs: Sequence[Output]) -> VectorStep:
@@ -121,15 +128,16 @@ def one_position(outputs: Sequence[Output]) -> VectorStep:
 class _Vectorizer:
     def __init__(self, selection: Selection, strategy: Strategy, keep: Node | None) -> None:
         self.machine, facts = selection.machine, selection.facts
-        self.outputs = [_updated(output, keep) for output in selection.outputs]
-        self.roots = [output.value for output in self.outputs]
         self.values = Values(self.machine, facts, selection.positions, strategy, self._compute)
+        self.outputs = [_updated(output, keep, self.values.legal) for output in selection.outputs]
+        self.roots = [output.value for output in self.outputs]
 
         # Regrouping chose which sums to share, and which to compute in narrower lanes.
         uses = count_uses(self.roots)
         resized_sums = {node.args[0] for node in uses if node.op in ops.CASTS}
         forms = LinearForms(facts.range, lambda node: uses[node] > 1 or node in resized_sums)
-        self.sums = SumSelector(self.values, forms, uses)
+        selector = FieldSums if self.machine.target.packing else SumSelector
+        self.sums = selector(self.values, forms, uses)
         self.reducer = Reducer(self.values, self.sums, keep)
 
     def step(self, give_up_at: float = math.inf) -> VectorStep | None:
@@ -168,6 +176,8 @@ class _Vectorizer:
             return self._packed(packs, node)
         if node.op is ops.SEXT and node.args[0].type.bits > 1:
             return self._sign_extended(node)
+        if node.op is ops.LSHR and (fields := shifted_fields(node, values)):
+            return fields
         if len({each.type.bits for each in (node, *node.args)} - {1}) > 1:
             return self._converted(node)
         return self._lanewise(node)
@@ -224,6 +234,8 @@ class _Vectorizer:
             machine.apply(ops.ASHR, each, machine.const(node.type, 8 * gap)) for each in raised
         ]
         options = [converted.registers, shifted]
+        if machine.target.packing and len(converted.lanes[0]) == 1:
+            return converted  # LLVM extracts a signed field in one instruction, or in none.
         if gap == source.type.bytes:
             doubled = self._doubled(source, converted.lanes)
             options += sorted(doubled, key=lambda each: machine.usage(each).total())[:1]
@@ -252,7 +264,7 @@ class _Vectorizer:
             parts = [
                 machine.node(node.op, type, [r], node.attr) for r in values.registers(source, lanes)
             ]
-            per = source.type.bits // node.type.bits
+            per = machine.vector(node.type).lanes // count
             starts = range(0, len(parts), per)
             registers = [machine.concatenate(parts[first : first + per]) for first in starts]
             return Vector(registers, tuple(sum(lanes[first : first + per], ()) for first in starts))

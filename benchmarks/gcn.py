@@ -1,0 +1,200 @@
+"""Counts the vector-ALU instructions of lanefold and of LLVM on a file of NumPy kernels.
+
+It needs no GPU. The peer is scalar IR of the same traced program, in the same kernel: the same
+rows and positions for a work-item, and the same addressing. LLVM's O3 pipeline and back end compile
+it twice, with a load and a store for each element and with our wide ones, and the lower count
+stands. Instructions are not cycles. The exit status is 1 if lanefold failed on any kernel.
+"""
+
+import copy
+import dataclasses
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+from llvmlite import binding
+
+import command
+import lanefold
+from command import Case
+from lanefold import targets
+from lanefold.llvm import codegen
+from lanefold.loops import waves
+from lanefold.loops.schedule import moved_down
+from lanefold.loops.spans import Span, _window, shape_of
+from lanefold.runtime import variables
+from lanefold.runtime.call import Call
+from lanefold.runtime.launcher import device_code
+from lanefold.select.vectorize import one_position
+from lanefold.targets.catalog import device_for
+from results import cell, describe, geomean, one_line, print_table, require_same_bits
+
+MEMORY = ("global_", "flat_", "buffer_", "scratch_")
+
+
+class Count(NamedTuple):
+    """Instructions for each output, or for each summed position, and a work-item's registers."""
+
+    alu: float
+    memory: float
+    registers: int
+
+
+class ScalarSpan(Span):
+    """Loads and stores each element by itself, for LLVM to merge as it sees fit."""
+
+    def _fetch(self, loads):
+        pass
+
+    def write_row(self, row):
+        for position, roots in enumerate(self.registers(row)):
+            for (window, _), root in zip(self.schedule.step.writes, roots, strict=True):
+                address = self._at(_window(moved_down(window, row), position))
+                self.kernel.store(root.type, self.value(root), address)
+
+
+def optimized(text: str, cpu) -> str:
+    """What `opt -O3` makes of a module."""
+    machine = binding.Target.from_triple(cpu.triple).create_target_machine(cpu=cpu.name, opt=3)
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
+    tuning.slp_vectorization = True
+    builder, module = binding.create_pass_builder(machine, tuning), binding.parse_assembly(text)
+    builder.getModulePassManager().run(module, builder)
+    return str(module)
+
+
+def peer_assembly(code, span: type[Span]) -> str:
+    """The kernels of a specialization, with the traced arithmetic in place of its steps."""
+    plan, shapes = copy.copy(code.plan), {}
+    plan.schedules = [copy.copy(schedule) for schedule in plan.schedules]
+    plan.checks = {
+        new
+        for old, new in zip(code.plan.schedules, plan.schedules, strict=True)
+        if old in code.plan.checks
+    }
+    for schedule in plan.schedules:
+        if schedule.step:
+            shape = shape_of(schedule)
+            shapes[schedule] = shape._replace(steps=shape.positions)
+            schedule.target = dataclasses.replace(schedule.target, pin=None)
+            schedule.step = one_position(schedule.geometry.outputs)
+    with mock.patch.multiple(waves, Span=span, shape_of=shapes.get):
+        module = device_code("kernel", plan, code.cpu, device_for(code.cpu), code.fixed).module
+    text = re.sub(
+        r"(?m)^define .*", lambda head: head[0].replace("%array", "noalias %array"), str(module)
+    )
+    return codegen.assembly(optimized(text, code.cpu), code.cpu)
+
+
+def executed(body: str, trips: float) -> Iterator[tuple[str, float]]:
+    """Each instruction of an interior work-item, and how often it runs. Only a reduction has a
+    loop, and its loads outside that are for a row's ragged end."""
+    blocks = re.split(r"(?m)^(?=\.LBB)|(?<=s_cbranch_execz)", body)
+    labels = {block.partition(":")[0]: number for number, block in enumerate(blocks)}
+    looping = {
+        inside
+        for number, block in enumerate(blocks)
+        for label in re.findall(r"\.LBB\w+(?!\w*:)", block)
+        for inside in range(labels[label], number + 1)
+        if not block.startswith(f" {label}") or labels[label] < number
+    }
+    for number, block in enumerate(blocks):
+        if number in looping or not looping or "_load_" not in block.replace("s_load_", ""):
+            times = trips if number in looping else 1
+            yield from ((name, times) for name in re.findall(r"(?m)^\t([a-z]\w+)", block))
+
+
+def count(assembly: str, kernel: str, trips: float, outputs: int) -> Count:
+    body = assembly.partition(f"\n{kernel}:")[2].partition(".section")[0]
+    runs = list(executed(body, trips))
+    alu, memory = (
+        sum(times for name, times in runs if name.startswith(kind)) / (trips * outputs)
+        for kind in ("v_", MEMORY)
+    )
+    return Count(alu, memory, int(re.search(rf"{kernel}\.num_vgpr, (\d+)", assembly)[1]))
+
+
+def measure(case: Case, target: str) -> dict[str, Count]:
+    """Of the last nest's kernel for contiguous rows, which makes the result."""
+    kernel = lanefold.compile(case.function, *case.args, target=target)
+    require_same_bits(kernel.run(*case.args), np.asarray(case.function(*case.args)))
+    code = kernel._code
+    number, schedule = [*enumerate(code.plan.schedules)][-1]
+    shape, trips = shape_of(schedule), 1.0
+    if schedule.last_step:
+        (launch,) = (
+            each for each in code.launches.in_order if each.kernel == f"{kernel.name}_{number}"
+        )
+        given = code.values(Call(case.function, case.args, {}).arguments)
+        given |= zip(code.program.results, [case.function(*case.args)], strict=True)
+        sizes = [
+            schedule.geometry.extents[schedule.geometry.across],
+            launch.grid[0],
+            launch.block[0],
+        ]
+        width, *items = variables.values_of(sizes, variables.patterns_of(code.program.graph, given))
+        trips = math.ceil(width / (math.prod(items) * shape.positions))
+    outputs = shape.rows * shape.positions * len(schedule.outputs)
+    peers = (
+        count(peer_assembly(code, span), f"kernel_{number}", trips, outputs)
+        for span in (Span, ScalarSpan)
+    )
+    return {
+        "llvm": min(peers),
+        "lanefold": count(kernel.asm, f"{kernel.name}_{number}", trips, outputs),
+    }
+
+
+def main() -> int:
+    parser = command.parser(__doc__, size="1080x1920", least_height=16)
+    parser.add_argument(
+        "--target", default="gfx906", choices=[*targets.FAMILIES["amdgcn"].features], metavar="GPU"
+    )
+    options = parser.parse_args()
+    counts, errors = {}, {}
+    for case in command.chosen_cases(parser, options):
+        try:
+            counts[case.name] = measure(case, options.target)
+        except Exception as error:
+            errors[case.name] = one_line(describe(error))
+
+    ratios = {name: each["llvm"].alu / each["lanefold"].alu for name, each in counts.items()}
+    table = [
+        [
+            "kernel",
+            *(f"{who} {what}" for what in ("VALU", "memory", "VGPRs") for who in ("llvm", "ours")),
+            "vs llvm",
+            "",
+        ]
+    ]
+    for name, each in counts.items():
+        alu, memory, registers = zip(*each.values(), strict=True)
+        table.append(
+            [name, *map(cell, alu + memory), *map(str, registers), cell(ratios[name], "x"), ""]
+        )
+    print(
+        f"{options.target}; instructions for each output, or for each position of a sum; these are not cycles"
+    )
+    print_table(table)
+    for name, reason in errors.items():
+        print(f"failed: {name}: {reason}")
+    mean = geomean([*ratios.values()])
+    print(
+        f"summary: {cell(mean, 'x')} fewer vector-ALU instructions on {len(counts)} kernels, {len(errors)} failed"
+    )
+    if options.json:
+        kernels = {
+            name: {who: c._asdict() for who, c in each.items()} for name, each in counts.items()
+        }
+        record = {"target": options.target, "over_llvm": mean, "errors": errors, "kernels": kernels}
+        options.json.write_text(json.dumps(record, indent=1) + "\n")
+    return int(bool(errors))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

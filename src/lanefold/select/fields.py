@@ -1,0 +1,218 @@
+"""Arithmetic on the fields of a word, and the sums of a target that packs them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lanefold.analysis.linear import Atom, Form
+from lanefold.analysis.ranges import Bounds, corners
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, transform
+from lanefold.ir.terms import Value
+from lanefold.ir.types import Number, Type
+from lanefold.rewrite.fold import fold_literals
+from lanefold.rewrite.sums import resized, sum_of_terms
+from lanefold.rules.packing import blend
+from lanefold.select.dots import Cover, Product
+from lanefold.select.machine import unwrapped
+from lanefold.select.step import VectorStep
+from lanefold.select.sums import Registers, Sum, SumSelector
+from lanefold.select.values import Lanes, Values, Vector
+
+
+def shifted_fields(node: Node, values: Values) -> Vector | None:
+    """A right shift in lanes that the target lacks: of the word, less what crossed a field."""
+    machine, amount, bits = values.machine, node.args[1].constant, node.type.bits
+    if amount is None or machine.target.narrowest_lane(node.op, bits) == bits:
+        return None
+    registers, lanes = values.vector(node.args[0])
+    by, mask = (
+        machine.const(machine.word, amount),
+        machine.const(node.type, node.type.mask >> amount),
+    )
+    words = [machine.apply(ops.LSHR, machine.cast(each, machine.word), by) for each in registers]
+    return Vector([machine.apply(ops.AND, machine.cast(w, node.type), mask) for w in words], lanes)
+
+
+def _weights(cover: Cover) -> Form:
+    """The sum of the weights that a cover's dot products take."""
+    return Form.sum(
+        (scale, Form({}, weight) if isinstance(weight, int) else Form({weight: 1}))
+        for scale, (_, weight) in cover._replace(rest=()).products()
+    )
+
+
+class _Term(NamedTuple):
+    """Registers, and the bounds of the integers that their lanes are congruent to."""
+
+    registers: Registers
+    bounds: Bounds
+
+
+class FieldSums(SumSelector):
+    """A sum is a chain of instructions that each scale and add: in its own lanes, in whole words
+    if no field can carry into the next, or as dot products."""
+
+    def select(self, root: Node) -> Vector:
+        values, machine, total = self.values, self.machine, self.read(root)
+        lanes = values.lanes_for(root.type.bytes, self.operands(root))
+        element, word = root.type, machine.word
+        start = self._start(total, root, lanes)
+        options = [*self._in_fields(total, root, lanes)] if element.bits < word.bits else []
+        if not options or machine.target.narrowest_lane(ops.ADD, element.bits) == element.bits:
+            options.append(self._plain(start, total.products, element, lanes))
+        if element.bits <= word.bits:
+            single = values.lanes_for(word.bytes)
+            for wide in self._dotted(total, root, single):
+                planes = values.planes_of(Vector(wide, single), word.bytes)[: element.bytes]
+                options.append(values.gathered(planes, lanes, element))
+        return Vector(values.gatherer.cheapest(options), lanes)
+
+    def _dotted(self, total: Sum, root: Node, lanes: Lanes) -> Iterator[Registers]:
+        """The sum in words, by each cover of each dot product."""
+        for dot in self.machine.target.dots:
+            for covers in self.coverer.covers(total.products, dot, lanes):
+                parts = [(1, total.uniform), (128 * dot.flips, _weights(covers[0]))]
+                uniform = sum_of_terms(Form.sum(parts), root, self.machine.word)
+                start = None if uniform.constant == 0 else self.values.registers(uniform, lanes)
+                yield self._covered(start, covers, lanes)
+
+    def _in_fields(self, total: Sum, root: Node, lanes: Lanes) -> Iterator[Registers]:
+        """The sum of whole words. It is linear, so only its result need stay within each field."""
+        machine, element, word = self.machine, root.type, self.machine.word
+        ones = word.mask // element.mask
+
+        def unsigned(atom: Atom) -> tuple[Node, Bounds]:
+            node = resized(atom, element.bits)
+            return node, self.facts.range(node).unsigned
+
+        def fields(node: Node, bounds: Bounds) -> _Term:
+            words = [machine.cast(each, word) for each in self.values.registers(node, lanes)]
+            return _Term(words, (bounds[0] * ones, bounds[1] * ones))
+
+        products = [*total.products, *map(Product._make, total.uniform.terms.items())]
+        if any(isinstance(w, Atom) and self.values.varies(w.node) for _, w in products):
+            return
+        terms: list[tuple[_Term, _Term | int]] = []
+        low = high = 0
+        for data, weight in products:
+            node, bounds = unsigned(data)
+            factor: _Term | int
+            if isinstance(weight, int):
+                factor, scales = weight, (weight, weight)
+            else:
+                scalar, scales = unsigned(weight)
+                factor = _Term([resized(Atom(scalar, False), word.bits)] * len(lanes), scales)
+            least, most = corners(int.__mul__, bounds, scales)
+            low, high = low + least, high + most
+            terms.append((fields(node, bounds), factor))
+        constant = (total.uniform.constant + low) % (element.mask + 1) - low
+        if constant + high <= element.mask:
+            start = [machine.const(word, constant * ones)] * len(lanes) if constant else None
+            yield [machine.cast(each, element) for each in self._chain(start, terms, word)]
+
+    def _plain(
+        self, total: Registers | None, products: Sequence[Product], element: Type, lanes: Lanes
+    ) -> Registers:
+        def term(atom: Atom) -> _Term:
+            node = resized(atom, element.bits)
+            return _Term(self.values.registers(node, lanes), self.facts.range(node).signed)
+
+        terms = [(term(a), b if isinstance(b, int) else term(b)) for a, b in products]
+        return self._chain(
+            total or (None if terms else self._zeros(element, lanes)), terms, element
+        )
+
+    def _zeros(self, element: Type, lanes: Lanes | Registers) -> Registers:
+        return [self.machine.const(element, 0)] * len(lanes)
+
+    def _chain(
+        self, total: Registers | None, terms: Sequence[tuple[_Term, _Term | int]], element: Type
+    ) -> Registers:
+        """Terms of equal weight are added first, and then each product joins the total in turn."""
+        alike: dict[int, list[_Term]] = defaultdict(list)
+        added, subtracted = list[Registers](), list[Registers]()
+        for term, weight in terms:
+            if isinstance(weight, int):
+                alike[weight].append(term)
+        added += [term.registers for term in alike.pop(1, ())]
+        for weight, group in alike.items():
+            term = group[0]
+            for registers, (low, high) in group[1:]:
+                bounds = term.bounds[0] + low, term.bounds[1] + high
+                term = _Term(self._each(ops.ADD, term.registers, registers), bounds)
+            options = [(added, self._times(term, weight, element))]
+            if weight < 0:
+                options.insert(weight != -1, (subtracted, self._times(term, -weight, element)))
+            side, scaled = min(options, key=lambda option: self._slots(option[1], term))
+            side.append(scaled)
+        added += [self._product(a, b) for a, b in terms if isinstance(b, _Term)]
+        if total is None:
+            total = added.pop(0) if added else self._zeros(element, subtracted[0])
+        for op, side in ((ops.ADD, added), (ops.SUB, subtracted)):
+            for registers in side:
+                total = self._each(op, total, registers)
+        return total
+
+    def _slots(self, registers: Registers, operand: _Term) -> int:
+        return self.machine.usage(registers[:1], operand.registers).total()
+
+    def _times(self, term: _Term, weight: int, element: Type) -> Registers:
+        if weight == 1:
+            return term.registers
+        machine, count = self.machine, len(term.registers)
+        product = self._product(
+            term, _Term([machine.const(element, weight)] * count, (weight, weight))
+        )
+        shifts_as_well = machine.fuses(ops.ADD, ops.SHL, element.bits) or not machine.fuses(
+            ops.ADD, unwrapped(product[0])[0].op, element.bits
+        )
+        if weight > 0 and weight.bit_count() == 1 and shifts_as_well:
+            amount = machine.const(element, weight.bit_length() - 1)
+            return self._each(ops.SHL, term.registers, [amount] * count)
+        return product
+
+    def _product(self, first: _Term, second: _Term) -> Registers:
+        machine, packing = self.machine, self.machine.target.packing
+        assert packing
+
+        def holds(number: Number, term: _Term) -> bool:
+            return number.lowest <= term.bounds[0] and term.bounds[1] <= number.highest
+
+        for multiply, _, factors, *_ in packing.multiplies:
+            is_right = multiply.returns.bits == first.registers[0].type.bits
+            if is_right and all(map(holds, factors, (first, second))):
+                pairs = zip(first.registers, second.registers, strict=True)
+                return [machine.execute(multiply, *pair) for pair in pairs]
+        return self._each(ops.MUL, first.registers, second.registers)
+
+
+def in_words(step: VectorStep, word: Type) -> VectorStep:
+    """The step with whole registers wherever lanes do not matter: in memory and in bit operations.
+    LLVM would take those apart lane by lane."""
+
+    def cast(node: Node, type: Type) -> Node:
+        while node.op is ops.BITCAST:
+            node = node.args[0]
+        return fold_literals(node.graph.bitcast(node, type))
+
+    def change(node: Node) -> Node:
+        graph, type = node.graph, node.type
+        if node.op is ops.BITCAST:
+            return cast(node, type)
+        if type.lanes == 1 or type.bits * type.lanes != word.bits:
+            return node
+        if node.op is blend:
+            args = [cast(arg, word) for arg in node.args]
+            return cast(
+                blend.make(*(Value(arg, Number("u", word.bits)) for arg in args)).node, type
+            )
+        if node.op in (ops.LOAD, ops.FREEZE, ops.AND, ops.OR, ops.XOR):
+            args = [cast(arg, word) for arg in node.args]
+            return cast(graph.node(node.op, word, args, node.attr), type)
+        return node
+
+    step = step.replacing(dict(zip(step.roots, transform(step.roots, change), strict=True)))
+    return step._replace(writes=[w._replace(register=cast(w.register, word)) for w in step.writes])
