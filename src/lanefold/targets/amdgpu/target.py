@@ -7,9 +7,10 @@ from lanefold.ir.instruction import Cost
 from lanefold.rewrite.rule import Rule
 from lanefold.rules.options import named
 from lanefold.select.target import LaneCosts, Target, costs
+from lanefold.targets.amdgpu import packed
 from lanefold.targets.portable import INTEGER_OPS, PORTABLE, SHIFTS
 
-RULES: list[Rule] = []
+RULES: list[Rule] = [*packed.RULES]
 
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 _ARITHMETIC = [op for op in (*INTEGER_OPS, *SHIFTS, ops.MUL) if op not in _BITWISE]
@@ -21,8 +22,11 @@ def target(features: frozenset[str]) -> Target | None:
     return dataclasses.replace(
         PORTABLE,
         name="gcn",
+        features=features,
+        for_kernels=packed.for_kernels,
         register=4,
         block=4,
+        widest_lane=32,
         options=named("lower_flrp lower_scmp lower_bitfield lower_pack lower_unpack"),
         costs={
             **PORTABLE.costs,
