@@ -122,6 +122,13 @@ DOUBLING = "(('iadd', a, a), ('ishl', a, 1), 'options->likes_shifts')"
         (TIMES_ONE, THREE_FLOATS + " strictfp", "%r = fmul float %x, 1.0", [], "ret float %r"),
         (TIMES_ONE, THREE_FLOATS + FLUSHING, "%r = fmul float %x, 1.0", [], "ret float %r"),
         (
+            "(('~fpow', 2.0, a), ('fexp2', a))",
+            THREE_FLOATS,
+            "%r = call fast float @llvm.pow(float 2.0, float %x)",
+            [],
+            "@llvm.exp2",
+        ),
+        (
             "(('fmax', a, a), a)",
             THREE_FLOATS,
             "%r = call float @llvm.maxnum(float %x, float %x)",
@@ -158,7 +165,14 @@ def test_opt_applies_a_rule_just_where_it_may(tmp_path, rule, signature, body, o
     assert expected in result.stdout
 
 
-@pytest.mark.parametrize("rule", ["(('iadd', a, 1), a)", "(('fadd', a, 0.0), a)"])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "(('iadd', a, 1), a)",
+        "(('fadd', a, 0.0), a)",
+        "(('~fpow', a, b), ('fexp2', ('fmul', ('flog2', a), b)))",  # A square of -2 is no NaN.
+    ],
+)
 def test_opt_applies_no_rule_that_is_wrong_as_written(tmp_path, rule):
     result = opt(tmp_path, rule, "i8 @f(i8 %x)", "%r = add i8 %x, 1")
     assert (result.exit_code, result.stdout) == (1, "")

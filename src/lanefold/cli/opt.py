@@ -92,10 +92,9 @@ def opt(
 
 
 def _proved(path: Path) -> list["BaseRule"]:
-    from lanefold import proof
-    from lanefold.opt.own_rules import with_poison
+    from lanefold.opt.own_rules import proofs, with_poison
 
-    results = proof.prove(path)
+    results = proofs(path)
     if bad := [each for each in results if not each.holds]:
         typer.echo("\n\n".join(map(str, bad)), err=True)
         typer.echo(f"{path}: {len(bad)} of {len(results)} rules not proved; none applied", err=True)

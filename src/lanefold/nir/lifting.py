@@ -60,6 +60,10 @@ def for_llvm(rule: Transform) -> Transform:
     return dataclasses.replace(rule, poison=True, always=not asks)
 
 
+def matches_a_power(rule: Transform) -> bool:
+    return any(part.opcode is OPCODES["fpow"] for part in rule.sized.search.walk())
+
+
 def may_expose_poison(rule: Transform) -> bool:
     """Of what it can match, only a selection hides poison. Only a division makes it worse."""
     search, replace = (

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 from lanefold import proof
-from lanefold.nir.lifting import LiftedIndex, for_llvm, may_expose_poison
+from lanefold.nir.lifting import LiftedIndex, for_llvm, matches_a_power, may_expose_poison
 from lanefold.nir.rules import Transform
 from lanefold.rewrite.matcher import RuleIndex
 from lanefold.rewrite.rule import BaseRule
+
+
+def proofs(path: Path) -> list[proof.Result]:
+    """For each rule of a file. Unlike a shader's power, LLVM's is defined for a negative base."""
+    results = {each.rule: each for each in proof.prove(path)}
+    held = (rule for rule, result in results.items() if result.holds)
+    powers = [each for each in held if isinstance(each, Transform) and matches_a_power(each)]
+    for rule, result in zip(powers, proof.prove(list(map(for_llvm, powers))), strict=True):
+        if not result.holds:
+            results[rule] = dataclasses.replace(result, reason="LLVM's pow is defined for any base")
+    return list(results.values())
 
 
 def with_poison(rules: Sequence[BaseRule]) -> list[BaseRule]:

@@ -175,8 +175,8 @@ def prove(
                 report(number, Result(rule, Verdict.UNSUPPORTED, reason=str(error)))
                 continue
             packed = tuple([each.claim.pack() for each in obligations])
-            # A rule of ours can name each freedom, and fires wherever those are granted.
-            strict = isinstance(rule, Rule)
+            # On LLVM's values, which may be poison, a rule has just the freedoms that it names.
+            strict = isinstance(rule, Rule) or any(each.claim.poison for each in obligations)
             yield (number, obligations), Task(packed, rule.freedoms, strict, time_limit)
 
     with closing(judge_all(tasks(), len(todo), jobs)) as judged:
