@@ -139,11 +139,13 @@ TWINS = "f, g = Operation(lambda x: x + 1), Operation(lambda x: x + 2)\nrule(f(f
         (mesa(ADD_ZERO), "pass.h", "another for its header"),
         (mesa(ADD_ZERO), "nowhere/pass.c", "cannot write nowhere/pass.c"),
         (mesa(ADD_ZERO), "folder.c", "cannot write folder.h"),
+        (mesa(ADD_ZERO), "mine.c", "would overwrite mine.h"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_error_changes_no_file(rules, output, complaint):
     write("old", "pass.c")
+    write("int written_by_hand;", "mine.h")
     Path("link.h").symlink_to(write(rules))
     Path("folder.h").mkdir()
     before = {path: path.is_file() and path.read_text() for path in Path().iterdir()}

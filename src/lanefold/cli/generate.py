@@ -39,6 +39,7 @@ def generate(
 ) -> None:
     """Write a C99 matcher for another compiler's IR. It does not prove the rules."""
     from lanefold.generate import generate
+    from lanefold.generate.output import OPENING
     from lanefold.rules.files import load_passes
 
     if output == Path("-"):
@@ -58,4 +59,6 @@ def generate(
     for path in files:
         if path.exists() and path.samefile(rules):
             raise Error(f"-o {output}: that would overwrite {rules}")
+        if path != output and path.is_file() and OPENING.encode() not in path.read_bytes():
+            raise Error(f"-o {output}: its header would overwrite {path}, which is not generated")
     write_files(files)

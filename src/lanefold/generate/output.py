@@ -17,6 +17,7 @@ from lanefold.nir.rules import Transform
 from lanefold.rewrite.rule import BaseRule, Rule
 
 Passes: TypeAlias = Mapping[str, Sequence[BaseRule]]
+OPENING = "/* Written by lanefold"
 
 
 class Generated(NamedTuple):
@@ -88,7 +89,7 @@ def generate(passes: Passes, prefix: str | None = None) -> Generated:
         for function, name in _functions(passes, prefix).items()
     }
     header = [
-        f"/* Written by lanefold {__version__}. Edit the rules, and generate it again. */\n",
+        f"{OPENING} {__version__}. Edit the rules, and generate it again. */\n",
         _shipped("interface.h"),
         '#ifdef __cplusplus\nextern "C" {\n#endif\n',
         "/* Each pass tries its rules, in order, on each value that `next` gives, until a\n"
