@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PLANE := 'u8[1080,1920]'
 
-.PHONY: demo test lint bench bench-hexagon
+.PHONY: demo test lint bench bench-hexagon bench-gcn
 
 demo: .venv/has-lanefold
 	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
@@ -19,8 +19,11 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/has-bench
+bench: .venv/has-bench bench-gcn
 	$(BIN)/python benchmarks/run.py $(BENCH)
+
+bench-gcn: .venv/has-bench
+	$(BIN)/python benchmarks/gcn.py $(GCN)
 
 bench-hexagon: .venv/has-bench
 	$(BIN)/python benchmarks/emulated.py $(BENCH)

@@ -23,13 +23,13 @@ import command
 import lanefold
 from command import Case
 from lanefold import targets
-from lanefold.llvm import codegen
+from lanefold.llvm.cpu import Cpu
 from lanefold.loops import waves
-from lanefold.loops.schedule import moved_down
-from lanefold.loops.spans import Span, _window, shape_of
+from lanefold.loops.spans import Span, shape_of
 from lanefold.runtime import variables
 from lanefold.runtime.call import Call
 from lanefold.runtime.launcher import device_code
+from lanefold.runtime.specialization import Specialization
 from lanefold.select.vectorize import one_position
 from lanefold.targets.catalog import device_for
 from results import cell, describe, geomean, one_line, print_table, require_same_bits
@@ -48,47 +48,41 @@ class Count(NamedTuple):
 class ScalarSpan(Span):
     """Loads and stores each element by itself, for LLVM to merge as it sees fit."""
 
-    def _fetch(self, loads):
+    def fetch(self, row):
         pass
 
-    def write_row(self, row):
-        for position, roots in enumerate(self.registers(row)):
-            for (window, _), root in zip(self.schedule.step.writes, roots, strict=True):
-                address = self._at(_window(moved_down(window, row), position))
-                self.kernel.store(root.type, self.value(root), address)
+    def store(self, values, at):
+        for (window, _), (operand, type) in values.items():
+            self.kernel.store(type, operand, at(window))
 
 
-def optimized(text: str, cpu) -> str:
-    """What `opt -O3` makes of a module."""
+def by_llvm(text: str, cpu: Cpu) -> str:
+    """What `opt -O3` and `llc -O3` make of a module, with none of our options."""
     machine = binding.Target.from_triple(cpu.triple).create_target_machine(cpu=cpu.name, opt=3)
     tuning = binding.create_pipeline_tuning_options(speed_level=3)
     tuning.slp_vectorization = True
     builder, module = binding.create_pass_builder(machine, tuning), binding.parse_assembly(text)
     builder.getModulePassManager().run(module, builder)
-    return str(module)
+    return machine.emit_assembly(module)
 
 
-def peer_assembly(code, span: type[Span]) -> str:
-    """The kernels of a specialization, with the traced arithmetic in place of its steps."""
+def peer_assembly(code: Specialization, span: type[Span]) -> str:
+    """The kernels of a specialization, with the traced arithmetic in place of its steps, and with
+    nothing hidden from LLVM."""
     plan, shapes = copy.copy(code.plan), {}
-    plan.schedules = [copy.copy(schedule) for schedule in plan.schedules]
-    plan.checks = {
-        new
-        for old, new in zip(code.plan.schedules, plan.schedules, strict=True)
-        if old in code.plan.checks
-    }
+    copies = {schedule: copy.copy(schedule) for schedule in plan.schedules}
+    plan.schedules, plan.checks = [*copies.values()], {copies[each] for each in plan.checks}
     for schedule in plan.schedules:
         if schedule.step:
             shape = shape_of(schedule)
             shapes[schedule] = shape._replace(steps=shape.positions)
             schedule.target = dataclasses.replace(schedule.target, pin=None)
             schedule.step = one_position(schedule.geometry.outputs)
+    device = device_for(code.cpu)._replace(remedies={})
     with mock.patch.multiple(waves, Span=span, shape_of=shapes.get):
-        module = device_code("kernel", plan, code.cpu, device_for(code.cpu), code.fixed).module
-    text = re.sub(
-        r"(?m)^define .*", lambda head: head[0].replace("%array", "noalias %array"), str(module)
-    )
-    return codegen.assembly(optimized(text, code.cpu), code.cpu)
+        text = str(device_code("kernel", plan, code.cpu, device, code.fixed).module)
+    text = re.sub(r"(?m)^define .*", lambda head: head[0].replace("%array", "noalias %array"), text)
+    return by_llvm(text, code.cpu)
 
 
 def executed(body: str, trips: float) -> Iterator[tuple[str, float]]:

@@ -24,10 +24,9 @@ def _is_bound(node: Node) -> bool:
     if node.op is not ops.SELECT or node.args[0].op not in (ops.OLT, ops.OLE):
         return False
     condition, bound, value = node.args
-    is_number = bound.constant is not None and not math.isnan(
-        float_value(bound.attr, bound.type.bits)
-    )
-    return is_number and {*condition.args} == {bound, value}
+    if {*condition.args} != {bound, value} or bound.constant is None:
+        return False
+    return not math.isnan(float_value(bound.constant, bound.type.bits))
 
 
 def as_extremes(roots: Sequence[Node]) -> list[Node]:

@@ -30,9 +30,9 @@ picks = RuleSet(always=True)
 more = -n & 7
 is_odd = (n > 0) & (n < width(n) - 8) & (more != 0)
 for number in (u16, i16, u32, i32):
-    shifted = a >> n, (a << more) >> (n + more)
+    shifted = [a >> n, (a << more) >> (n + more)]
     for bits in (16, 8)[number.bits == 16 :]:
-        shifted = tuple(cast(Number("u", bits), each) for each in shifted)
+        shifted = [cast(Number("u", bits), each) for each in shifted]
         picks(*shifted, when=is_odd & (n + more + bits <= width(n)), types=[number])
 
 

@@ -11,6 +11,7 @@ from lanefold.select.target import Target
 
 _FREE = (ops.ROW, ops.FREEZE, ops.BITCAST)
 _SLOW = 16  # Per byte of a lane, for what no vector unit does.
+_LEAST_GATHER = 64  # Each lane may read another cache line, however small a register is.
 _LARGEST_REGISTER_TABLE = 256
 
 
@@ -80,7 +81,7 @@ class TargetCosts:
     def _lookup(self, node: Node) -> float:
         target, size = self.target, node.type.bytes
         if not is_in_registers(node, target):
-            return 4 * max(target.register, _SLOW)
+            return max(4 * target.register, _LEAST_GATHER)
         if segments := target.segments:
             parts = -(-node.attr.length // segments.entries)
             return float(size * parts * target.weight(segments.adding.cost) / self._unit)

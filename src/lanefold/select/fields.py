@@ -93,7 +93,8 @@ class FieldSums(SumSelector):
             return _Term(words, (bounds[0] * ones, bounds[1] * ones))
 
         products = [*total.products, *map(Product._make, total.uniform.terms.items())]
-        if any(isinstance(w, Atom) and self.values.varies(w.node) for _, w in products):
+        weights = [weight.node for _, weight in products if isinstance(weight, Atom)]
+        if not products or any(map(self.values.varies, weights)):
             return
         terms: list[tuple[_Term, _Term | int]] = []
         low = high = 0

@@ -110,11 +110,14 @@ class Gatherer:
         # One window that needs no move is best, and then one that others will want too.
         exact = first - place
         in_place = all(byte - place == exact for byte, place in places)
-        if self.machine.target.packing:  # A load for each byte would be dearer than any move.
-            in_place &= len(places) > 1 and ZERO_BYTE not in wanted
         grid = first - (first - low) % size
         nearly = first - (first - low) % line.stream.size - place % line.stream.size
         singles = [exact] * in_place + self._loaded.get(line.stream, []) + [grid, nearly, first]
+        if self.machine.target.packing:
+            # A load is dearer than a move, unless those of neighbouring steps merge into one.
+            merges = abs(line.stream.step) * line.stream.size * self.positions == size
+            is_free = in_place and merges and len(places) > 1 and ZERO_BYTE not in wanted
+            singles = [exact] * is_free + [grid] + self._loaded.get(line.stream, [])
         for start in singles:
             start = max(low, min(start, high - size))
             if start <= first and last < start + size:

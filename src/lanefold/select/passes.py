@@ -37,7 +37,7 @@ def optimize(
     roots: Sequence[Node], target: Target, facts: Facts, log: list[Firing] | None = None
 ) -> list[Node]:
     algebraic, fixed_point, instructions, selection = _indexes(target)
-    costs, variance = TargetCosts(target), Variance()
+    costs, variance, packs = TargetCosts(target), Variance(), bool(target.packing)
 
     def rules(index: RuleIndex, cost: CostModel) -> Pass:
         return lambda graph: rewrite(graph, index, cost, facts, log)
@@ -53,13 +53,11 @@ def optimize(
         fast_math,
         rules(algebraic, portable_cost),
         lambda graph: collapse(graph, facts),
-        lambda graph: regroup(graph, facts, StagedSums),
-        lambda graph: rescale(
-            graph, facts, use_floats=target.has_float_lanes, in_words=bool(target.packing)
-        ),
+        lambda graph: regroup(graph, facts, functools.partial(StagedSums, adds=packs)),
+        lambda graph: rescale(graph, facts, use_floats=target.has_float_lanes, in_words=packs),
         rules(fixed_point, portable_cost),
         group_by_row,
-        as_extremes if target.packing else list,  # A vector's minimum is that select already.
+        as_extremes if packs else list,  # A vector's minimum is that select already.
         rules(instructions, costs),  # A lowered operand would hide a pattern from its user.
         rules(selection, costs),
         lambda graph: tabulate(graph, facts, costs, lambda node: not variance[node] & ACROSS),

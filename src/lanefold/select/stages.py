@@ -94,11 +94,14 @@ def _primitive(weights: Sequence[int]) -> tuple[int, Taps]:
 
 
 class StagedSums(SumBuilder):
-    """Splits a sum over several rows into filters across, which are stages, and filters down."""
+    """Splits a sum over several rows into filters across, which are stages, and filters down.
 
-    def __init__(self, forms: LinearForms) -> None:
+    With `adds`, no stage only subtracts, for a target whose stages are seldom dot products.
+    """
+
+    def __init__(self, forms: LinearForms, *, adds: bool = False) -> None:
         super().__init__(forms)
-        self.rows = Rows()
+        self.rows, self.adds = Rows(), adds
 
     def arrange(self, form: Form, like: Node, bits: int) -> Form:
         form = super().arrange(form, like, bits)
@@ -128,12 +131,12 @@ class StagedSums(SumBuilder):
                 down[rows[0], taps][atom] = down[rows[0], taps].get(atom, 0) + scale * weight
 
         parts = [(1, form)]
-        for (first, taps), weights_across in down.items():
+        for (first, taps), filter_across in down.items():
             distances, rest = factor(taps)
-            if len(taps) == 1 or (len(weights_across) == 1 and not distances):
+            if len(taps) == 1 or (len(filter_across) == 1 and not distances):
                 continue
-            sign = -1 if max(weights_across.values()) < 0 else 1  # Spares the stage a negation.
-            weights_across = {atom: sign * weight for atom, weight in weights_across.items()}
+            sign = -1 if self.adds and max(filter_across.values()) < 0 else 1
+            weights_across = {atom: sign * weight for atom, weight in filter_across.items()}
             rest = tuple(sign * tap for tap in rest)
             stage = self._stage(Form(weights_across), like, bits)
             for distance in distances:

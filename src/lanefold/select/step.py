@@ -51,6 +51,7 @@ class Window(NamedTuple):
     stream: Stream
     row: int
     start: int
+    unit: str = "bytes"  # Or else it would equal the cell with the same numbers.
 
     def __str__(self) -> str:
         return f"{self.stream.name}[{self.row}]+{self.start}"

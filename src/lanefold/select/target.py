@@ -161,6 +161,7 @@ class LaneCosts(NamedTuple):
     narrow: float = 1  # For each register of a truncation's source.
     widen_again: float = 0.25  # For each doubling of an extension after the first.
     widening_load: float = 0  # What an extension saves by reading memory itself.
+    short_load: float = 0  # More for a load of less than 32 bits, or of a lane chosen at run time.
     reduction_step: float = 2  # For each halving of a register's lanes.
     narrowest_variable_shift: int = 8  # In bits; narrower lanes take a long sequence.
     shortest_vector: int = 0  # In bits; LLVM keeps shorter ones in scalar registers.
