@@ -60,7 +60,7 @@ class AlignedLoop:
     def _overreach(self, body: Sequence[Node]) -> int:
         """How many positions past a step's own its aligned loads reach."""
         most = 0
-        for stream, _, start in (node.attr for node in body if isinstance(node.attr, Window)):
+        for stream, _, start, _ in (node.attr for node in body if isinstance(node.attr, Window)):
             beyond = start + self.size - stream.hull(self.step.positions)[1]
             most = max(most, -(-beyond // (stream.step * stream.size)))
         return most
