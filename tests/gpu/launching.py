@@ -36,6 +36,7 @@ ON_THE_CPU = Device(
     shared="freeze ptr {pointer}",
     wave=16,
     most_groups=(5, 4, 6),
+    remedies={},
 )
 
 # Groups run backwards, since no work-item may count on another.
@@ -78,7 +79,7 @@ def _succeed(status):
 
 
 class Launched:
-    """Calls a kernel's `header`, and hands each launch to `queue`. `launches` are the last call's."""
+    """Calls a kernel's `header`, which hands its launches to `queue`. `launches` names them."""
 
     def __init__(self, kernel, header, queue, objects=()):
         self.kernel, self.queue, self.launches = kernel, queue, []

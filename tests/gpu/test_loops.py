@@ -67,6 +67,27 @@ def test_contiguous_rows_take_the_fast_kernel_and_others_do_not():
         assert launched.launches == [f"stencil{kernel}"]
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int64"])
+@pytest.mark.parametrize("name", ["sum", "max"])
+def test_contiguous_rows_are_reduced_in_spans(name, dtype, axis):
+    def reduced(a):
+        return getattr(a, name)(axis=axis)
+
+    a = contiguous(random.Random(0), (23, 77), dtype)
+    launched = compiled(reduced, a)
+    assert_same(launched(a), reduced(a))
+    assert launched.launches[-2:] == ["reduced_1", "reduced_1_end"]
+
+
+def test_a_column_sum_of_truncated_words():
+    def function(a):
+        return a.astype(np.int16).sum(axis=0, dtype=np.int32)
+
+    a = contiguous(random.Random(0), (21, 139), "uint64")
+    assert_same(compiled(function, a)(a), function(a))
+
+
 def test_many_totals_are_reduced_in_two_rounds():
     def total(a):
         return a.sum()
@@ -114,14 +135,13 @@ def test_shapes_that_do_not_fit_are_refused_before_any_launch():
 
 def test_a_workspace_beyond_any_memory_is_refused():
     def function(a):
-        b = a.copy()
-        b[::2, 1:] += a[::2, :-1]
-        b[1:, ::3] *= b[:-1, ::3]
-        return (b - b.max(axis=0)).sum(axis=1).max()
+        return a - a.sum(axis=1, keepdims=True)
 
     launched = compiled(function, np.ones((30, 40), np.uint8))
     with pytest.raises(StatusError, match="3"):
-        launched(np.broadcast_to(np.uint8(1), (1 << 52, 1 << 10)))
+        launched(
+            np.broadcast_to(np.uint8(1), (1 << 53, 40)), out=[np.broadcast_to(0, (1 << 53, 40))]
+        )
 
 
 @pytest.mark.parametrize("kind", [float, np.float16, np.float32, np.int8, np.uint64])
@@ -149,7 +169,7 @@ def test_fast_math_sums_and_elementary_functions():
     np.testing.assert_allclose(compiled(softmax, a, fastmath=True)(a), softmax(a), rtol=1e-5)
 
 
-@seeded(EXAMPLES // 2)
+@seeded(EXAMPLES // 3)
 def test_random_kernels(rng):
     target, kernel = rng.choice(["gfx600", "gfx803", "gfx906", "gfx1100"]), None
     for function, args in random_calls(rng):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 from lanefold.ir import floating, intrinsics, ops
 from lanefold.ir.definitions import Operation
@@ -16,6 +16,8 @@ from lanefold.llvm.meaning import INTRINSICS
 
 if TYPE_CHECKING:
     from lanefold.llvm.writer import Function
+
+Speller: TypeAlias = "Callable[[Function, Node, Sequence[str]], str]"  # Such as `spell`.
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 _INTRINSICS = {operation: name for name, operation in INTRINSICS.items()}
@@ -104,7 +106,7 @@ def _recast(function: Function, operand: str, old: Type, element: Type) -> tuple
     return new, function.emit(f"bitcast {spell_type(old)} {operand} to {spell_type(new)}")
 
 
-def _select_bits(function: Function, node: Node, operands: Sequence[str]) -> str:
+def select_bits(function: Function, node: Node, operands: Sequence[str]) -> str:
     bits = Type(node.type.bits, node.type.lanes)
     yes, no = (_recast(function, arm, node.type, bits.element)[1] for arm in operands[1:])
     condition, type = f"{spell_type(node.args[0].type)} {operands[0]}", spell_type(bits)
@@ -141,7 +143,10 @@ def _call(
 ) -> str:
     ordered = [arguments[i] for i in encoding.order or range(len(arguments))]
     ordered += [("i1", str(each).lower()) for each in encoding.switches]
-    return function.external(encoding.intrinsic or "", spell_type(result), ordered)
+    name, type = encoding.intrinsic or "", spell_type(result)
+    if name.startswith("asm "):
+        return function.emit(f"call {type} {name}({', '.join(map(' '.join, ordered))}) nounwind")
+    return function.external(name, type, ordered)
 
 
 def _in_words(
@@ -218,7 +223,7 @@ def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
     if op in ops.CASTS:
         return function.emit(f"{op.name}{flags} {first} to {type}")
     if op is ops.SELECT and node.type.is_float and function.module.convention.integer_selects:
-        return _select_bits(function, node, operands)
+        return select_bits(function, node, operands)
     if op is ops.SELECT:
         return function.emit(f"select{flags} {', '.join(map(' '.join, arguments))}")
     name = f"{op.name}{flags}"

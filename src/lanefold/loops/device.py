@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
+from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
-from lanefold.llvm.spelling import spell, spell_type
+from lanefold.llvm.spelling import Speller, spell, spell_type
 from lanefold.llvm.writer import Module
 from lanefold.loops.indexing import Indexing
 from lanefold.loops.memory import Memory, advance
@@ -32,6 +33,7 @@ class Device(NamedTuple):
                   the pointer's origin, from which LLVM would derive it for each work-item
     wave          the work-items that run in step, and share scalar registers
     most_groups   in a grid, along x, y and z
+    remedies      how to write what LLVM would miscompile, by its operation and its result's bits
     """
 
     definition: str
@@ -43,6 +45,7 @@ class Device(NamedTuple):
     shared: str
     wave: int
     most_groups: tuple[int, int, int]
+    remedies: Mapping[tuple[Op, int], Speller]
 
 
 class Launch(NamedTuple):
@@ -134,8 +137,14 @@ class DeviceKernel(Memory):
         buffer, subscripts = access
         moving = Access(buffer, tuple(each._replace(offset=0) for each in subscripts))
         offsets = map(self.index.product, buffer.strides, (each.offset for each in subscripts))
+        # Unless it is frozen, LLVM gives each of them a pointer of its own to step along.
         start = super().address(moving)
+        start = self.function.emit(f"freeze {self.function.module.pointer} {start}")
         return self.function.offset(start, self.function.value(self.index.sum(*offsets)))
+
+    def spell(self, node: Node, operands: Sequence[str]) -> str:
+        speller = self.device.remedies.get((node.op, node.type.bits), spell)
+        return speller(self.function, node, operands)
 
     def read(self, type: Type, pointer: str) -> str:
         """Loads what this kernel does not write."""
@@ -170,14 +179,14 @@ class DeviceKernel(Memory):
 
     def compute(self, root: Node) -> str:
         """The operand for a value of a nest, at the current counters."""
-        function, values = self.function, self.function.values
+        values = self.function.values
         for node in walk([root], values):
             if node.op is ops.LOAD:
                 values[node] = self.read(node.type, self.address(node.attr))
             elif node.op is ops.LOOKUP:
                 values[node] = self.look_up(node, values[node.args[0]])
             else:
-                values[node] = spell(function, node, [values[arg] for arg in node.args])
+                values[node] = self.spell(node, [values[arg] for arg in node.args])
         return values[root]
 
     def finish(

@@ -10,7 +10,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.llvm.spelling import spell_constant, spell_type
 from lanefold.loops.device import DeviceKernel, Launch, X, Y, Z
-from lanefold.loops.program import Access, Buffer, Nest, Subscript
+from lanefold.loops.program import Access, Buffer, Nest, Store, Subscript
 from lanefold.select.reductions import identity
 
 GROUP_ITEMS = 256
@@ -20,7 +20,7 @@ class Work(NamedTuple):
     """A nest, and how work-items divide it.
 
     Along each loop there are `ways` of them. That is its extent, unless it is `reduced`: then each
-    takes every so manieth iteration. If there are `partials`, one for each store, a work-item
+    takes one in so many iterations. If there are `partials`, one for each store, a work-item
     leaves its total there, at its own place; otherwise it does the stores.
     """
 
@@ -42,17 +42,21 @@ def whole(buffer: Buffer) -> Access:
     return Access(buffer, tuple(Subscript(steps=((loop, 1),)) for loop in loops))
 
 
-class Totals:
-    """What one work-item has made of each store's values so far."""
+def neutral(store: Store) -> Node:
+    """The value that a store which combines ignores."""
+    _, value, combine = store
+    assert combine
+    return value.graph.const(value.type, identity(combine, value.type))
 
-    def __init__(self, kernel: DeviceKernel, work: Work) -> None:
+
+class Totals:
+    """What one work-item has made so far of each store's values, or of other `starts`."""
+
+    def __init__(self, kernel: DeviceKernel, work: Work, starts: Sequence[Node] = ()) -> None:
         self.kernel, self.work, self.stores = kernel, work, work.nest.stores
-        self.types = [spell_type(store.value.type) for store in self.stores]
-        self.operands = [
-            spell_constant(value.graph.const(value.type, identity(combine, value.type)))
-            for _, value, combine in self.stores
-            if combine
-        ]
+        starts = starts or [*map(neutral, self.stores)]
+        self.types = [spell_type(start.type) for start in starts]
+        self.operands = [*map(spell_constant, starts)]
 
     def add(self, number: int, operand: str) -> None:
         _, value, combine = self.stores[number]

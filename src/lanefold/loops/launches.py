@@ -109,15 +109,15 @@ class Launches:
         spare = index.apply(ops.UDIV, _ENOUGH_ITEMS, index.apply(ops.SMAX, results, 1))
         ways = self._ways(work, spare)
 
-        step, waves, is_fast = schedule.step, None, index.graph.const(has_work.type, 0)
-        if step and (step.partials or not stores[0].combine):
-            waves, own = Waves(schedule, self.device), ways
-            if reduced:
+        waves, is_fast = Waves.of(schedule, self.device, bool(reduced)), index.false
+        if waves:
+            if waves.is_along_rows:
                 own = self._ways(work, spare, waves.reach)
-            is_fast = waves.serves(own)
-            if reduced:
-                is_fast = index.all([is_fast, index.apply(ops.SLE, results, _MOST_WAVES)])
-                ways = [index.choice(is_fast, *each) for each in zip(own, ways, strict=True)]
+                is_fast = index.all([waves.serves(own), index.apply(ops.SLE, results, _MOST_WAVES)])
+            else:
+                own = self._ways(work, index.product(spare, waves.shape.positions))
+                is_fast = waves.serves(own)
+            ways = [index.choice(is_fast, *each) for each in zip(own, ways, strict=True)]
         work = work._replace(ways=ways)
         if reduced:
             work = self._with_partials(work, has_work)

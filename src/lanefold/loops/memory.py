@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lanefold.ir.graph import Node
@@ -54,6 +54,10 @@ class Memory:
         alignment = alignment or self._alignment(type)
         place = f"{self.function.module.pointer} {pointer}, align {alignment}{metadata}"
         self.function.do(f"store {spell_type(type)} {value}, {place}")
+
+    def spell(self, node: Node, operands: Sequence[str]) -> str:
+        """An operation on the arrays' values."""
+        return spell(self.function, node, operands)
 
     def combined(self, op: Op, type: Type, a: str, b: str) -> str:
         like = self.index.graph.variable(type, "operand")

@@ -7,8 +7,9 @@ A row's address is the same for a whole wave, so it stays in scalar registers. A
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, transform, walk
@@ -28,6 +29,9 @@ _MOST_INSTRUCTIONS = 1600
 _MOST_CARRIED = 56  # Registers that one row leaves for the next.
 
 
+Piece: TypeAlias = tuple[Window, int]  # So many bytes from there on.
+
+
 class Shape(NamedTuple):
     """A span has `steps` steps, which make `positions` positions, in each of its `rows`."""
 
@@ -41,9 +45,14 @@ def shape_of(schedule: Schedule) -> Shape:
     step, unroller = schedule.step, schedule.unroller
     assert step
     sizes = [abs(s.step) * s.size * step.positions for s in schedule.geometry.placements if s.step]
-    steps = max(1, min(_ACCESS_BYTES[0] // min(sizes, default=1), _WIDEST_SPAN // max([1, *sizes])))
+    steps = max(
+        1,
+        min(
+            _ACCESS_BYTES[0] // min(sizes, default=step.positions), _WIDEST_SPAN // max([1, *sizes])
+        ),
+    )
     steps = 1 << steps.bit_length() - 1
-    rows = min(schedule.rows, _MOST_ROWS) if step.writes else 1
+    rows = min(schedule.rows, _MOST_ROWS) if not schedule.last_step else 1
 
     def nodes(rows: Iterable[int]) -> set[Node]:
         roots = (unroller.at(root, row) for row in rows for root in step.roots)
@@ -69,7 +78,11 @@ def _size(type: Type) -> int:
     return type.bytes * type.lanes
 
 
-def _runs(sizes: Iterable[tuple[Window, int]]) -> Iterator[tuple[list[Window], int]]:
+def piece_of(place: Cell | Window, type: Type, positions: int = 0) -> Piece:
+    return _window(place, positions), _size(type)
+
+
+def _runs(sizes: Iterable[Piece]) -> Iterator[tuple[list[Window], int]]:
     """Windows of one size that follow each other, as many as one access can take."""
     pending = dict.fromkeys(sorted(sizes, key=lambda each: each[0].start))
     while pending:
@@ -109,32 +122,57 @@ class Span(StepEmitter):
             offset = graph.resize(graph.apply(ops.MUL, steps, graph.const(_WORD, abs(pitch))), 64)
             self._offsets[stream] = function.value(offset) if pitch else "0"
 
-    def registers(self, row: int) -> list[list[Node]]:
-        """Computes the roots of each step in a row."""
+    def roots(self, row: int) -> list[list[Node]]:
+        """Those of each step."""
         step, unroller = self.schedule.step, self.schedule.unroller
         assert step
         roots = [unroller.at(root, row) for root in step.roots]
-        steps = [self._moved(roots, i * step.positions) for i in range(self.shape.steps)]
-        wanted = [root for each in steps for root in each]
-        self._fetch([n for n in walk(wanted, self.function.values) if isinstance(n.attr, Window)])
-        for root in wanted:
-            self.value(root)
-        return steps
+        return [self._moved(roots, i * step.positions) for i in range(self.shape.steps)]
 
-    def write_row(self, row: int) -> None:
-        step, kernel = self.schedule.step, self.kernel
+    def loads(self, row: int) -> dict[Piece, list[Node]]:
+        """Those that a row has yet to make."""
+        found = defaultdict(list)
+        for node in walk(chain(*self.roots(row)), self.function.values):
+            if isinstance(node.attr, Window):
+                found[piece_of(node.attr, node.type)].append(node)
+        return found
+
+    def writes(self, row: int) -> dict[Piece, Node]:
+        step = self.schedule.step
         assert step
-        registers = {
-            (_window(moved_down(window, row), number * step.positions), _size(root.type)): root
-            for number, roots in enumerate(self.registers(row))
+        return {
+            piece_of(moved_down(window, row), root.type, number * step.positions): root
+            for number, roots in enumerate(self.roots(row))
             for (window, _), root in zip(step.writes, roots, strict=True)
         }
-        for run, size in _runs(registers):
-            piece, type = Type(8 * size), Type(8 * size, len(run))
-            parts = [registers[window, size] for window in run]
-            pieces = [self._cast(self.value(part), part.type, piece) for part in parts]
-            words = self._cast(kernel.vector(type, pieces), type, _in_memory(type))
-            kernel.store(_in_memory(type), words, self._at(run[0]))
+
+    def fetch(self, row: int) -> None:
+        kernel, loads = self.kernel, self.loads(row)
+        for run, size in _runs(loads):
+            type = Type(8 * size, len(run))
+            words = kernel.read(_in_memory(type), self._at(run[0]))
+            pieces = kernel.lanes(type, self.cast(words, _in_memory(type), type))
+            for window, piece in zip(run, pieces, strict=True):
+                self.enter(loads[window, size], piece, type.element)
+
+    def enter(self, loads: Iterable[Node], operand: str, type: Type) -> None:
+        self.function.values |= {node: self.cast(operand, type, node.type) for node in loads}
+
+    def write_rows(self) -> None:
+        """A row's loads go out while the one above it is computed."""
+        self.fetch(0)
+        for row in range(self.shape.rows):
+            if row + 1 < self.shape.rows:
+                self.fetch(row + 1)
+            writes = self.writes(row).items()
+            self.store({piece: (self.value(root), root.type) for piece, root in writes}, self._at)
+
+    def store(self, values: Mapping[Piece, tuple[str, Type]], at: Callable[[Window], str]) -> None:
+        for run, size in _runs(values):
+            type = Type(8 * size, len(run))
+            pieces = [self.cast(*values[window, size], type.element) for window in run]
+            words = self.cast(self.kernel.vector(type, pieces), type, _in_memory(type))
+            self.kernel.store(_in_memory(type), words, at(run[0]))
 
     def _moved(self, roots: Sequence[Node], positions: int) -> list[Node]:
         def move(node: Node) -> Node:
@@ -146,19 +184,7 @@ class Span(StepEmitter):
 
         return transform(roots, move)
 
-    def _fetch(self, loads: Sequence[Node]) -> None:
-        nodes: Mapping[tuple[Window, int], list[Node]] = defaultdict(list)
-        for node in loads:
-            nodes[node.attr, _size(node.type)].append(node)
-        for run, size in _runs(nodes):
-            type = Type(8 * size, len(run))
-            words = self.kernel.read(_in_memory(type), self._at(run[0]))
-            pieces = self.kernel.lanes(type, self._cast(words, _in_memory(type), type))
-            for window, piece in zip(run, pieces, strict=True):
-                for node in nodes[window, size]:
-                    self.function.values[node] = self._cast(piece, type.element, node.type)
-
-    def _cast(self, operand: str, old: Type, new: Type) -> str:
+    def cast(self, operand: str, old: Type, new: Type) -> str:
         if old == new:
             return operand
         return self.function.emit(f"bitcast {spell_type(old)} {operand} to {spell_type(new)}")
@@ -168,7 +194,7 @@ class Span(StepEmitter):
         self._rows[stream].append(self.function.emit(shared))
 
     def _at(self, window: Window) -> str:
-        function, (stream, row, start) = self.function, window
+        function, (stream, row, start, _) = self.function, window
         rows = self._rows[stream]
         while len(rows) <= row:
             stride = function.value(self.schedule.geometry.placements[stream].row_stride)

@@ -10,7 +10,7 @@ from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
-from lanefold.llvm.spelling import spell, spell_type
+from lanefold.llvm.spelling import spell_type
 from lanefold.loops.memory import Memory, advance
 from lanefold.loops.program import Access
 from lanefold.loops.schedule import Schedule, moved_down
@@ -72,7 +72,7 @@ class StepEmitter:
         self._pointers[stream] = [pointer]
 
     def value(self, root: Node) -> str:
-        function, values = self.function, self.function.values
+        values = self.function.values
         for node in walk([root], values):
             if node.op is ops.LOAD:
                 values[node] = self._load(node.attr, node.type)
@@ -81,7 +81,7 @@ class StepEmitter:
             else:
                 hidden = self._pinned if _is_chosen(node, self.schedule.target) else {}
                 operands = [hidden.get(arg) or values[arg] for arg in node.args]
-                values[node] = spell(function, node, operands)
+                values[node] = self.memory.spell(node, operands)
         return values[root]
 
     def run(self, step: VectorStep, row: int, totals: Sequence[str] = ()) -> list[str]:
@@ -156,9 +156,8 @@ def totals_of(step: VectorStep, row: int) -> slice:
 def _is_chosen(node: Node, target: Target) -> bool:
     """Whether LLVM would rewrite this operation if it saw a constant operand."""
     if target.packing:  # It would add a constant last, and not in the multiply-add that has it.
-        products = [ops.MUL, *(each.instruction for each in target.packing.multiplies)]
-        is_fused = node.op is ops.ADD and any(arg.op in products for arg in node.args)
-        return (is_fused and node.type.bits <= 32) or (node.op is ops.MUL and node.type.bits == 16)
+        products = node.args if node.op is ops.ADD else [node]
+        return node.type.bits == 16 and any(each.op is ops.MUL for each in products)
     if node.type.lanes == 1:
         return False
     if isinstance(node.op, Instruction):

@@ -5,18 +5,33 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Table
+from lanefold.ir.types import Type
 from lanefold.loops.device import Device, DeviceKernel, Launch, X, Y, Z
-from lanefold.loops.elements import Totals, Work
+from lanefold.loops.elements import Totals, Work, neutral, whole
 from lanefold.loops.program import Line
 from lanefold.loops.schedule import Schedule
-from lanefold.loops.spans import Span, shape_of
+from lanefold.loops.spans import Span, piece_of, shape_of
+from lanefold.rewrite.fold import fold
+from lanefold.select.step import Cell, Window
 
 
 class Waves:
-    """The kernel serves if its nest `fits`."""
+    """It computes each element, or reduces along rows, or reduces down columns."""
+
+    @staticmethod
+    def of(schedule: Schedule, device: Device, is_reduction: bool) -> Waves | None:
+        """None if no arrays could suit it."""
+        step = schedule.step
+        if not step or (schedule.last_step and not is_reduction):
+            return None
+        if schedule.last_step and step.writes and not _has_plain_columns(schedule):
+            return None
+        waves = Waves(schedule, device)
+        return None if fold(waves._fits, Facts()).constant == 0 else waves
 
     def __init__(self, schedule: Schedule, device: Device) -> None:
         geometry = schedule.geometry
@@ -24,11 +39,12 @@ class Waves:
         assert geometry.across is not None
         self.schedule, self.geometry, self.device = schedule, geometry, device
         self.index, self.across, self.shape = geometry.index, geometry.across, shape_of(schedule)
+        self.is_along_rows = bool(schedule.step.partials)
         self.reach = device.wave * self.shape.positions  # Of a whole wave.
         index, contiguous = self.index, geometry.all_contiguous()
         height = index.node(1) if geometry.down is None else geometry.extents[geometry.down]
         iterations = geometry.extents[geometry.across]
-        if schedule.step.writes and self.shape.rows == 1:
+        if not schedule.last_step and self.shape.rows == 1:
             height, iterations = geometry.joined_rows(contiguous)
         self.height, self.width = height, index.product(iterations, geometry.unit)
         # In bytes, what strides must be. A table's would cost a 64-bit product for each lookup.
@@ -42,7 +58,7 @@ class Waves:
             for stream, placement in geometry.placements.items()
             if stream.step
         ]
-        self.fits = index.all(
+        self._fits = index.all(
             [
                 contiguous,
                 index.apply(ops.SLE, self.shape.positions, self.width),
@@ -54,14 +70,11 @@ class Waves:
     def grid(self, ways: Sequence[Node]) -> tuple[Node, Node, Node]:
         """A nest too tall for y goes on in z, if no outer loop needs that."""
         index, geometry = self.index, self.geometry
-        if self.schedule.last_step:
+        wide, tall = index.parts(self.width, self.reach), index.parts(self.height, self.shape.rows)
+        if self.is_along_rows:
             wide = index.parts(ways[self.across], self.device.wave)
-            tall = index.node(1) if geometry.down is None else ways[geometry.down]
-        else:
-            wide, tall = (
-                index.parts(self.width, self.reach),
-                index.parts(self.height, self.shape.rows),
-            )
+        if self.schedule.last_step and geometry.down is not None:
+            tall = ways[geometry.down]
         if geometry.outer:
             return wide, tall, index.volume(ways[loop] for loop in geometry.outer)
         layers = index.parts(tall, self.device.most_groups[Y])
@@ -69,7 +82,7 @@ class Waves:
 
     def serves(self, ways: Sequence[Node]) -> Node:
         limits = zip(self.grid(ways), self.device.most_groups, strict=True)
-        return self.index.all([self.fits, *(self.index.apply(ops.SLE, *each) for each in limits)])
+        return self.index.all([self._fits, *(self.index.apply(ops.SLE, *each) for each in limits)])
 
     def emit(self, kernel: DeviceKernel, work: Work, condition: Node) -> Launch:
         grid, index, geometry = self.grid(work.ways), self.index, self.geometry
@@ -85,7 +98,12 @@ class Waves:
                 places[geometry.down] = index.sum(layer, places[geometry.down])
         span = Span(self.schedule, kernel, self.shape)
         if self.schedule.last_step:
-            self._reduce(span, work, places)
+            if geometry.down is not None:
+                kernel.given(work.ways[geometry.down])
+                kernel.only_if(
+                    index.apply(ops.SLT, places[geometry.down], work.ways[geometry.down])
+                )
+            (self._reduce_rows if self.is_along_rows else self._reduce_columns)(span, work, places)
         else:
             self._compute(span, places)
         return kernel.finish(condition, grid, (self.device.wave, 1, 1))
@@ -100,13 +118,17 @@ class Waves:
             places[down] = _least(index.product(places[down], shape.rows), lowest)
         for loop, place in {**places, self.across: index.node(0)}.items():
             kernel.set_counter(loop, place)
-        last = index.sum(self.width, -shape.positions)
+        span.place(*self._start(kernel))
+        span.hoist()
+        span.write_rows()
+
+    def _start(self, kernel: DeviceKernel) -> tuple[Node, Node]:
+        """Where in a row the wave's spans start, and how far after that a work-item's does."""
+        index = self.index
+        last = index.sum(self.width, -self.shape.positions)
         kernel.given(last)
         first = _least(index.product(kernel.group(X), self.reach), last)
-        span.place(first, index.apply(ops.UMIN, *self._lane(kernel, first, last)))
-        span.hoist()
-        for row in range(shape.rows):
-            span.write_row(row)
+        return first, index.apply(ops.UMIN, *self._lane(kernel, first, last))
 
     def _lane(self, kernel: DeviceKernel, first: Node, last: Node) -> tuple[Node, Node]:
         """How far after its wave's `first` position a work-item's span starts, and how far it may
@@ -116,21 +138,53 @@ class Waves:
         own = index.product(kernel.item(X), self.shape.positions)
         return graph.resize(own, 32), graph.resize(room, 32)
 
-    def _reduce(self, span: Span, work: Work, places: dict[int, Node]) -> None:
+    def _reduce_columns(self, span: Span, work: Work, places: dict[int, Node]) -> None:
+        """What the step would load from the results, and store there, stays in registers."""
+        kernel, index, function = span.kernel, self.index, span.function
+        numbers = {each.cell.stream: number for number, each in enumerate(self.schedule.outputs)}
+        writes, starts = span.writes(0), []
+        for window, size in writes:
+            element, at = neutral(work.nest.stores[numbers[window.stream]]), window.stream.size
+            row = element.attr.to_bytes(at, "little") * size
+            bits = int.from_bytes(row[window.start % at :][:size], "little")
+            starts.append(index.graph.const(Type(8 * size), bits))
+        totals, types = Totals(kernel, work, starts), [start.type for start in starts]
+        first, lane = self._start(kernel)
+        function.value(lane)
+        with totals.over(places):
+            kernel.set_counter(self.across, index.node(0))
+            span.place(first, lane)
+            span.hoist()
+            loads = span.loads(0)
+            for piece, total, type in zip(writes, totals.operands, types, strict=True):
+                span.enter(loads[piece], total, type)
+            span.fetch(0)
+            pairs = zip(writes.values(), types, strict=True)
+            totals.operands[:] = [span.cast(span.value(new), new.type, type) for new, type in pairs]
+
+        position = index.sum(first, index.graph.resize(lane, 64))
+        for loop, place in {**places, self.across: position}.items():
+            kernel.set_counter(loop, place)
+
+        def address(window: Window) -> str:
+            partials = work.partials[numbers[window.stream]]
+            return function.offset(kernel.address(whole(partials)), window.start)
+
+        values = zip(totals.operands, types, strict=True)
+        span.store(dict(zip(writes, values, strict=True)), address)
+
+    def _reduce_rows(self, span: Span, work: Work, places: dict[int, Node]) -> None:
         """The positions after a row's last whole span go to the first work-items, one each."""
         kernel, index, positions = span.kernel, self.index, self.shape.positions
-        totals, ways, down = Totals(kernel, work), work.ways[self.across], self.geometry.down
-        if down is not None:
-            kernel.given(work.ways[down])
-            kernel.only_if(index.apply(ops.SLT, places[down], work.ways[down]))
+        totals, ways = Totals(kernel, work), work.ways[self.across]
         group, item = kernel.group(X), kernel.item(X)
         place = index.sum(index.product(group, self.device.wave), item)
-        whole = index.apply(ops.AND, self.width, -positions)
-        last = index.sum(whole, -positions)
-        kernel.given(whole)
+        end = index.apply(ops.AND, self.width, -positions)
+        last = index.sum(end, -positions)
+        kernel.given(end)
         with totals.over(places):
             start = index.product(group, self.reach)
-            with totals.loop(start, whole, index.product(ways, positions)) as first:
+            with totals.loop(start, end, index.product(ways, positions)) as first:
                 own, room = self._lane(kernel, first, last)
                 with totals.only_if(index.apply(ops.ULE, own, room)):
                     kernel.set_counter(self.across, index.node(0))
@@ -138,7 +192,7 @@ class Waves:
                     span.place(first, index.apply(ops.UMIN, own, room))
                     span.hoist()
                     self._add_span(span, totals)
-            ragged = index.sum(whole, place)
+            ragged = index.sum(end, place)
             with totals.only_if(index.apply(ops.SLT, ragged, self.width)):
                 kernel.set_counter(self.across, ragged)
                 totals.add_iteration()
@@ -146,7 +200,8 @@ class Waves:
 
     def _add_span(self, span: Span, totals: Totals) -> None:
         kernel, graph = span.kernel, self.index.graph
-        for number, registers in enumerate(zip(*span.registers(0), strict=True)):
+        span.fetch(0)
+        for number, registers in enumerate(zip(*span.roots(0), strict=True)):
             _, value, combine = totals.stores[number]
             assert combine
             register = reduce(partial(graph.apply, combine), registers)
@@ -156,6 +211,18 @@ class Waves:
             if element != value.type:  # A sum that was taken in narrower lanes.
                 total = kernel.function.emit(f"sext {element} {total} to {value.type}")
             totals.add(number, total)
+
+
+def _has_plain_columns(schedule: Schedule) -> bool:
+    """Whether each result has a row to itself, of which a step loads just what it stores."""
+    assert schedule.step
+    streams = {cell.stream for cell, _, _ in schedule.outputs if cell.stream.step == 1}
+    if len(streams) != len(schedule.nest.stores):
+        return False
+    roots = [schedule.unroller.at(root, 0) for root in schedule.step.roots]
+    loads = (node for node in walk(roots) if isinstance(node.attr, Cell | Window))
+    stored = {piece_of(window, register.type) for window, register in schedule.step.writes}
+    return {piece_of(n.attr, n.type) for n in loads if n.attr.stream in streams} <= stored
 
 
 def _least(a: Node, b: Node) -> Node:

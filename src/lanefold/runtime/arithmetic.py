@@ -49,7 +49,7 @@ _INTEGERS = {
     ops.FPTOSI: "fabs({r0}) < 9223372036854775808.0 ? (uint64_t)(int64_t){r0} : {sign}",
     ops.FPTOUI: "{r0} > 0 && {r0} < 18446744073709551616.0 ? (uint64_t){r0} : 0",
 }  # fmt: skip
-# A double is so much wider than a float that rounding twice does no harm to these.
+# A double is so much wider than a float that rounding twice does no harm to the exact ones.
 _REALS = {
     ops.FADD: "{r0} + {r1}",
     ops.FSUB: "{r0} - {r1}",
@@ -61,6 +61,9 @@ _REALS = {
     ops.CEIL: "ceil({r0})",
     ops.FTRUNC: "trunc({r0})",
     ops.RINT: "rint({r0})",
+    ops.EXP2: "exp2({r0})",
+    ops.LOG2: "log2({r0})",
+    ops.POW: "pow({r0}, {r1})",
     ops.FMA: "fma({r0}, {r1}, {r2})",
     ops.FPEXT: "{r0}",
     ops.FPTRUNC: "{r0}",
@@ -134,7 +137,14 @@ LANEFOLD_CONVERSIONS(double, 64)
 
 
 def literal(bits: int) -> str:
-    return f"{bits:d}u" if bits < 1 << 16 else f"UINT64_C({bits:#x})"
+    return f"{bits}u" if bits < 1 << 16 else f"UINT64_C({bits:#x})"
+
+
+def _folded(node: Node) -> Node:
+    """C compilers warn of a comparison with itself."""
+    if node.op in ops.INTEGER_COMPARISONS and node.args[0] is node.args[1]:
+        return node.graph.const(node.type, int(node.op in (ops.EQ, ops.ULE, ops.SLE)))
+    return fold_literals(node)
 
 
 class Arithmetic:
@@ -147,7 +157,7 @@ class Arithmetic:
 
     def value(self, root: Node) -> str:
         """An expression for a node's bits, after the definitions that it still lacks."""
-        (root,) = transform(lower([root], keep=lambda _: False), fold_literals)
+        (root,) = transform(lower([root], keep=lambda _: False), _folded)
         for node in walk([root], self._names):
             if node.constant is not None:
                 self._names[node] = literal(node.constant)
@@ -160,8 +170,6 @@ class Arithmetic:
         type = node.type
         if node.op is ops.VARIABLE:
             return self._variables[node]
-        if node.op in ops.INTEGER_COMPARISONS and node.args[0] is node.args[1]:
-            return literal(node.op in (ops.EQ, ops.ULE, ops.SLE))  # C compilers warn of it.
         if node.op not in _INTEGERS and node.op not in _REALS:
             raise UnsupportedError(
                 f"the function branches on, or takes a size from, the {node.op} of a scalar "

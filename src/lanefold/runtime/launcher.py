@@ -44,6 +44,7 @@ _FUNCTIONS = """\
 {layout}
  *
  * Each function returns LANEFOLD_OK, or else a code above before anything is launched.
+ * LANEFOLD_NO_MEMORY then means a workspace that no memory could hold.
  */
 
 /* Gives the results' shapes for these arguments, whose data is not read. */
@@ -95,7 +96,8 @@ def device_code(
 
 def _variables(plan: Plan, names: Mapping[Buffer | Scalar, str]) -> dict[Node, str]:
     """C for the bits of each variable of these parameters."""
-    graph, found = plan.program.graph, {}
+    graph = plan.program.graph
+    found: dict[Node, str] = {}
     for each, name in names.items():
         if isinstance(each, Buffer):
             nodes = variables.extents(graph, each) + variables.strides(graph, each)

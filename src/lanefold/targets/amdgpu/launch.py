@@ -1,6 +1,7 @@
 """How an HSA kernel is declared, and how it learns which work-item it is."""
 
 from lanefold.loops.device import Device
+from lanefold.targets.amdgpu.faults import remedies
 
 _IDS = [f"llvm.amdgcn.{kind}.id.{axis}" for kind in ("workitem", "workgroup") for axis in "xyz"]
 _CALLS = [f"call i32 @{name}()" for name in _IDS]
@@ -17,7 +18,7 @@ _ATTRIBUTES = [
     *(f'"amdgpu-no-{name}"' for name in _UNUSED.split()),
 ]
 
-DEVICE = Device(
+_DEVICE = Device(
     definition="protected amdgpu_kernel",
     attributes=" ".join(_ATTRIBUTES),
     declarations=[
@@ -32,4 +33,9 @@ DEVICE = Device(
     wave=64,
     # A dispatch counts the work-items along x in 32 bits.
     most_groups=((1 << 24) - 1, 65535, 65535),
+    remedies={},
 )
+
+
+def device(features: frozenset[str]) -> Device:
+    return _DEVICE._replace(remedies=remedies(features))
