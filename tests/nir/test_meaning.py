@@ -33,6 +33,7 @@ GUARDED = [
     "(('ilt', a, ('iadd{(no_signed_wrap)}', a, 1)), True)",
     "(('uge', ('iadd{(no_unsigned_wrap)}', a, b), a), True)",
     "(('fadd{(nsz)}', a, 0.0), a)",
+    "(('fsum2', '#a{(is_any_comp_nan)}'), float('nan'))",
     "(('fadd(is_only_used_as_float{_nsz})', a, 0.0), a)",
     "(('fabs', 'a(is_not_negative{_or_negative_zero})'), a)",
     "(('fge', 1.0, '{#}a(is_zero_to_one)'), True)",
@@ -79,6 +80,11 @@ def test_no_false_alarm(tmp_path, rule):
 )
 def test_a_helper_excuses_no_more_than_it_says(tmp_path, rule):
     assert [each.verdict for each in prove(write(tmp_path, rule))] == ["refuted"]
+
+
+def test_one_nan_says_nothing_of_the_other_lanes(tmp_path):
+    (result,) = prove(write(tmp_path, "(('fsum2', '#a(is_any_comp_nan)'), 'a.x')"))
+    assert result.counterexample.inputs["a"][1] == "nan"
 
 
 def test_what_is_unknown_is_unsupported_and_spoils_nothing_else(tmp_path):

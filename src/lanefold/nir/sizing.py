@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node
+from lanefold.ir.intrinsics import REDUCTIONS
 from lanefold.ir.ops import NO_FLAGS, Op
 from lanefold.ir.terms import Term, Value, Variable, build
-from lanefold.ir.types import Number, Type, float_pattern
+from lanefold.ir.types import Number, Type, boolean, float_pattern
 from lanefold.nir import helpers
 from lanefold.nir.reading import Reading, moved
 from lanefold.nir.sizes import Part, Size
@@ -121,7 +122,11 @@ class Sizing(BaseInstance):
         return Statement(Value(source, number), target, condition, inputs, self.rule.poison)
 
     def _tests(self, builder: _Builder, finish: Finish | None = None) -> Iterator[Node]:
-        return (builder.test(each.holds, each.read, finish) for each in self.reading.tests)
+        for each in self.reading.tests:
+            holds = builder.test(each.holds, each.read, finish)
+            if each.helper.startswith("is_any_comp_") and holds.type.lanes > 1:
+                holds = REDUCTIONS[ops.OR].make(Value(holds, boolean)).node
+            yield finish(holds) if finish else holds
 
     def number(self, part: Part, kind: str) -> Number:
         bits = self.bits[part.size]
