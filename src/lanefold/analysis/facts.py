@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lanefold.analysis import ranges
 from lanefold.analysis.bits import KnownBits, known_bits
@@ -35,11 +35,12 @@ class Facts:
     """What holds of a node in every lane that is not poison.
 
     Unless values are `stable`, each use of one may see another value, as with LLVM's `undef`.
+    The ranges of some leaves may be `given`.
     """
 
-    def __init__(self, *, stable: bool = True) -> None:
+    def __init__(self, *, stable: bool = True, given: Mapping[Node, Range] | None = None) -> None:
         self.stable = stable
-        self._ranges: dict[Node, Range] = {}
+        self._ranges: dict[Node, Range] = dict(given or {})
         self._known: dict[Node, KnownBits] = {}
         self._forms = LinearForms(self.range, limit=_SHORT_SUM)
         self._sums_of_products: set[Node] = set()

@@ -19,7 +19,7 @@ from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node
-from lanefold.ir.instruction import Instruction
+from lanefold.ir.instruction import Encoding, Instruction
 from lanefold.ir.ops import NO_FLAGS, Flag, Op
 from lanefold.ir.types import Type, to_signed
 from lanefold.llvm.meaning import constant_lanes, flags_of, intrinsic_name, meaning, node_type
@@ -37,15 +37,19 @@ _VALUE_FLAGS = Flag.nnan | Flag.ninf
 
 
 @functools.cache
-def machine_instructions() -> dict[tuple[str, tuple[int, ...]], tuple[Instruction, str]]:
-    """The instruction and the form of each intrinsic with its last, constant, operands. The
-    targets' tables have them by name or in lists."""
+def machine_instructions() -> dict[tuple[str, tuple[int, ...]], tuple[Instruction, Encoding]]:
+    """The instruction and the encoding of each intrinsic with its last, constant, operands. The
+    targets' tables have them by name, or in lists or dicts."""
     modules = pkgutil.walk_packages(targets.__path__, f"{targets.__name__}.")
     entries = (e for module in modules for e in vars(importlib.import_module(module.name)).values())
+    groups = (list(e.values()) if isinstance(e, dict) else e for e in entries)
     return {
-        (f"@{encoding.intrinsic}", encoding.constants): (each, encoding.form)
-        for entry in entries
-        for each in (entry if isinstance(entry, list) else [entry])
+        (encoding.intrinsic, (*encoding.constants, *(-on for on in encoding.switches))): (
+            each,
+            encoding,
+        )
+        for group in groups
+        for each in (group if isinstance(group, list) else [group])
         if isinstance(each, Instruction)
         for encoding in each.encodings.values()
         if encoding.intrinsic
@@ -300,11 +304,16 @@ class Operations:
         f, table, regroup = self._f, machine_instructions(), self._values.regroup
         words = (arg[0] for arg in args[-1:] if len(arg) == 1 and arg[0].op is ops.CONST)
         last = [to_signed(word.attr, word.type.bits) for word in words]
-        found = table.get((parts.callee, ())) or table.get((parts.callee, tuple(last)))
+        name = parts.callee.removeprefix("@")
+        found = table.get((name, ())) or table.get((name, tuple(last)))
         if not found:
             return []
-        (instruction, form), operands, is_modelled = found, list[list[Node]](), f.true
-        for letter, arg in zip(form or "v" * len(instruction.operands), args, strict=False):
+        (instruction, encoding), operands, is_modelled = found, list[list[Node]](), f.true
+        if encoding.order:
+            args = [args[encoding.order.index(i)] for i in range(len(encoding.order))]
+        for letter, arg in zip(
+            encoding.form or "v" * len(instruction.operands), args, strict=False
+        ):
             if letter.isdigit():  # The definition is for words that repeat their low bytes.
                 piece = Type(8 * int(letter))
                 low, *others = regroup(arg, [piece] * (arg[0].type.bits // piece.bits))

@@ -63,7 +63,7 @@ class _Outside(Execution):
         self.inputs: dict[str, tuple[Ty, Value]] = {}
         self._parameters = {each.text: each for each in region.function.signature.parameters}
         self._own = {each.name for each in region.before}
-        self._depth = 0
+        self._ranges, self._depth = region.ranges, 0
 
     def outer(self, operand: Operand) -> Value:
         name, state = operand.text, self.state
@@ -106,6 +106,8 @@ class _Outside(Execution):
         self.inputs[name] = type, value
         if "dereferenceable" in promised and value[0].object:
             self.state.lasting.add(value[0].object)
+        if name in self._ranges:
+            value = attributes.constrain(self.state, type, value, {"range": self._ranges[name]})
         # What a load or a call promises holds only once it has run.
         if name in self._own:
             return value

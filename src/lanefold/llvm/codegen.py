@@ -1,4 +1,4 @@
-"""Turns LLVM IR into assembly, an object, or code in this process. Only LLVM's back end runs."""
+"""Turns LLVM IR into assembly, an object, or code in this process, by LLVM's back end."""
 
 from __future__ import annotations
 
@@ -121,6 +121,19 @@ def data_layout(triple: str) -> str:
     except RuntimeError:
         return ""
     return str(target.create_target_machine(codemodel="default").target_data)
+
+
+def like_opt(text: str, triple: str, cpu: str, switches: Sequence[str]) -> str:
+    """What `opt -O3` makes of a user's module."""
+    machine = binding.Target.from_triple(triple).create_target_machine(
+        cpu=cpu, features=",".join(switches), opt=3, codemodel="default"
+    )
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
+    tuning.slp_vectorization = True
+    builder = binding.create_pass_builder(machine, tuning)
+    with _parsed(text, triple) as parsed:
+        builder.getModulePassManager().run(parsed, builder)
+        return str(parsed)
 
 
 def like_llc(

@@ -26,6 +26,7 @@ class Convention(NamedTuple):
     integer_selects: bool = False
     may_abort: bool = False  # The back end then runs in a child process.
     name_says_all: bool = False  # LLVM is then given the CPU's name, and no features.
+    middle_end: bool = False  # Whether a user's IR needs LLVM's, on its way to machine code.
 
 
 _HEXAGON = Convention(
@@ -43,7 +44,14 @@ _HEXAGON = Convention(
     integer_selects=True,
     may_abort=True,
 )
-_AMDGCN = Convention(level=3, may_abort=True, name_says_all=True)
+_AMDGCN = Convention(
+    level=3,
+    may_abort=True,
+    name_says_all=True,
+    middle_end=True,
+    # It drops the masks from a wide product of 24-bit factors, which may then be one of all 32 bits.
+    options=(("amdgpu-codegenprepare-mul24", "false", "true"),),
+)
 _CONVENTIONS = {"hexagon": _HEXAGON, "amdgcn": _AMDGCN}
 
 

@@ -1,5 +1,7 @@
 """What `opt` changed, for `check` to validate."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from lanefold.llvm.syntax import Function, Instruction
@@ -11,7 +13,8 @@ class Region(NamedTuple):
 
     Instructions with effects are the same in both, and in the same order, but for their operands
     and for simple loads and stores. `outputs` pairs each value that a phi or another block uses
-    with what stands for it afterwards.
+    with what stands for it afterwards. `ranges` are what the rewriting took from other blocks, each
+    as the argument of a `range` attribute.
     """
 
     function: Function
@@ -19,3 +22,4 @@ class Region(NamedTuple):
     before: list[Instruction]
     after: list[Instruction]
     outputs: list[tuple[Operand, Operand]]
+    ranges: Mapping[str, str] = MappingProxyType({})

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from lanefold import targets
 from lanefold.errors import Error, UnsupportedError
 from lanefold.llvm import codegen, source
 from lanefold.llvm.child import CrashError, in_child
+from lanefold.llvm.cpu import architecture_of, convention_of
 from lanefold.llvm.syntax import Module
 from lanefold.opt.machines import Machines
+from lanefold.opt.mending import mended
 from lanefold.opt.module import PASSES, optimize_module
 from lanefold.rewrite.rule import BaseRule
 from lanefold.rules.options import Given, parse
-from lanefold.targets.catalog import target_for
+from lanefold.targets.catalog import target_for, words_for
+
+T = TypeVar("T")
 
 
 def optimize(
@@ -45,6 +51,7 @@ class Optimized:
     """A module after the passes. `notes` are what its author should hear.
 
     For `machine_code`, it is read with the data layout of the machine, as `llc` would read it.
+    A GPU's then goes through LLVM's middle end first, unless passes or rules are given.
     """
 
     def __init__(
@@ -58,6 +65,7 @@ class Optimized:
         *,
         machine_code: bool = False,
     ) -> None:
+        is_whole = passes is None and not rules
         wanted, passes = None if target is None else targets.cpu(target), _chosen(passes)
         needs = (need for rule in rules for each in rule.alternatives for need in each)
         overrides = parse(options, {need.removeprefix("!") for need in needs})
@@ -68,6 +76,10 @@ class Optimized:
             if module.triple not in ("", machines.triple):
                 self.notes.append(f"it was made for {module.triple}, not {machines.triple}")
             module = source.read(data, name, machines.triple)
+        if machine_code and is_whole and convention_of(machines.triple).middle_end:
+            text = machines.told(module, machines.choices)
+            module = Module(self._in_llvm(codegen.like_opt, text))
+            machines = self._machines = Machines(module, wanted)
         self._before = module
         self.outcome = optimize_module(
             module,
@@ -75,6 +87,7 @@ class Optimized:
             passes,
             rules,
             overrides,
+            lambda function: words_for(machines.usable(function)),
         )
         if skipped := self.outcome.skipped:
             self.notes.append(
@@ -93,13 +106,17 @@ class Optimized:
         )
 
     def machine_code(self, *, as_object: bool) -> bytes:
+        machines, module = self._machines, Module(self.outcome.text)
+        if architecture_of(machines.triple) == "amdgcn":
+            module = mended(module)
+        text = self._verified(machines.told(module, machines.choices))
+        return self._in_llvm(functools.partial(codegen.like_llc, as_object=as_object), text)
+
+    def _in_llvm(self, tool: Callable[[str, str, str, Sequence[str]], T], text: str) -> T:
         machines = self._machines
-        text = self._verified(machines.told(Module(self.outcome.text), machines.choices))
         cpu, switches = machines.module_cpu
         try:
-            return in_child(
-                lambda: codegen.like_llc(text, machines.triple, cpu, switches, as_object=as_object)
-            )
+            return in_child(lambda: tool(text, machines.triple, cpu, switches))
         except (CrashError, RuntimeError, UnicodeError) as error:
             machine = f"{cpu} ({machines.triple})" if cpu else machines.triple
             raise UnsupportedError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.meaning import POISON
@@ -22,6 +22,9 @@ from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.rule import BaseRule
 from lanefold.rules.options import NO_OVERRIDES, Overrides
 from lanefold.select.target import Target
+
+if TYPE_CHECKING:
+    from lanefold.words.table import Words
 
 __all__ = ["PASSES", "Outcome", "optimize_module"]
 
@@ -41,6 +44,7 @@ def optimize_module(
     passes: Sequence[str],
     rules: Sequence[BaseRule] = (),
     overrides: Overrides = NO_OVERRIDES,
+    words_of: Callable[[Function], Words | None] = lambda _: None,
 ) -> Outcome:
     outcome, layout = Outcome("", [], Counter(), []), Layout(module)
     pipeline_for = functools.cache(lambda target: Pipeline(target, passes, rules, overrides))
@@ -50,13 +54,13 @@ def optimize_module(
             if "optnone" in function.attributes:
                 outcome.skipped.append(function.name)
             else:
-                items[number] = _FunctionOptimizer(
-                    function, layout, pipeline_for(target_of(function)), outcome
-                ).run()
+                pipeline = pipeline_for(target_of(function))
+                words = words_of(function) if "select" in passes else None
+                items[number] = _FunctionOptimizer(function, layout, pipeline, words, outcome).run()
     return outcome._replace(text="\n".join(map(str, items)))
 
 
-def _renamed(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
+def renamed(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
     if names.keys().isdisjoint(instruction.uses):
         return instruction
     start = len(instruction.text.partition(" = ")[0]) if instruction.name else 0
@@ -80,10 +84,20 @@ def _resolved(aliases: Mapping[str, str]) -> dict[str, str]:
 
 class _FunctionOptimizer:
     def __init__(
-        self, function: Function, layout: Layout, pipeline: Pipeline, outcome: Outcome
+        self,
+        function: Function,
+        layout: Layout,
+        pipeline: Pipeline,
+        words: Words | None,
+        outcome: Outcome,
     ) -> None:
         self.function, self.pipeline, self.outcome = function, pipeline, outcome
         self.values = FunctionValues(function, layout)
+        self.words = None
+        if words:
+            from lanefold.opt.words import WordSelection  # Only a GPU needs it.
+
+            self.words = WordSelection(self.values, words)
         self.aliases: dict[str, str] = {}
         self.lost: list[str] = []
 
@@ -101,7 +115,7 @@ class _FunctionOptimizer:
         for_debugging = dict.fromkeys(gone, POISON) | aliases | dict.fromkeys(self.lost, POISON)
         for block in blocks:
             block.instructions = [
-                _renamed(each, for_debugging if is_debug(each) else aliases)
+                renamed(each, for_debugging if is_debug(each) else aliases)
                 for each in block.instructions
             ]
         return Function(self.function.module, self.function.heading, blocks)
@@ -112,7 +126,7 @@ class _FunctionOptimizer:
             instructions, stores = store_single_lanes(instructions, self.values)
         view, log = View(instructions, self.values), list[Firing]()
         old = list(view.roots.values())
-        new = self.pipeline.run(view, log) if old and view.is_ordered else old
+        new = self.pipeline.run(view, log, self.words) if old and view.is_ordered else old
         if new == old and not stores:
             return block.instructions
 
@@ -126,9 +140,10 @@ class _FunctionOptimizer:
         for name in view.exported:
             type = Cursor(spell_type(view.roots[name].type)).type()
             outputs.append((Operand(type, name), Operand(type, aliases.get(name, name))))
-        after = [each if each.opcode == "phi" else _renamed(each, aliases) for each in instructions]
+        after = [each if each.opcode == "phi" else renamed(each, aliases) for each in instructions]
+        ranges = self.words.ranges if self.words else {}
         self.outcome.regions.append(
-            Region(self.function, block.label, block.instructions, after, outputs)
+            Region(self.function, block.label, block.instructions, after, outputs, ranges)
         )
         self.outcome.fired.update(
             [str(firing.rule) for firing in log] + ["store one lane"] * stores

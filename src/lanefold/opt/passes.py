@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import intrinsics, ops
@@ -27,6 +28,9 @@ from lanefold.select.target import Target
 from lanefold.vector.costs import InstructionCounts
 from lanefold.vector.folds import rounds
 from lanefold.vector.products import pair_products
+
+if TYPE_CHECKING:
+    from lanefold.opt.words import WordSelection
 
 PASSES = ("algebraic", "vector", "fixed-point", "late", "select")
 _SELECTING = frozenset(["fixed-point", "late", "select"])
@@ -102,8 +106,8 @@ class Pipeline:
             self.own_rules = index_of(rules, options)
         self.selection_costs = TargetCosts(target)
 
-    def run(self, view: View, log: list[Firing]) -> list[Node]:
-        """What becomes of the view's roots."""
+    def run(self, view: View, log: list[Firing], words: WordSelection | None = None) -> list[Node]:
+        """What becomes of the view's roots. A GPU selects by its `words`."""
         cost = InstructionCounts(self.target, branches=view.ends_in_a_choice)
         graph = list(view.roots.values())
         floats = FloatPasses(self.target, self.passes, view.values)
@@ -130,7 +134,7 @@ class Pipeline:
         if may_lower and {"algebraic", "late"}.intersection(self.passes):
             for how in floats.finishing():
                 graph = tried(how, operation_cost)
-        return graph
+        return words.run(graph, view, log) if words else graph
 
     def _is_in_vector_registers(self, region: Sequence[Node]) -> bool:
         sizes = (node.type.bits * node.type.lanes for node in walk(region) if node.type.bits > 1)

@@ -15,6 +15,7 @@ from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import NATIVE
+from lanefold.ir.ops import Op
 from lanefold.llvm.meaning import INTRINSICS
 from lanefold.rewrite.driver import CostModel, Firing
 from lanefold.vector.loads import Outside
@@ -56,12 +57,12 @@ def _as_spelled(roots: Sequence[Node]) -> list[Node]:
     return lower(roots, keep=lambda n: n.op in _SINGLE_USE or isinstance(n.op, Instruction))
 
 
-def _paths(roots: Sequence[Node]) -> Counter[Node]:
-    """In how many ways each node reaches a root."""
+def _paths(roots: Sequence[Node], stop: Op | None = None) -> Counter[Node]:
+    """In how many ways each node reaches a root, other than through a `stop`."""
     roots = _as_spelled(roots)
     paths = Counter(roots)
     for node in reversed(list(walk(roots))):
-        for arg in node.args:
+        for arg in () if node.op is stop else node.args:
             paths[arg] += paths[node]
     return paths
 
@@ -89,6 +90,19 @@ def _frozen(roots: Sequence[Node], variables: set[Node]) -> list[Node]:
         return node.graph.apply(ops.FREEZE, node) if node in variables else node
 
     return transform(roots, once)
+
+
+def with_stable_values(
+    before: Sequence[Node], after: Sequence[Node], is_defined: Callable[[Node], bool]
+) -> list[Node]:
+    """`after`, in which each leaf that may be `undef` is frozen if some root gained a use of it."""
+    gained: set[Node] = set()
+    for old, new in zip(before, after, strict=True):
+        if new is not old:
+            paths = _paths([new], stop=ops.FREEZE)
+            gained |= {node for node in paths - _paths([old]) if paths[node] > 1}
+    leaves = (n for n in gained if n.op in (ops.VARIABLE, ops.LOAD) and not is_defined(n))
+    return _frozen(after, set(leaves))
 
 
 def attempt(

@@ -24,7 +24,7 @@ from lanefold.vector.folds import MOST_LANES
 from lanefold.vector.lanes import UNDEF
 from lanefold.vector.loads import Load, Piece
 
-_PURE = frozenset(
+PURE = frozenset(
     {op.name for op in ops.PRIMITIVES} - {"freeze"}
     | {"icmp", "fcmp", "call", "extractelement", "insertelement", "shufflevector"}
 )
@@ -111,7 +111,7 @@ class View:
     def _node(self, instruction: Instruction, position: int) -> Node | None:
         opcode, name = instruction.opcode, instruction.name
         # A value that shares its name with a type could not be renamed safely.
-        if opcode not in _PURE or name is None or name in self.values.function.module.definitions:
+        if opcode not in PURE or name is None or name in self.values.function.module.definitions:
             return None
         if opcode == "call" and "@llvm." not in instruction.text:
             return None

@@ -193,8 +193,9 @@ class RuleSet:
         freedoms: Flag = NO_FLAGS,
         always: bool = False,
         bits: Sequence[int] = (),
+        depth: int = 1,  # How many calls up the line is that states the rule.
     ) -> None:
-        caller = sys._getframe(1)
+        caller = sys._getframe(depth)
         self.rules.append(
             Rule(
                 pattern,

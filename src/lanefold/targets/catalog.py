@@ -15,6 +15,7 @@ from lanefold.targets.portable import PORTABLE
 
 if TYPE_CHECKING:
     from lanefold.loops.device import Device
+    from lanefold.words.table import Words
 
 # Each folder has a module `target`, with `target(features)` and its `RULES`.
 _FOLDERS = {
@@ -24,7 +25,7 @@ _FOLDERS = {
     "hexagon": "hexagon",
     "amdgcn": "amdgpu",
 }
-_GPUS = {"amdgcn"}  # These have a module `launch` too, with their `DEVICE`.
+_GPUS = {"amdgcn"}  # These have a module `launch` too, with `device(features)`.
 
 
 def _tables(folder: str) -> ModuleType:
@@ -45,10 +46,12 @@ def target_for(cpu: Cpu, overrides: Overrides = NO_OVERRIDES) -> Target:
     return target if options == target.options else dataclasses.replace(target, options=options)
 
 
+@functools.cache
 def kernel_target_for(cpu: Cpu, overrides: Overrides) -> Target:
     """A kernel calls no library, so it cannot fuse on a CPU that does not."""
     impossible = {(name, False) for name in target_for(cpu).options & {"lower_ffma"}}
-    return target_for(cpu, overrides - impossible)
+    target = target_for(cpu, overrides - impossible)
+    return target.for_kernels(target) if target.for_kernels else target
 
 
 def device_for(cpu: Cpu) -> "Device | None":
@@ -56,12 +59,26 @@ def device_for(cpu: Cpu) -> "Device | None":
     if cpu.architecture not in _GPUS:
         return None
     launch = importlib.import_module(f"lanefold.targets.{_FOLDERS[cpu.architecture]}.launch")
-    device: Device = launch.DEVICE
+    device: Device = launch.device(cpu.features)
     return device
+
+
+@functools.cache
+def words_for(cpu: Cpu) -> "Words | None":
+    """How instructions are selected in LLVM IR, if it is a GPU."""
+    if cpu.architecture not in _GPUS or not cpu.features:
+        return None
+    found: Words = _words(cpu.architecture).words(cpu.features)
+    return found
+
+
+def _words(architecture: str) -> ModuleType:
+    return importlib.import_module(f"lanefold.targets.{_FOLDERS[architecture]}.words")
 
 
 def builtin_rules() -> list[Rule]:
     from lanefold.rules import extended
 
-    selecting = (rule for folder in _FOLDERS.values() for rule in _tables(folder).RULES)
+    tables = [*map(_tables, _FOLDERS.values()), *map(_words, _GPUS)]
+    selecting = (rule for each in tables for rule in each.RULES)
     return [*ALGEBRAIC, *FIXED_POINT, *LOWERING, *RESPELLING, *extended.RULES, *selecting]

@@ -99,9 +99,9 @@ class InstructionCounts:
             return 0 if is_free else FOLDED
         if op is ops.LOAD:
             is_ragged = (type.lanes * type.bits).bit_count() > 1
-            return (
-                self.registers(node) + is_ragged - _SLIGHTLY * (type.lanes == 1 and not is_ragged)
-            )
+            is_short = type.lanes * type.bits < 32 or bool(node.args)
+            extra = is_ragged + is_short * self.moves.short_load
+            return self.registers(node) + extra - _SLIGHTLY * (type.lanes == 1 and not is_ragged)
         if not node.args or op is ops.FREEZE:
             return 0
         if op is ops.SHUFFLE:

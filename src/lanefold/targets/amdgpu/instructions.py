@@ -5,13 +5,15 @@ and a low register before a high one, as on the other targets; `order` gives AMD
 """
 
 from collections.abc import Callable
+from typing import Annotated
 
-from lanefold.ir.bitfields import extract_wrapped_field, field_mask
+from lanefold.ir.bitfields import extract_wrapped_field
 from lanefold.ir.fixed_point import (
     absolute_difference,
     dot2,
     dot4,
     saturate,
+    saturating_add,
     sum_of_groups,
 )
 from lanefold.ir.instruction import (
@@ -42,7 +44,7 @@ from lanefold.ir.terms import (
     shuffle,
     widen,
 )
-from lanefold.ir.types import Number, i8, i16, i32, i64, u8, u16, u32, u64
+from lanefold.ir.types import Number, boolean, i8, i16, i32, i64, u8, u16, u32, u64
 
 FULL_RATE, HALF_RATE, QUARTER_RATE = (Cost("any", slots) for slots in (1, 2, 4))
 # LLVM's names for the generations. Every GPU has the first.
@@ -111,9 +113,15 @@ def v_bfe_i32(x: I32, offset: I32, count: I32) -> I32:
     return extract_wrapped_field(x, offset, count)
 
 
+@instruction(Encoding(32, GFX6, 'asm "", "=v,0"'), cost=FULL_RATE)
+def v_mov_b32(x: U32) -> U32:
+    """LLVM takes its result for divergent, and so computes its users on the vector unit."""
+    return x | 0
+
+
 @instruction(plain(), cost=FULL_RATE)
-def v_bfm_b32(count: U32, offset: U32) -> U32:
-    return field_mask(count, offset)
+def v_cndmask_b32(no: U32, yes: U32, condition: Annotated[Term, boolean]) -> U32:
+    return select(condition, yes, no)
 
 
 @instruction(plain(), cost=FULL_RATE)
@@ -148,7 +156,7 @@ def v_perm_b32(low: U8, high: U8, index: U8) -> U8:
 PERM_SIGN, PERM_ZERO, PERM_ONES = 8, 12, 13
 
 
-@instruction(intrinsic("lerp", "lerp-inst"), cost=FULL_RATE, lanewise=False)
+@instruction(intrinsic("lerp", "lerp-inst"), cost=FULL_RATE)
 def v_lerp_u8(a: U8, b: U8, rounding: U8) -> U8:
     return narrow((widen(a) + widen(b) + widen(rounding & 1)) >> 1)
 
@@ -228,6 +236,36 @@ def v_dot2_u32_u16_clamp(total: U32, a: U16, b: U16) -> U32:
 @instruction(_dot("sdot2", "dot2-insts", clamp=True, word=None), cost=FULL_RATE, lanewise=False)
 def v_dot2_i32_i16_clamp(total: I32, a: I16, b: I16) -> I32:
     return saturate(i32, widen(total) + sum_of_groups(cast(i64, widen(a) * widen(b)), 2))
+
+
+def _nibbles(name: str, total: Number, encoding: Encoding) -> Instruction:
+    def definition(first: Term, a: Term, b: Term) -> Term:
+        products = sum_of_groups(cast(total, a) * cast(total, b), 8)
+        return saturating_add(first, products) if any(encoding.switches) else first + products
+
+    nibble = Number(total.kind, 4)
+    return declare(name, definition, [total, nibble, nibble], total, encoding, FULL_RATE)
+
+
+v_dot8_u32_u4, v_dot8_i32_i4, v_dot8_i32_iu4, *_clamped_nibbles = (
+    _nibbles(name + "_clamp" * clamp, total, _dot(intrinsic, feature, clamp=clamp))
+    for clamp in (False, True)
+    for name, total, intrinsic, feature in (
+        ("v_dot8_u32_u4", u32, "udot8", "dot7-insts"),
+        ("v_dot8_i32_i4", i32, "sdot8", "dot1-insts"),
+        ("v_dot8_i32_iu4", i32, "sdot8", "dot8-insts"),
+    )
+)
+
+# Each dot product, with its twin that saturates.
+CLAMPED = {
+    v_dot4_u32_u8: v_dot4_u32_u8_clamp,
+    v_dot4_i32_i8: v_dot4_i32_i8_clamp,
+    v_dot4_i32_iu8: v_dot4_i32_iu8_clamp,
+    v_dot2_u32_u16: v_dot2_u32_u16_clamp,
+    v_dot2_i32_i16: v_dot2_i32_i16_clamp,
+    **dict(zip((v_dot8_u32_u4, v_dot8_i32_i4, v_dot8_i32_iu4), _clamped_nibbles, strict=True)),
+}
 
 
 @instruction(Encoding(32, GFX6, "llvm.amdgcn.cvt.pk.u16"), cost=FULL_RATE, lanewise=False)

@@ -1,0 +1,50 @@
+"""Selected instructions as their intrinsics take them: one at a time, and on whole words."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, transform
+from lanefold.ir.instruction import Instruction, declare
+from lanefold.ir.terms import Term, reinterpret
+from lanefold.ir.types import Type, u32
+from lanefold.rewrite.fold import fold_literals
+from lanefold.words.scalars import Scalars, joined
+from lanefold.words.table import WORD
+
+
+@functools.cache
+def _on_words(instruction: Instruction) -> Instruction:
+    def definition(*words: Term) -> Term:
+        return reinterpret(u32, instruction(*map(reinterpret, instruction.operands, words)))
+
+    operands, encoding = [u32] * len(instruction.operands), instruction.encodings[WORD]
+    return declare(instruction.name, definition, operands, u32, encoding, instruction.cost)
+
+
+def _recast(node: Node, type: Type) -> Node:
+    """Leaving out a bitcast on the way can only spread less poison."""
+    while node.op is ops.BITCAST:
+        (node,) = node.args
+    return fold_literals(node.graph.bitcast(node, type))
+
+
+def _spelled(node: Node, old: set[Node]) -> Node:
+    op = node.op
+    if op is ops.BITCAST and node not in old:
+        return _recast(node, node.type)
+    if not isinstance(op, Instruction):
+        return node
+    if op.lanewise and node.type.lanes > 1:
+        return joined(Scalars(lambda each: each is node or each.op is ops.SHUFFLE)(node))
+    if not op.lanewise and op.encodings[WORD].word:
+        words = (_recast(arg, Type(WORD)) for arg in node.args)
+        return _recast(_on_words(op).node(*words), node.type)
+    return node
+
+
+def spelled(roots: Sequence[Node], old: set[Node]) -> list[Node]:
+    """The `old` nodes stay as they are."""
+    return transform(roots, lambda node: _spelled(node, old))
