@@ -181,7 +181,7 @@ def as_a_step(region: Sequence[Node], target: Target, log: list[Firing]) -> list
     found: dict[Stream, list[lanes.Lane | None]] = defaultdict(list)
     for position in range(0, count, step.positions):
         registers = _repeated(step, scalars.inputs, position)
-        for ((stream, _, _), _), register in zip(step.writes, registers, strict=True):
+        for ((stream, *_), _), register in zip(step.writes, registers, strict=True):
             type = Type(8 * stream.size, target.register // stream.size)
             found[stream] += lanes.identity(graph.bitcast(register, type))
     return [
