@@ -45,11 +45,13 @@ def load_cases(path: Path) -> dict[str, Any]:
     return module.CASES
 
 
-def chosen_cases(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Case]:
+def chosen_cases(
+    parser: argparse.ArgumentParser, options: argparse.Namespace, *, needs_clang: bool = True
+) -> list[Case]:
     """The kernels that the options name, each with arguments of the chosen size."""
     if not options.kernels.is_file():
         parser.error(f"no such file: {options.kernels}")
-    if not shutil.which(CLANG):
+    if needs_clang and not shutil.which(CLANG):
         parser.exit(2, f"{CLANG} is not installed. Install it, or name another clang in $CLANG.\n")
 
     cases = load_cases(options.kernels)

@@ -12,7 +12,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from unittest import mock
 
@@ -66,7 +66,7 @@ def by_llvm(text: str, cpu: Cpu) -> str:
     return machine.emit_assembly(module)
 
 
-def peer_assembly(code: Specialization, span: type[Span]) -> str:
+def peer_assembly(code: Specialization, name: str, span: type[Span]) -> str:
     """The kernels of a specialization, with the traced arithmetic in place of its steps, and with
     nothing hidden from LLVM."""
     plan, shapes = copy.copy(code.plan), {}
@@ -80,7 +80,7 @@ def peer_assembly(code: Specialization, span: type[Span]) -> str:
             schedule.step = one_position(schedule.geometry.outputs)
     device = device_for(code.cpu)._replace(remedies={})
     with mock.patch.multiple(waves, Span=span, shape_of=shapes.get):
-        text = str(device_code("kernel", plan, code.cpu, device, code.fixed).module)
+        text = str(device_code(name, plan, code.cpu, device, code.fixed).module)
     text = re.sub(r"(?m)^define .*", lambda head: head[0].replace("%array", "noalias %array"), text)
     return by_llvm(text, code.cpu)
 
@@ -95,7 +95,6 @@ def executed(body: str, trips: float) -> Iterator[tuple[str, float]]:
         for number, block in enumerate(blocks)
         for label in re.findall(r"\.LBB\w+(?!\w*:)", block)
         for inside in range(labels[label], number + 1)
-        if not block.startswith(f" {label}") or labels[label] < number
     }
     for number, block in enumerate(blocks):
         if number in looping or not looping or "_load_" not in block.replace("s_load_", ""):
@@ -106,6 +105,8 @@ def executed(body: str, trips: float) -> Iterator[tuple[str, float]]:
 def count(assembly: str, kernel: str, trips: float, outputs: int) -> Count:
     body = assembly.partition(f"\n{kernel}:")[2].partition(".section")[0]
     runs = list(executed(body, trips))
+    if not runs:
+        raise ValueError("it has no kernel for contiguous rows")
     alu, memory = (
         sum(times for name, times in runs if name.startswith(kind)) / (trips * outputs)
         for kind in ("v_", MEMORY)
@@ -113,78 +114,65 @@ def count(assembly: str, kernel: str, trips: float, outputs: int) -> Count:
     return Count(alu, memory, int(re.search(rf"{kernel}\.num_vgpr, (\d+)", assembly)[1]))
 
 
+def trips_of(code: Specialization, case: Case, result: np.ndarray, kernel: str) -> int:
+    """How many spans of a row each work-item of a reduction takes."""
+    schedule, program = code.plan.schedules[-1], code.program
+    (launch,) = (each for each in code.launches.in_order if each.kernel == kernel)
+    arrays = code.values(Call(case.function, case.args, {}).arguments)
+    known = variables.patterns_of(program.graph, arrays | {program.results[0]: result})
+    extent = schedule.geometry.extents[schedule.geometry.across]
+    width, groups, items = variables.values_of([extent, launch.grid[0], launch.block[0]], known)
+    return math.ceil(width / (groups * items * shape_of(schedule).positions))
+
+
 def measure(case: Case, target: str) -> dict[str, Count]:
     """Of the last nest's kernel for contiguous rows, which makes the result."""
     kernel = lanefold.compile(case.function, *case.args, target=target)
-    require_same_bits(kernel.run(*case.args), np.asarray(case.function(*case.args)))
-    code = kernel._code
-    number, schedule = [*enumerate(code.plan.schedules)][-1]
-    shape, trips = shape_of(schedule), 1.0
-    if schedule.last_step:
-        (launch,) = (
-            each for each in code.launches.in_order if each.kernel == f"{kernel.name}_{number}"
-        )
-        given = code.values(Call(case.function, case.args, {}).arguments)
-        given |= zip(code.program.results, [case.function(*case.args)], strict=True)
-        sizes = [
-            schedule.geometry.extents[schedule.geometry.across],
-            launch.grid[0],
-            launch.block[0],
-        ]
-        width, *items = variables.values_of(sizes, variables.patterns_of(code.program.graph, given))
-        trips = math.ceil(width / (math.prod(items) * shape.positions))
+    code, expected = kernel._code, np.asarray(case.function(*case.args))
+    require_same_bits(kernel.run(*case.args), expected)
+    schedule, name = code.plan.schedules[-1], f"{kernel.name}_{len(code.plan.schedules) - 1}"
+    shape = shape_of(schedule)
+    trips = trips_of(code, case, expected, name) if schedule.last_step else 1
     outputs = shape.rows * shape.positions * len(schedule.outputs)
-    peers = (
-        count(peer_assembly(code, span), f"kernel_{number}", trips, outputs)
-        for span in (Span, ScalarSpan)
-    )
+    peers = (peer_assembly(code, kernel.name, span) for span in (Span, ScalarSpan))
     return {
-        "llvm": min(peers),
-        "lanefold": count(kernel.asm, f"{kernel.name}_{number}", trips, outputs),
+        "llvm": min(count(each, name, trips, outputs) for each in peers),
+        "lanefold": count(kernel.asm, name, trips, outputs),
     }
+
+
+def report(counts: Mapping[str, Mapping[str, Count]]) -> float | None:
+    """Prints the table, and returns the geomean."""
+    ratios = {name: each["llvm"].alu / each["lanefold"].alu for name, each in counts.items()}
+    columns = [f"{who} {what}" for what in ("VALU", "memory", "VGPRs") for who in ("llvm", "ours")]
+    table = [["kernel", *columns, "vs llvm", ""]]
+    for name, each in counts.items():
+        alu, memory, registers = zip(*each.values(), strict=True)
+        numbers = [*map(cell, alu + memory), *map(str, registers), cell(ratios[name], "x")]
+        table.append([name, *numbers, ""])
+    print_table(table)
+    return geomean([*ratios.values()])
 
 
 def main() -> int:
     parser = command.parser(__doc__, size="1080x1920", least_height=16)
-    parser.add_argument(
-        "--target", default="gfx906", choices=[*targets.FAMILIES["amdgcn"].features], metavar="GPU"
-    )
+    gpus = [*targets.FAMILIES["amdgcn"].features]
+    parser.add_argument("--target", default="gfx906", choices=gpus, metavar="GPU")
     options = parser.parse_args()
     counts, errors = {}, {}
-    for case in command.chosen_cases(parser, options):
+    for case in command.chosen_cases(parser, options, needs_clang=False):
         try:
             counts[case.name] = measure(case, options.target)
         except Exception as error:
             errors[case.name] = one_line(describe(error))
 
-    ratios = {name: each["llvm"].alu / each["lanefold"].alu for name, each in counts.items()}
-    table = [
-        [
-            "kernel",
-            *(f"{who} {what}" for what in ("VALU", "memory", "VGPRs") for who in ("llvm", "ours")),
-            "vs llvm",
-            "",
-        ]
-    ]
-    for name, each in counts.items():
-        alu, memory, registers = zip(*each.values(), strict=True)
-        table.append(
-            [name, *map(cell, alu + memory), *map(str, registers), cell(ratios[name], "x"), ""]
-        )
-    print(
-        f"{options.target}; instructions for each output, or for each position of a sum; these are not cycles"
-    )
-    print_table(table)
+    print(f"{options.target}, instructions for each output or summed position; not cycles")
+    mean = report(counts)
     for name, reason in errors.items():
         print(f"failed: {name}: {reason}")
-    mean = geomean([*ratios.values()])
-    print(
-        f"summary: {cell(mean, 'x')} fewer vector-ALU instructions on {len(counts)} kernels, {len(errors)} failed"
-    )
+    print(f"summary: {cell(mean, 'x')} fewer on {len(counts)} kernels, {len(errors)} failed")
     if options.json:
-        kernels = {
-            name: {who: c._asdict() for who, c in each.items()} for name, each in counts.items()
-        }
+        kernels = {name: {k: c._asdict() for k, c in each.items()} for name, each in counts.items()}
         record = {"target": options.target, "over_llvm": mean, "errors": errors, "kernels": kernels}
         options.json.write_text(json.dumps(record, indent=1) + "\n")
     return int(bool(errors))

@@ -82,14 +82,14 @@ def piece_of(place: Cell | Window, type: Type, positions: int = 0) -> Piece:
     return _window(place, positions), _size(type)
 
 
-def _runs(sizes: Iterable[Piece]) -> Iterator[tuple[list[Window], int]]:
+def _runs(sizes: Iterable[Piece], accesses: Sequence[int]) -> Iterator[tuple[list[Window], int]]:
     """Windows of one size that follow each other, as many as one access can take."""
     pending = dict.fromkeys(sorted(sizes, key=lambda each: each[0].start))
     while pending:
         first, size = next(iter(pending))
         options = (
             [first._replace(start=first.start + at) for at in range(0, total, size)]
-            for total in (*_ACCESS_BYTES, size)
+            for total in (*accesses, size)
             if total % size == 0
         )
         run = next(each for each in options if all((window, size) in pending for window in each))
@@ -102,6 +102,8 @@ class Span(StepEmitter):
     def __init__(self, schedule: Schedule, kernel: DeviceKernel, shape: Shape) -> None:
         super().__init__(schedule, kernel)
         self.kernel, self.shape = kernel, shape
+        # LLVM would split a wide access that may be misaligned, and join its bytes again.
+        self._accesses = () if schedule.target.takes_elements else _ACCESS_BYTES
         self._rows: dict[Stream, list[str]] = defaultdict(list)
         self._offsets: dict[Stream, str] = {}
 
@@ -148,7 +150,7 @@ class Span(StepEmitter):
 
     def fetch(self, row: int) -> None:
         kernel, loads = self.kernel, self.loads(row)
-        for run, size in _runs(loads):
+        for run, size in _runs(loads, self._accesses):
             type = Type(8 * size, len(run))
             words = kernel.read(_in_memory(type), self._at(run[0]))
             pieces = kernel.lanes(type, self.cast(words, _in_memory(type), type))
@@ -168,7 +170,7 @@ class Span(StepEmitter):
             self.store({piece: (self.value(root), root.type) for piece, root in writes}, self._at)
 
     def store(self, values: Mapping[Piece, tuple[str, Type]], at: Callable[[Window], str]) -> None:
-        for run, size in _runs(values):
+        for run, size in _runs(values, self._accesses):
             type = Type(8 * size, len(run))
             pieces = [self.cast(*values[window, size], type.element) for window in run]
             words = self.cast(self.kernel.vector(type, pieces), type, _in_memory(type))

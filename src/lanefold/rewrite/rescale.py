@@ -237,12 +237,10 @@ class _WordRescaler(_Rescaler):
             start = sum_of_terms(Form(form.terms, form.constant + 1), node, u16.type(lanes))
             both = node.graph.apply(ops.ADD, start, _shifted(start, shift))
             return Form({Atom(_shifted(both, shift), False): 1})
-        number = Number.integer(32, bool(wanted.min() < 0))
+        least, most = int(wanted.min()), int(wanted.max())
+        number = Number.integer(32, least < 0)
         for shift in (16, 24, *range(17, 32)):
-            if (
-                wanted.min() << shift < number.lowest
-                or (wanted.max() + 1) << shift > number.highest + 1
-            ):
+            if least < number.lowest >> shift or most > number.highest >> shift:
                 continue
             floor = (scale << shift) // divisor
             for multiplier in (floor + 1, floor):

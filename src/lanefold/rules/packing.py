@@ -40,8 +40,9 @@ def has_room(value: Term, amount: Term) -> Term:
     return (lowest(same, value) >> amount <= value) & (value <= highest(same, value) >> amount)
 
 
-# Bounds can apply before a narrowing, and before the shift.
-picks(
+# Bounds can apply before a narrowing, and before a shift.
+bounds = RuleSet(always=True)
+bounds(
     minimum(maximum(saturate(half, x), j), k),
     narrow(minimum(maximum(x, widen(j)), widen(k))),
     types=[i16],
@@ -80,5 +81,5 @@ for number, arms in itertools.product((u8, i8, u16, i16), (u8, u16)):
         masks(pattern, chosen, when=fits(i16, difference), types=[number])
 
 MASKS = masks.rules
-TRIALS = [picks.rules, packs.rules]
-RULES = [rule for rules in (MASKS, *TRIALS) for rule in rules]
+TRIALS = [bounds.rules, bounds.rules + picks.rules, packs.rules]
+RULES = [rule for each in (picks, bounds, packs, masks) for rule in each.rules]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from lanefold.analysis.linear import Atom, Form
 from lanefold.analysis.ranges import Bounds, corners
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, transform
-from lanefold.ir.terms import Value
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.sums import resized, sum_of_terms
@@ -28,10 +28,8 @@ def shifted_fields(node: Node, values: Values) -> Vector | None:
     if amount is None or machine.target.narrowest_lane(node.op, bits) == bits:
         return None
     registers, lanes = values.vector(node.args[0])
-    by, mask = (
-        machine.const(machine.word, amount),
-        machine.const(node.type, node.type.mask >> amount),
-    )
+    by = machine.const(machine.word, amount)
+    mask = machine.const(node.type, node.type.mask >> amount)
     words = [machine.apply(ops.LSHR, machine.cast(each, machine.word), by) for each in registers]
     return Vector([machine.apply(ops.AND, machine.cast(w, node.type), mask) for w in words], lanes)
 
@@ -122,9 +120,7 @@ class FieldSums(SumSelector):
             return _Term(self.values.registers(node, lanes), self.facts.range(node).signed)
 
         terms = [(term(a), b if isinstance(b, int) else term(b)) for a, b in products]
-        return self._chain(
-            total or (None if terms else self._zeros(element, lanes)), terms, element
-        )
+        return self._chain(total, terms, element) if total or terms else self._zeros(element, lanes)
 
     def _zeros(self, element: Type, lanes: Lanes | Registers) -> Registers:
         return [self.machine.const(element, 0)] * len(lanes)
@@ -138,6 +134,9 @@ class FieldSums(SumSelector):
         for term, weight in terms:
             if isinstance(weight, int):
                 alike[weight].append(term)
+        for group in alike.values():
+            # LLVM would share the sum of two neighbouring rows, and then not add three at once.
+            group.sort(key=lambda term: unwrapped(term.registers[0])[1] % 2)
         added += [term.registers for term in alike.pop(1, ())]
         for weight, group in alike.items():
             term = group[0]
@@ -158,22 +157,25 @@ class FieldSums(SumSelector):
         return total
 
     def _slots(self, registers: Registers, operand: _Term) -> int:
-        return self.machine.usage(registers[:1], operand.registers).total()
+        """What it takes to make one of the registers from `operand`, and to add it."""
+        machine, first = self.machine, registers[0]
+        total = machine.apply(ops.ADD, first, first.graph.variable(first.type, "total"))
+        return machine.usage([total], operand.registers).total()
 
     def _times(self, term: _Term, weight: int, element: Type) -> Registers:
-        if weight == 1:
-            return term.registers
+        """By shifts, unless a multiply is cheaper or is all that can fuse with its addition."""
         machine, count = self.machine, len(term.registers)
-        product = self._product(
-            term, _Term([machine.const(element, weight)] * count, (weight, weight))
-        )
-        shifts_as_well = machine.fuses(ops.ADD, ops.SHL, element.bits) or not machine.fuses(
-            ops.ADD, unwrapped(product[0])[0].op, element.bits
-        )
-        if weight > 0 and weight.bit_count() == 1 and shifts_as_well:
-            amount = machine.const(element, weight.bit_length() - 1)
-            return self._each(ops.SHL, term.registers, [amount] * count)
-        return product
+
+        def shifted(amount: int) -> Registers:
+            by = [machine.const(element, amount)] * count
+            return self._each(ops.SHL, term.registers, by) if amount else term.registers
+
+        constant = _Term([machine.const(element, weight)] * count, (weight, weight))
+        options = [self._product(term, constant)]
+        if weight > 0 and weight.bit_count() <= 2:
+            parts = [shifted(bit) for bit in range(weight.bit_length()) if weight >> bit & 1]
+            options.insert(0, reduce(partial(self._each, ops.ADD), parts))
+        return min(options, key=lambda option: self._slots(option, term))
 
     def _product(self, first: _Term, second: _Term) -> Registers:
         machine, packing = self.machine, self.machine.target.packing
@@ -191,7 +193,7 @@ class FieldSums(SumSelector):
 
 
 def in_words(step: VectorStep, word: Type) -> VectorStep:
-    """The step with whole registers wherever lanes do not matter: in memory and in bit operations.
+    """The step with whole registers wherever lanes do not matter, which is in bit operations.
     LLVM would take those apart lane by lane."""
 
     def cast(node: Node, type: Type) -> Node:
@@ -205,15 +207,10 @@ def in_words(step: VectorStep, word: Type) -> VectorStep:
             return cast(node, type)
         if type.lanes == 1 or type.bits * type.lanes != word.bits:
             return node
-        if node.op is blend:
-            args = [cast(arg, word) for arg in node.args]
-            return cast(
-                blend.make(*(Value(arg, Number("u", word.bits)) for arg in args)).node, type
-            )
-        if node.op in (ops.LOAD, ops.FREEZE, ops.AND, ops.OR, ops.XOR):
-            args = [cast(arg, word) for arg in node.args]
-            return cast(graph.node(node.op, word, args, node.attr), type)
-        return node
+        if node.op not in (ops.FREEZE, ops.AND, ops.OR, ops.XOR, blend):
+            return node
+        signature = node.attr and (Number("u", word.bits),) * len(node.attr)
+        args = [cast(arg, word) for arg in node.args]
+        return cast(graph.node(node.op, word, args, signature), type)
 
-    step = step.replacing(dict(zip(step.roots, transform(step.roots, change), strict=True)))
-    return step._replace(writes=[w._replace(register=cast(w.register, word)) for w in step.writes])
+    return step.replacing(dict(zip(step.roots, transform(step.roots, change), strict=True)))

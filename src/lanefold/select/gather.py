@@ -66,6 +66,8 @@ class Gatherer:
         lines = [holder for holder in dict(wanted) if isinstance(holder, Line)]
         if not lines:
             return self._from_registers(wanted)
+        if self.machine.target.takes_elements:
+            return self._from_registers([self._in_element(byte) for byte in wanted])
         options = []
         for strategy in (self._whole_windows, self._short_window, self._block_windows):
             placed: Sequence[Byte] | None = wanted
@@ -77,6 +79,15 @@ class Gatherer:
                 if slots.total() - slots["load"] <= 1:
                     break
         return self.cheapest(options)[0]
+
+    def _in_element(self, byte: Byte) -> Byte:
+        """The same byte, in a load of its element alone."""
+        line, number = byte
+        if not isinstance(line, Line):
+            return byte
+        machine, size = self.machine, min(line.stream.size, self.size)
+        loaded = machine.load(*line, number - number % size, size)
+        return (machine.extended(loaded) if size < self.size else loaded), number % size
 
     def _from_registers(self, wanted: Sequence[Byte]) -> Node:
         holders = [holder for holder in dict(wanted) if isinstance(holder, Node)]
@@ -117,7 +128,7 @@ class Gatherer:
             # A load is dearer than a move, unless those of neighbouring steps merge into one.
             merges = abs(line.stream.step) * line.stream.size * self.positions == size
             is_free = in_place and merges and len(places) > 1 and ZERO_BYTE not in wanted
-            singles = [exact] * is_free + [grid] + self._loaded.get(line.stream, [])
+            singles = [exact] * is_free + [grid, grid + size]
         for start in singles:
             start = max(low, min(start, high - size))
             if start <= first and last < start + size:

@@ -6,6 +6,7 @@ where its range allows, so a chain of them is unpacked once, and packed once.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Container, Sequence
 
 from lanefold.analysis.facts import Facts
@@ -110,10 +111,13 @@ class Widths:
             tops = (raised.make(Value(arg, Number("u", own))).node for arg in node.args)
             top = graph.apply(op, *map(fold_literals, tops))
             return _cut(graph.apply(ops.LSHR, top, graph.const(top.type, own)), own)
-        args = [self._operand(node, place, bits) for place in range(len(node.args))]
+        choices = itertools.product(*(self._operands(node, arg, bits) for arg in node.args))
         if op in ops.CASTS:
-            return graph.node(op, node.type, args)
-        return _cut(graph.apply(op, *args), node.type.bits)
+            return graph.node(op, node.type, next(choices))
+        # The narrowest result is likeliest to serve its users as it is.
+        options = [graph.apply(op, *args) for args in choices]
+        best = min(options, key=lambda each: self.facts.range(each).narrowest().bits)
+        return _cut(best, node.type.bits)
 
     def _lane(self, op: ops.Op, bits: int) -> int:
         return self.target.narrowest_lane(op, max(bits, self.least))
@@ -127,21 +131,20 @@ class Widths:
         in_fields = op in _BITWISE or is_field_shift or is_carry_free(node, self.facts, self.varies)
         return bits if in_fields else self._lane(op, bits)
 
-    def _operand(self, node: Node, place: int, bits: int) -> Node:
-        op, arg = node.op, node.args[place]
+    def _operands(self, node: Node, arg: Node, bits: int) -> list[Node]:
+        """The wider values that would serve as an operand."""
+        op, source = node.op, _computed(arg)
         if arg.type.bits == 1:
-            return arg
-        if op in (ops.SHL, ops.ASHR) and place:
-            return self._wide(arg, bits, False)
+            return [arg]
+        if op in _SHIFTS and arg is node.args[1]:  # No amount is negative.
+            return [self._wide(arg, bits, False)]
         if op not in _MODULAR:
-            return self._wide(arg, bits, op in _SIGNED)
-        # Any extension would do. That of its own sign may keep the result as narrow as it was.
-        source = _computed(arg)
+            return [self._wide(arg, bits, op in _SIGNED)]
         if source.type.bits >= bits:
-            return _cut(source, bits)
-        is_offset = arg.op is ops.CONST and op not in _BITWISE and _is_negative(arg)
-        is_signed = self.facts.range(arg).low < 0 and source.op is not ops.LOAD
-        return self._wide(arg, bits, is_offset or is_signed)
+            return [_cut(source, bits)]
+        if source.op is ops.CONST:
+            return [self._wide(arg, bits, signed) for signed in (False, True)]
+        return [self._wide(arg, bits, self.facts.range(arg).low < 0 and source.op is not ops.LOAD)]
 
     def _wide(self, node: Node, bits: int, signed: bool) -> Node:
         """An extension, from the wide value that `node` was cut from if that is the same."""
@@ -152,10 +155,6 @@ class Widths:
         if source.op is ops.CONST:
             return fold_literals(source.graph.resize(source, bits, signed))
         return resized(Atom(source, signed and not self.facts.range(source).is_nonnegative), bits)
-
-
-def _is_negative(constant: Node) -> bool:
-    return bool(constant.attr >> constant.type.bits - 1)
 
 
 def _bits(node: Node) -> int:

@@ -65,7 +65,8 @@ class Machine:
     def load(self, stream: Stream, row: int, start: int, size: int) -> Node:
         down, row = divmod(row, stream.row_step) if stream.row_step else (0, row)
         window = Window(stream, row, start)
-        return at_row(self.graph.node(ops.LOAD, Type(8, size), (), window), down)
+        type = Type(8 * size) if self.target.packing else Type(8, size)
+        return at_row(self.graph.node(ops.LOAD, type, (), window), down)
 
     def lifted(self, args: Sequence[Node]) -> tuple[list[Node], int]:
         """The operands, moved up until the first is at row 0, and how far that is."""
@@ -115,6 +116,16 @@ class Machine:
         self._charged[unwrapped(part)[0]] = _FREE
         return part
 
+    def low(self, register: Node, size: int) -> Node:
+        """So many bytes of a register, which cost nothing to a store. A word's are one integer."""
+        if not self.target.packing:
+            return register
+        plain, row = unwrapped(self.cast(register, self.word))
+        low = self.graph.resize(self.graph.bitcast(plain, self.word), 8 * size)
+        if size < self.size:
+            self._charged[low] = _FREE
+        return at_row(low, row)
+
     def padded(self, part: Node) -> Node:
         """A short load in a whole register, whose upper bytes the load clears for nothing."""
         while part.type.lanes < self.size:
@@ -123,9 +134,10 @@ class Machine:
         return part
 
     def extended(self, loaded: Node) -> Node:
-        """A scalar in a whole register, whose upper bytes its load clears for nothing."""
+        """A scalar in a whole register. A load clears the upper bytes for nothing."""
         plain, row = unwrapped(loaded)
-        whole = self.graph.resize(self.graph.bitcast(plain, Type(plain.type.bits)), self.word.bits)
+        integer = self.graph.bitcast(plain, Type(plain.type.bits * plain.type.lanes))
+        whole = self.graph.resize(integer, self.word.bits)
         self._charged[whole] = _FREE
         return at_row(whole, row)
 

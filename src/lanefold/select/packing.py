@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 from lanefold.analysis.facts import Facts
@@ -36,33 +37,28 @@ def _summed_differences(outputs: Sequence[Output]) -> set[Node]:
 
 
 def cheapest_selection(outputs: Sequence[Output], target: Target, facts: Facts) -> Selection:
-    """Tries the step in the narrowest lanes and in whole registers, and each of those with the
-    target's trials, of which it keeps those that pay."""
+    """Tries the step in the narrowest lanes and in whole registers, and each of those with each of
+    the target's trials."""
     packing = target.packing
     if packing is None:
         return Selection(outputs, target, facts)
     variance, costs, word = Variance(), TargetCosts(target), 8 * target.register
-    kept = _summed_differences(outputs)
-    selections: dict[tuple[Node, ...], Selection] = {}
 
     def rewritten(values: Sequence[Node], rules: Sequence[Rule]) -> list[Node]:
         return rewrite(values, _index(tuple(rules), target.features), costs, facts)
 
-    def selected(values: Sequence[Node]) -> Selection:
-        key = tuple(rewritten(values, packing.rules))
-        if key not in selections:
-            pairs = zip(outputs, key, strict=True)
-            selections[key] = Selection([o._replace(value=v) for o, v in pairs], target, facts)
-        return selections[key]
-
     given = [output.value for output in outputs]
     ways = [(given, least, False) for least in (8, 16, word)]
     ways += [(given, 8, True), (rewritten(given, packing.masks), 8, False)]
-    for start, least, raises in ways:
+    graphs: dict[tuple[Node, ...], None] = {}
+    for (values, least, raises), rules in itertools.product(ways, [(), *packing.trials]):
         widths = Widths(target, facts, lambda node: bool(variance[node] & ACROSS), least, raises)
-        values = widths.legal(start, kept)
-        for rules in packing.trials:
-            tried = widths.legal(rewritten(values, rules), kept)
-            values = min(values, tried, key=lambda each: selected(each).least)
-        selected(values)
-    return min(selections.values(), key=lambda selection: selection.least)
+        kept = _summed_differences(outputs) if least < word else set()
+        for _ in range(2 if rules else 1):  # New lanes hide some patterns, and show others.
+            values = widths.legal(rewritten(values, rules), kept)
+        graphs[*rewritten(values, packing.rules)] = None
+    selections = (
+        Selection([o._replace(value=v) for o, v in zip(outputs, graph, strict=True)], target, facts)
+        for graph in graphs
+    )
+    return min(selections, key=lambda selection: selection.least)

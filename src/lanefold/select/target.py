@@ -180,6 +180,7 @@ class Packing(NamedTuple):
     """What a target adds whose register is one word. It has an operation only in the lanes that
     its costs list, and a value of two words takes a pair of registers.
 
+    unaligned   whether a word may lie at any address; if not, memory is reached by elements
     fused       pairs of operations that LLVM makes one instruction of
     readers     the operations on words that can take a field of a register as an operand
     multiplies  those that are cheaper than a word's, for narrower factors
@@ -188,6 +189,7 @@ class Packing(NamedTuple):
     trials      sets of rules that apply where the whole step is then cheaper
     """
 
+    unaligned: bool
     fused: frozenset[Fusion]
     readers: frozenset[Op]
     multiplies: Sequence[Dot]
@@ -256,6 +258,11 @@ class Target:
     @property
     def addition(self) -> Cost:
         return self.costs[ops.ADD, self.narrowest_lane(ops.ADD, 8)]
+
+    @property
+    def takes_elements(self) -> bool:
+        """Whether each element is loaded and stored by itself."""
+        return self.packing is not None and not self.packing.unaligned
 
     def narrowest_lane(self, op: Op, bits: int) -> int:
         """The bits of the lanes in which an operation on values of so many is done."""

@@ -288,8 +288,9 @@ class _Vectorizer:
                 found.update(zip(range(first, first + step * len(plane), step), plane, strict=True))
         start = min(found)
         wanted = [found[start + i] for i in range(len(found))]
-        options = [[*self._whole_writes(wanted)], *self._block_writes(wanted)]
         machine, paid = self.machine, values.gatherer.paid
+        size = min(stream.size, machine.size) if machine.target.takes_elements else machine.size
+        options = [[*self._whole_writes(wanted, size)], *self._block_writes(wanted)]
 
         def cycles(option: list[tuple[int, Node]]) -> float:
             slots = machine.usage([register for _, register in option], paid)
@@ -299,10 +300,11 @@ class _Vectorizer:
         best = min(options, key=cycles)
         return [Write(Window(stream, row, start + at), register) for at, register in best]
 
-    def _whole_writes(self, wanted: list[Byte]) -> Iterator[tuple[int, Node]]:
-        size = self.machine.size
+    def _whole_writes(self, wanted: list[Byte], size: int) -> Iterator[tuple[int, Node]]:
+        machine, spare = self.machine, [ANY_BYTE] * (self.machine.size - size)
         for at in range(0, len(wanted), size):
-            yield at, self.values.gatherer.gather(wanted[at : at + size], BYTE)
+            register = self.values.gatherer.gather(wanted[at : at + size] + spare, BYTE)
+            yield at, machine.low(register, size)
 
     def _block_writes(self, wanted: list[Byte]) -> Iterator[list[tuple[int, Node]]]:
         """Where bytes leave their block only at a cost, each block can be stored by itself."""

@@ -158,6 +158,7 @@ def for_kernels(base: Target) -> Target:
         differences=gcn.v_sad_u8,
         pin="s",
         packing=Packing(
+            unaligned=gcn.GFX7 in features,
             fused=frozenset(each for feature in present for each in _FUSED[feature]),
             readers=_SDWA if "sdwa" in features else frozenset(),
             multiplies=MULTIPLIES,
