@@ -9,7 +9,7 @@ from lanefold.checker import attributes, memory
 from lanefold.checker.formulas import APPLY, BOOLEAN, READ, Unknown
 from lanefold.checker.memory import BYTE, NO_OBJECT, OBJECT, Scalar
 from lanefold.checker.objects import Objects
-from lanefold.checker.operations import Operations
+from lanefold.checker.operations import Operations, is_machine_assembly
 from lanefold.checker.pointers import advance
 from lanefold.checker.state import UNMODELLED, State
 from lanefold.checker.values import MOST_SCALARS, Value
@@ -139,8 +139,9 @@ class Execution:
             rf"[^\"]*{opcode} (atomic|volatile) ", instruction.text
         ):
             raise UnsupportedError("volatile and atomic accesses are not modelled")
-        if opcode == "call" and not intrinsic_name(instruction.parts.callee):
-            raise UnsupportedError(f"the call to {instruction.parts.callee} is not modelled")
+        callee = instruction.parts.callee if opcode == "call" else ""
+        if callee and not (intrinsic_name(callee) or is_machine_assembly(callee)):
+            raise UnsupportedError(f"the call to {callee} is not modelled")
         parts = instruction.parts
         promises = attributes.from_metadata(instruction.metadata, state.function.module.definitions)
         if opcode in ("load", "store"):

@@ -56,6 +56,11 @@ def machine_instructions() -> dict[tuple[str, tuple[int, ...]], tuple[Instructio
     }
 
 
+def is_machine_assembly(callee: str) -> bool:
+    """Whether it is inline assembly that spells one of the targets' instructions."""
+    return callee.startswith("asm ") and (callee, ()) in machine_instructions()
+
+
 def is_inexact(function: Function) -> bool:
     """Whether its attributes let float arithmetic differ from IEEE's, as by flushing denormals."""
     return any(

@@ -49,7 +49,7 @@ _AMDGCN = Convention(
     may_abort=True,
     name_says_all=True,
     middle_end=True,
-    # It drops the masks from a wide product of 24-bit factors, which may then be one of all 32 bits.
+    # It drops the masks from a wide product of 24-bit factors, and may then multiply all 32 bits.
     options=(("amdgpu-codegenprepare-mul24", "false", "true"),),
 )
 _CONVENTIONS = {"hexagon": _HEXAGON, "amdgcn": _AMDGCN}

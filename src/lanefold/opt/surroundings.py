@@ -137,4 +137,4 @@ class Surroundings:
             return node
 
         node = meaning(made.opcode, made.parts, value)
-        return node and Facts(stable=False, given=given).range(node)
+        return Facts(stable=False, given=given).range(node) if node else None

@@ -15,7 +15,7 @@ from lanefold.ir.intrinsics import COMBINES
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.matcher import RuleIndex
 from lanefold.words.origins import Bit, Tracer, extended, size_of
-from lanefold.words.table import SCALAR, WORD, Words
+from lanefold.words.table import SCALAR, WORD, Words, takes_one_lane
 
 # The scalar unit issues beside the vector unit, but a wavefront still takes its turn for each.
 SCALAR_SLOT = 0.875
@@ -158,7 +158,7 @@ class Prices:
 
     def _count(self, node: Node) -> int:
         """How many times its operation is issued."""
-        if not node.op.lanewise:
+        if not takes_one_lane(node.op):
             return 1
         is_paired = node.op in self._words.paired and node.type.bits == 16
         return words_in(node) if is_paired else node.type.lanes
@@ -216,7 +216,7 @@ def _shuffle_cost(node: Node) -> float:
     cost = 0
     for start in range(0, node.type.lanes, per_word):
         picks = enumerate(node.attr[start : start + per_word])
-        moves = {divmod(pick, first.type.lanes) + (at,) for at, pick in picks if pick >= 0}
+        moves = {(*divmod(pick, first.type.lanes), at) for at, pick in picks if pick >= 0}
         shifts = {(source, lane - at) for source, lane, at in moves}
         cost += len(shifts) > 1 or any(shift % per_word for _, shift in shifts)
     return cost

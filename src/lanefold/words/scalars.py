@@ -11,6 +11,7 @@ from lanefold.ir.graph import Node, walk
 from lanefold.ir.intrinsics import COMBINES
 from lanefold.vector import lanes
 from lanefold.words.origins import patterns_of
+from lanefold.words.table import takes_one_lane
 
 _MOST_LANES = 64
 _CLOSED = (ops.LOAD, ops.BITCAST, ops.FREEZE, *ops.DIVISIONS)
@@ -33,7 +34,7 @@ class Scalars:
 
     def opened(self, node: Node) -> Sequence[Node]:
         op = node.op
-        can_open = (op.lanewise and op not in _CLOSED) or op is ops.SHUFFLE or op in COMBINES
+        can_open = (takes_one_lane(op) and op not in _CLOSED) or op is ops.SHUFFLE or op in COMBINES
         is_short = all(each.type.lanes <= _MOST_LANES for each in (node, *node.args))
         return node.args if can_open and is_short and self._opens(node) else ()
 

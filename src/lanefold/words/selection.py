@@ -25,7 +25,7 @@ from lanefold.words.gather import Gatherer, has_narrow_lanes
 from lanefold.words.origins import Tracer
 from lanefold.words.prices import Prices, packing_cost, unpacking_cost, words_in
 from lanefold.words.scalars import Scalars, joined
-from lanefold.words.spelling import spelled
+from lanefold.words.spelling import spelled, stable
 from lanefold.words.sums import Sums, is_sum
 from lanefold.words.table import DIVERGENT, STORED, UNIFORM, WORD, Words
 
@@ -145,6 +145,7 @@ class _Selector:
                 if saving > most:
                     best, most = Firing(rule, node, new), saving
         if best:
+            best = best._replace(after=stable(best.after, self._waiting))
             count = self._uses[node]
             self._count(best.after, count)
             self._count(node, -count)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lanefold.ir.graph import Node
 from lanefold.ir.instruction import Instruction
+from lanefold.ir.ops import Op
 from lanefold.rewrite.rule import Rule
 from lanefold.select.target import CostKey
 
@@ -20,6 +21,11 @@ DIVERGENT, UNIFORM, STORED = "divergent", "uniform", "stored"
 # A function's modes, by the bits of a float. Neither holds where the mode is set at run time.
 KEEPS_DENORMALS = {bits: f"f{bits}-denormals" for bits in (16, 32, 64)}
 FLUSHES = {bits: f"f{bits}-flushes" for bits in (16, 32, 64)}
+
+
+def takes_one_lane(op: Op) -> bool:
+    """Whether it is done once for each lane, and not on all the lanes of a word."""
+    return op.lanewise and (not isinstance(op, Instruction) or op.operands[0].bits in op.encodings)
 
 
 class BytePermute(NamedTuple):

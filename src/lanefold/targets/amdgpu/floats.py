@@ -24,6 +24,7 @@ from lanefold.ir.terms import (
     reinterpret,
     select,
     sqrt,
+    unordered,
 )
 from lanefold.ir.types import FLOATS, Number, boolean, f16, f32, f64, i32, u16, u32
 from lanefold.rewrite.rule import RuleSet
@@ -76,14 +77,17 @@ def _fraction(x: Term) -> Term:
 
 
 def _median(a: Term, b: Term, c: Term) -> Term:
-    return maxnum(minnum(a, b), minnum(maxnum(a, b), c))
+    """The greater of those that are not the greatest. With a NaN, it is the least."""
+    most, has_nan = maxnum(maxnum(a, b), c), unordered(a, b) | unordered(c, c)
+    middle = select(most == a, maxnum(b, c), select(most == b, maxnum(a, c), maxnum(a, b)))
+    return select(has_nan, minnum(minnum(a, b), c), middle)
 
 
 _ALL = {f16: GFX8, f32: GFX6, f64: GFX6}
 # The first generation's is faulty.
 v_fract = _each("v_fract", _fraction, {f16: GFX8, f32: GFX7, f64: GFX7}, intrinsic="fract")
 v_rcp = _each("v_rcp", lambda x: 1 / x, {f16: GFX8, f32: GFX6}, QUARTER_RATE)
-v_rsq = _each("v_rsq", lambda x: 1 / sqrt(x), {f16: GFX8, f32: GFX6}, QUARTER_RATE)
+v_rsq = _each("v_rsq", lambda x: 1 / sqrt(x), {f16: GFX8, f32: GFX6}, QUARTER_RATE, "rsq")
 v_mad = _each("v_mad", lambda a, b, c: a * b + c, {f32: "mad-mac-f32-insts"})
 v_fmac = _each("v_fmac", lambda a, b, c: fma(a, b, c), {f32: "dl-insts"})
 v_med3 = _each("v_med3", _median, {f16: GFX9, f32: GFX6})
@@ -101,15 +105,15 @@ for number in FLOATS:
 
     # The difference rounds up to 1 only for a negative operand.
     exact, needs = v_fract[number], having(v_fract[number], KEEPS_DENORMALS[number.bits])
-    for difference in (lambda x: x - floor(x), lambda x: x + -floor(x)):
-        capped = minnum(difference(a), BELOW_ONE[number])
+    for difference in (a - floor(a), a + -floor(a)):
+        capped = minnum(difference, BELOW_ONE[number])
         missed(capped, exact(a), types=[number], needs=needs, freedoms=Flag.nnan)
-        missed(difference(abs(a)), exact(abs(a)), types=[number], needs=needs)
+    missed(abs(a) - floor(abs(a)), exact(abs(a)), types=[number], needs=needs)
 
 for number, inverse in v_rcp.items():
     found(1 / a, inverse(a), types=[number], needs=having(inverse), freedoms=Flag.afn)
     both = Flag.afn | Flag.contract
-    found(1 / sqrt(a), v_rsq[number](a), types=[number], needs=having(inverse), freedoms=both)
+    missed(1 / sqrt(a), v_rsq[number](a), types=[number], needs=having(inverse), freedoms=both)
 
 # A negative base has no logarithm.
 found(
@@ -127,7 +131,7 @@ for number, median in v_med3.items():
     found(maxnum(maxnum(a, b), c), v_max3[number](a, b, c), types=[number], needs=needs)
     for outer, inner in ((maxnum, minnum), (minnum, maxnum)):
         pattern = outer(inner(a, b), inner(outer(a, b), c))
-        found(pattern, median(a, b, c), types=[number], needs=needs, freedoms=Flag.nnan)
+        found(pattern, median(a, b, c), types=[number], needs=needs, freedoms=Flag.nnan | Flag.nsz)
 
 # Where no instruction takes a modifier, a sign is a bit.
 word = reinterpret(u32, a)

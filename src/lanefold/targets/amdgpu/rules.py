@@ -68,7 +68,7 @@ def selects(
 
 def ones(count: Term) -> list[Term]:
     """The ways to write a mask of the low `count` bits."""
-    return [(1 << count) + -1, ~(-1 << count)]
+    return [(1 << count) + -1, (1 << count) - 1, ~(-1 << count)]
 
 
 # Products of 24 bits are four times as quick as those of 32. LLVM sees one block's ranges only.
@@ -93,6 +93,9 @@ for pattern, safe in (
 ):
     are_narrow = fits(u24, a) & fits(u24, b)
     missed(pattern, safe, when=are_narrow, types=[u64], needs=[DIVERGENT, gcn.GFX9], always=True)
+high_product, low_product = gcn.v_mul_hi_i32_i24(low_a, low_b), gcn.v_mul_i32_i24(low_a, low_b)
+signed_product = widen(high_product) << 32 | widen(cast(u32, low_product))
+missed(a * b, signed_product, when=fits(i24, a) & fits(i24, b), types=[i64], needs=[DIVERGENT])
 
 # Fields. A count of 32 would mean 0, but a shift by 32 is poison.
 is_mask = (k & (k + 1) == 0) & (k != -1)
@@ -106,8 +109,9 @@ for unit, unsigned_field, signed_field in (
 for mask in ones(c):
     selects(found, a & mask, gcn.v_bfe_u32, a, 0, c)
     selects(missed, a >> b & mask, gcn.v_bfe_u32, a, b, c)
-    selects(found, mask, scalar.s_bfm_b32, c, 0, unit=[UNIFORM])
-    selects(found, mask << b, scalar.s_bfm_b32, c, b, unit=[UNIFORM])
+for rules, mask in zip((found, found, missed), ones(c), strict=True):
+    selects(rules, mask, scalar.s_bfm_b32, c, 0, unit=[UNIFORM])
+    selects(rules, mask << b, scalar.s_bfm_b32, c, b, unit=[UNIFORM])
 is_short = cast(unsigned, c) < 32
 for field in (gcn.v_bfe_u32, gcn.v_bfe_i32):
     selects(missed, a << (32 - c) >> (32 - c), field, a, 0, c, when=is_short)
@@ -132,22 +136,22 @@ selects(found, fshr(a, b, c), gcn.v_alignbit_b32, a, b, c)
 selects(found, fshl(a, a, c), gcn.v_alignbit_b32, a, a, -c)
 selects(found, fshl(a, b, k), gcn.v_alignbit_b32, a, b, -k, when=k & 31 != 0)
 selects(found, a << j | b >> k, gcn.v_alignbit_b32, a, b, k, when=j + k == 32)
-for amount, low in ((widen(a & 31), a), (widen(k), k)):
+for amount, bits_down in ((widen(a & 31), a), (widen(k), k)):
     pair = narrow(x >> 32), narrow(x)
-    selects(found, narrow(x >> amount), gcn.v_alignbit_b32, *pair, low, when=amount < 32)
+    selects(found, narrow(x >> amount), gcn.v_alignbit_b32, *pair, bits_down, when=amount < 32)
 selects(found, bswap(a), gcn.v_bfi_b32, like(a, 0xFF00FF), fshr(a, a, 24), fshr(a, a, 8))
 
 # The scalar unit shifts a pair of registers, which must first be filled. So a value that is bound
 # for the vector unit goes there before it is shifted, and not after.
 moved = gcn.v_mov_b32(a)
-for pattern, low, amount in (
+for pattern, lower, amount in (
     (fshr(a, a, c), moved, c),
     (fshl(a, a, c), moved, -c),
     (a >> c | a << (32 - c), moved, c),
     (a << c | a >> (32 - c), moved, -c),
     (fshr(a, b, c), b, c),
 ):
-    selects(missed, pattern, gcn.v_alignbit_b32, moved, low, amount, unit=[STORED])
+    selects(missed, pattern, gcn.v_alignbit_b32, moved, lower, amount, unit=[STORED])
 selects(missed, fshl(a, b, k), gcn.v_alignbit_b32, moved, b, -k, when=k & 31 != 0, unit=[STORED])
 count, fixed = Variable("c", lanes=1), Variable("k", constant=True, lanes=1)
 both = reinterpret(u64, vector(second, first))
@@ -215,12 +219,12 @@ for pattern, pack in (
 # The same with each half clamped.
 packed = reinterpret(u32, gcn.v_cvt_pk_u16_u32(first, second))
 missed(minimum(first, 0xFFFF) | minimum(second, 0xFFFF) << 16, packed, needs=[DIVERGENT])
-for clamp in (
-    lambda v: minimum(maximum(v, i16.lowest), i16.highest),
-    lambda v: maximum(minimum(v, i16.highest), i16.lowest),
+packed = reinterpret(i32, gcn.v_cvt_pk_i16_i32(first, second))
+for lower, upper in (
+    [minimum(maximum(each, i16.lowest), i16.highest) for each in (first, second)],
+    [maximum(minimum(each, i16.highest), i16.lowest) for each in (first, second)],
 ):
-    packed = reinterpret(i32, gcn.v_cvt_pk_i16_i32(first, second))
-    missed(clamp(first) & 0xFFFF | clamp(second) << 16, packed, types=[i32], needs=[DIVERGENT])
+    missed(lower & 0xFFFF | upper << 16, packed, types=[i32], needs=[DIVERGENT])
 
 # Means of bytes: as a vector, and by the bit tricks that keep carries within a word's bytes.
 left, right = Variable("a", u8, lanes=4), Variable("b", u8, lanes=4)
@@ -229,6 +233,9 @@ for wide in (u16, u32):
     for total, up in ((s + t, 0), (s + t + 1, 1), (s + 1 + t, 1)):
         mean = gcn.v_lerp_u8(freeze(left), freeze(right), up)
         missed(cast(u8, total >> 1), mean, needs=having(gcn.v_lerp_u8))
+spare = (left ^ right) >> 1
+for pattern, up in (((left & right) + spare, 0), ((left | right) - spare, 1)):
+    missed(pattern, gcn.v_lerp_u8(freeze(left), freeze(right), up), needs=having(gcn.v_lerp_u8))
 half_difference = (first ^ second) >> 1 & 0x7F7F7F7F
 for pattern, up in (
     ((first & second) + half_difference, 0),

@@ -1,6 +1,6 @@
 """The scalar unit's instructions that do the work of several operations. LLVM selects them all."""
 
-from lanefold.ir.bitfields import extract_wrapped_field, field_mask
+from lanefold.ir.bitfields import extract_wrapped_field
 from lanefold.ir.instruction import I32, U32, Cost, instruction
 from lanefold.targets.amdgpu.instructions import GFX9, plain
 from lanefold.words.table import SCALAR
@@ -20,7 +20,8 @@ def s_bfe_i32(x: I32, offset: I32, count: I32) -> I32:
 
 @instruction(plain(), cost=ONE)
 def s_bfm_b32(count: U32, offset: U32) -> U32:
-    return field_mask(count, offset)
+    """LLVM finds it only without the masks, so here 32 or more gives poison."""
+    return ((1 << count) + -1) << offset
 
 
 @instruction(plain(), cost=ONE)

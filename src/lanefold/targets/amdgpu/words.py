@@ -1,5 +1,7 @@
 """The tables for the selector of words."""
 
+from collections.abc import Iterable
+
 from lanefold.ir import ops
 from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.graph import Node
@@ -32,7 +34,7 @@ _SOURCES = Sources(
 )
 
 
-def _rows(operations: tuple[Op, ...], bits: int, slots: float) -> dict[CostKey, float]:
+def _rows(operations: Iterable[Op], bits: int, slots: float) -> dict[CostKey, float]:
     return {(op, bits): slots for op in operations}
 
 
