@@ -80,6 +80,15 @@ def test_contiguous_rows_are_reduced_in_spans(name, dtype, axis):
     assert launched.launches[-2:] == ["reduced_1", "reduced_1_end"]
 
 
+@pytest.mark.parametrize("name", ["stencil", "row sums", "column minima", "total", "row products"])
+def test_every_width_near_the_reach_of_whole_waves(name):
+    function, rng = PLANES[name], random.Random(0)
+    launched = compiled(function, np.zeros((100, 400), np.uint8))
+    for width in (waves * 256 + rest for waves in (1, 2, 4) for rest in range(-17, 18)):
+        a = contiguous(rng, (10, width))
+        assert_same(launched(a), function(a))
+
+
 def test_a_column_sum_of_truncated_words():
     def function(a):
         return a.astype(np.int16).sum(axis=0, dtype=np.int32)

@@ -132,7 +132,7 @@ class Waves:
 
     def _lane(self, kernel: DeviceKernel, first: Node, last: Node) -> tuple[Node, Node]:
         """How far after its wave's `first` position a work-item's span starts, and how far it may
-        to start no later than `last`. Both have 32 bits."""
+        to start no later than `last`, which is negative if `first` is past that. Both are i32."""
         index, graph = self.index, self.index.graph
         room = _least(index.apply(ops.SUB, last, first), index.node(self.reach))
         own = index.product(kernel.item(X), self.shape.positions)
@@ -186,7 +186,7 @@ class Waves:
             start = index.product(group, self.reach)
             with totals.loop(start, end, index.product(ways, positions)) as first:
                 own, room = self._lane(kernel, first, last)
-                with totals.only_if(index.apply(ops.ULE, own, room)):
+                with totals.only_if(index.apply(ops.SLE, own, room)):
                     kernel.set_counter(self.across, index.node(0))
                     # An offset that LLVM could hoist would become a 64-bit addition.
                     span.place(first, index.apply(ops.UMIN, own, room))
