@@ -40,9 +40,10 @@ def function(name, term, flags=NO_FLAGS, uniform=False, attributes=""):
     parameters = [f"{spell_type(n.type)} {'inreg ' * uniform}{v}" for n, v in values.items()]
     for node in walk([root], values):
         values[node] = spell(body, node, [values[arg] for arg in node.args])
+    listed = ", ".join(["ptr addrspace(1) %out", *parameters])
     return "\n".join(
         [
-            f"define void @{name}({', '.join(['ptr addrspace(1) %out', *parameters])}) {attributes} {{",
+            f"define void @{name}({listed}) {attributes} {{",
             *body.written,
             f"store {spell_type(root.type)} {values[root]}, ptr addrspace(1) %out",
             "ret void\n}\n",

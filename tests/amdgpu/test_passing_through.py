@@ -28,7 +28,8 @@ define amdgpu_ps void @f(i32 inreg %m0, float %i, float %j, i32 %b) #0 {
   %lives = icmp ult i32 %d, 100
   call void @llvm.amdgcn.kill(i1 %lives)
   %c = uitofp i32 %d to float
-  call void @llvm.amdgcn.exp.f32(i32 0, i32 15, float %c, float %c, float %c, float %c, i1 true, i1 true)
+  call void @llvm.amdgcn.exp.f32(i32 0, i32 15, float %c, float %c, float %c, float %c,
+                                 i1 true, i1 true)
   ret void
 }
 attributes #0 = { "target-cpu"="CPU" }

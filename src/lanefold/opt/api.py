@@ -108,7 +108,8 @@ class Optimized:
     def machine_code(self, *, as_object: bool) -> bytes:
         machines, module = self._machines, Module(self.outcome.text)
         if architecture_of(machines.triple) == "amdgcn":
-            module = mended(module)
+            tables = (words_for(machines.usable(each)) for each in module.functions if each.blocks)
+            module = mended(module, has_dots=any(each and each.dots for each in tables))
         text = self._verified(machines.told(module, machines.choices))
         return self._in_llvm(functools.partial(codegen.like_llc, as_object=as_object), text)
 

@@ -17,9 +17,12 @@ _BYTE_SUM = re.compile(r"@llvm\.vector\.reduce\.add\.v\d+i8")
 _RANGE = re.compile(r"range\(i\d+ [^)]*\) ?")
 
 
-def mended(module: Module) -> Module:
+def mended(module: Module, *, has_dots: bool) -> Module:
     layout = Layout(module)
-    items = (item if isinstance(item, str) else _function(item, layout) for item in module.items)
+    items = (
+        item if isinstance(item, str) else _function(item, layout, has_dots)
+        for item in module.items
+    )
     return Module("\n".join(items))
 
 
@@ -42,7 +45,7 @@ def _retyped(text: str, types: Sequence[Ty]) -> str:
     return _RANGE.sub("", text)
 
 
-def _function(function: Function, layout: Layout) -> str:
+def _function(function: Function, layout: Layout, has_dots: bool) -> str:
     name, words, returns, parameters, _ = function.signature
     types, heading = [returns, *(each.type for each in parameters)], function.heading
     lines, names = Lines(FunctionValues(function, layout)), dict[str, str]()
@@ -56,19 +59,23 @@ def _function(function: Function, layout: Layout) -> str:
     for block in function.blocks:
         for instruction in block.instructions:
             lines.metadata = instruction.debug_location
-            _mend(instruction if is_debug(instruction) else renamed(instruction, names), lines)
+            _mend(
+                instruction if is_debug(instruction) else renamed(instruction, names),
+                lines,
+                has_dots,
+            )
         blocks.append(Block(block.label, block.heading, lines.instructions))
         lines.instructions = []
     return str(Function(function.module, heading, blocks))
 
 
-def _mend(old: Instruction, lines: Lines) -> None:
+def _mend(old: Instruction, lines: Lines, has_dots: bool) -> None:
     if old.opcode not in ("call", "ret"):
         lines.instructions.append(old)
         return
     parts = old.parts
     types = [each.type for each in parts.operands] + ([parts.type] if parts.type else [])
-    if _BYTE_SUM.fullmatch(parts.callee):
+    if has_dots and _BYTE_SUM.fullmatch(parts.callee):
         _sum_of_bytes(old, lines)
     elif parts.callee == "@llvm.amdgcn.mul.u24.i64":
         _wide_product(old, lines)

@@ -127,7 +127,8 @@ class Pipeline:
         if with_vectors and "vector" in self.passes:
             for folds in rounds(graph, cost):
                 graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, folds)
-        if with_vectors and _SELECTING.intersection(self.passes):
+        # Narrower lanes gain a GPU nothing: it has a register for each byte.
+        if with_vectors and _SELECTING.intersection(self.passes) and not words:
             select = functools.partial(self._select, cost)
             graph = tried(Attempt(_is_integer_vector, select, _is_clearly_shorter, stable=True))
         may_lower = with_floats or self.own_rules or self.target.options & SIGNS
