@@ -197,3 +197,14 @@ def test_the_checker_tells_a_clamp():
 def test_a_uniform_value_stays_in_the_scalar_unit_if_it_is_wanted_there():
     text = function("f", fshl(a, a, c) + b, **UNIFORM)
     assert not has(assembly(text, "gfx906")["f"], "v_alignbit")
+
+
+@pytest.mark.parametrize("mode", ["ieee", "preserve-sign"])
+@pytest.mark.parametrize("target", GENERATIONS)
+def test_canonicalize_is_one_instruction(target, mode):
+    text = f"""define float @f(float %x) "denormal-fp-math-f32"="{mode}" {{
+      %r = call float @llvm.canonicalize.f32(float %x)
+      ret float %r
+    }}"""
+    (only,) = (line for line in assembly(text, target)["f"] if line.startswith("v_"))
+    assert has([only], "v_m(ul|ax)_f32")
