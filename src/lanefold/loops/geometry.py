@@ -125,14 +125,14 @@ class Geometry:
     def all_contiguous(self) -> Node:
         return self.index.all(self.is_contiguous(s) for s in self.placements if s.step)
 
-    def joined_rows(self, contiguous: Node) -> tuple[Node, Node]:
+    def joined_rows(self, contiguous: Node, extents: Sequence[Node]) -> tuple[Node, Node]:
         """The height, and the width in iterations. Rows that follow on without a gap are one."""
         index = self.index
         assert self.across is not None
-        width = self.extents[self.across]
+        width = extents[self.across]
         if self.down is None:
             return index.node(1), width
-        height = self.extents[self.down]
+        height = extents[self.down]
         if any(p.rows > 1 or bool(s.step) != bool(s.row_step) for s, p in self.placements.items()):
             return height, width
         follow_on = (

@@ -10,7 +10,7 @@ from lanefold.ir.ops import Op, Table
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import spell, spell_type
 from lanefold.llvm.writer import Function
-from lanefold.loops.indexing import Indexing
+from lanefold.loops.indexing import INDEX, Indexing
 from lanefold.loops.program import Access, Buffer, Line
 
 _LOOKUPS_PER_ITERATION = 8
@@ -42,6 +42,18 @@ class Memory:
         self.function, self.index, self.pointers = function, index, pointers
         self.is_strict = is_strict
         self._copiers: dict[int, Function] = {}
+
+    def inside(self, function: Function, pointers: Mapping[Buffer, str]) -> Memory:
+        """The same kernel's, in another function or with other pointers."""
+        memory = Memory(function, self.index, pointers, self.is_strict)
+        memory._copiers = self._copiers
+        return memory
+
+    def known(self, operand: str) -> Node:
+        """A node for an i64 that the function has."""
+        node = self.index.graph.variable(INDEX, (self.function.name, operand))
+        self.function.values[node] = operand
+        return node
 
     def load(self, type: Type, pointer: str, alignment: int = 0, metadata: str = "") -> str:
         alignment = alignment or self._alignment(type)
@@ -88,7 +100,7 @@ class Memory:
     def _copier(self, element: Type) -> Function:
         tile = ["ptr", "i64", "i64", "i64"]
         function = self.function.module.function("copy", "void", [*tile, *tile, *tile[1:]])
-        inner = Memory(function, self.index, {}, self.is_strict)
+        inner = self.inside(function, {})
         to, source = Tile(*function.parameters[:4]), Tile(*function.parameters[4:8])
         rows, pixels, channels = function.parameters[8:]
         with function.loop(rows) as row, function.loop(channels) as channel:

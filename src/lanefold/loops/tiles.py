@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
+from lanefold.loops.bands import Part
 from lanefold.loops.geometry import Placement
 from lanefold.loops.memory import Memory, Tile, advance
 from lanefold.loops.rows import RowEmitter
@@ -39,24 +40,39 @@ class Room(NamedTuple):
 
 
 class NestEmitter:
-    def __init__(self, schedule: Schedule, memory: Memory) -> None:
+    """Emits all of a nest, or a `part`."""
+
+    def __init__(self, schedule: Schedule, memory: Memory, part: Part | None = None) -> None:
         self.schedule, self.memory = schedule, memory
         self.function, self.index, self.geometry = memory.function, memory.index, schedule.geometry
         self.steps = StepEmitter(schedule, memory)
         self.stepping = {s: p for s, p in self.geometry.placements.items() if s.step}
+        self.extents, self._firsts = list(self.geometry.extents), dict[int, Node]()
+        if part and part.loop is not None:
+            first, stop = part.span
+            self.extents[part.loop] = self.index.apply(ops.SUB, stop, first)
+            self._firsts[part.loop] = first
 
     def emit(self) -> None:
         function, index, geometry = self.function, self.index, self.geometry
-        has_work = index.all(index.apply(ops.SLT, 0, extent) for extent in geometry.extents)
+        has_work = index.all(index.apply(ops.SLT, 0, extent) for extent in self.extents)
         with function.when(function.value(has_work)), ExitStack() as loops:
             for loop in geometry.outer:
-                counter = loops.enter_context(function.loop(function.value(geometry.extents[loop])))
-                function.values[index.counter(loop)] = counter
+                self._open(loops, loop, self.extents[loop], index.node(1))
             self.steps.hoist()
             if self.schedule.step:
                 self._tiles(self.schedule.step.positions)
             else:
                 self._scalars()
+
+    def _open(self, loops: ExitStack, loop: int, extent: Node, stride: Node) -> Node:
+        """Opens a loop, and returns how many of its iterations are done."""
+        function = self.function
+        counter = loops.enter_context(function.loop(function.value(extent), function.value(stride)))
+        done = self.memory.known(counter)
+        place = self.index.sum(done, self._firsts.get(loop, 0))
+        function.values[self.index.counter(loop)] = function.value(place)
+        return done
 
     def _scalars(self) -> None:
         """The whole of a nest that has no loop to run across."""
@@ -91,7 +107,7 @@ class NestEmitter:
     def _tiles(self, positions: int) -> None:
         function, index, geometry = self.function, self.index, self.geometry
         contiguous = geometry.all_contiguous()
-        extents = geometry.joined_rows(contiguous)
+        extents = geometry.joined_rows(contiguous, self.extents)
 
         def is_wide(iterations: Node) -> Node:
             return index.apply(ops.SLE, positions, index.product(iterations, geometry.unit))
@@ -129,11 +145,10 @@ class NestEmitter:
         """Opens a loop over the tiles along one axis, and returns the current tile's extent."""
         if loop is None:
             return extent
-        function, index = self.function, self.index
-        stride, counter = index.apply(ops.SELECT, is_whole, extent, small), index.counter(loop)
-        tiles = function.loop(function.value(extent), function.value(stride))
-        function.values[counter] = loops.enter_context(tiles)
-        return index.apply(ops.SMIN, stride, index.apply(ops.SUB, extent, counter))
+        index = self.index
+        stride = index.apply(ops.SELECT, is_whole, extent, small)
+        done = self._open(loops, loop, extent, stride)
+        return index.apply(ops.SMIN, stride, index.apply(ops.SUB, extent, done))
 
 
 class _Copy:

@@ -45,7 +45,7 @@ class Waves:
         height = index.node(1) if geometry.down is None else geometry.extents[geometry.down]
         iterations = geometry.extents[geometry.across]
         if not schedule.last_step and self.shape.rows == 1:
-            height, iterations = geometry.joined_rows(contiguous)
+            height, iterations = geometry.joined_rows(contiguous, geometry.extents)
         self.height, self.width = height, index.product(iterations, geometry.unit)
         # In bytes, what strides must be. A table's would cost a 64-bit product for each lookup.
         self._strides = [

@@ -40,6 +40,11 @@ def api(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
+def keep_for_ever(value: object) -> None:
+    """Past the interpreter's very end, when modules let go of their globals."""
+    api("Py_IncRef", None, ctypes.py_object)(value)
+
+
 def _numpy_api() -> dict[str, int]:
     capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
     unwrap = api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)

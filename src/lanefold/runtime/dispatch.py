@@ -103,8 +103,7 @@ def _definition() -> _MethodDefinition:
     source = f'target triple = "{host().triple}"\n{_SOURCE}'
     loaded = codegen.Loaded(codegen.object_code(source, host(), quick=True), "dispatch")
     definition = _MethodDefinition(b"dispatch", loaded.address, _METH_FASTCALL | _METH_KEYWORDS)
-    # Built-in functions point to these until the interpreter's very end, so they are never freed.
-    cpython.api("Py_IncRef", None, ctypes.py_object)((loaded, definition))
+    cpython.keep_for_ever((loaded, definition))  # Built-in functions point to these.
     return definition
 
 

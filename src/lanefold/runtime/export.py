@@ -19,12 +19,11 @@ from lanefold.llvm.codegen import new_module
 from lanefold.llvm.cpu import Cpu
 from lanefold.llvm.spelling import spell_constant, spell_type
 from lanefold.llvm.writer import Function, Module
-from lanefold.loops.plan import Plan
+from lanefold.loops.plan import CHECK_FAILED, NO_MEMORY, Plan
 from lanefold.loops.program import Buffer, Program, Scalar
 from lanefold.runtime import variables
 
 DATA, SHAPE, STRIDES = range(3)  # The fields of `lanefold_array`, a word each.
-STACK_BYTES = 16384  # Temporaries that total more come from malloc.
 
 
 class Status(IntEnum):
@@ -74,7 +73,12 @@ def span(array: NDArray[Any]) -> tuple[bytes, int]:
 
 
 def export(
-    name: str, program: Program, plan: Plan, cpu: Cpu, fixed: Mapping[Buffer | Scalar, Any]
+    name: str,
+    program: Program,
+    plan: Plan,
+    cpu: Cpu,
+    fixed: Mapping[Buffer | Scalar, Any],
+    most_threads: int,
 ) -> Module:
     """A module with the function `name`. The `fixed` parameters are compiled in."""
     graph, module = program.graph, new_module(cpu)
@@ -107,14 +111,9 @@ def export(
     for result in program.results:
         pointers[result] = _field(function, operands[result], DATA)
         _enter(function, variables.strides(graph, result), operands[result], STRIDES)
-    heap = _allocate(function, program.temporaries, pointers)
-
-    passed_checks = plan.emit(function, pointers)
-
-    if heap:
-        with function.when(function.emit(f"icmp ne ptr {heap}, null")):
-            function.do(f"call void @free(ptr {heap})")
-    function.branch(passed_checks, Status.BAD_VALUE.name)
+    outcome = plan.emit(function, pointers, most_threads)
+    for code, status in ((CHECK_FAILED, Status.BAD_VALUE), (NO_MEMORY, Status.NO_MEMORY)):
+        function.branch(function.emit(f"icmp ne i8 {outcome}, {code}"), status.name)
     function.do(f"br label %{Status.OK.name}")
     for status in Status:
         function.start(status.name)
@@ -147,56 +146,3 @@ def _settle_shapes(function: Function, results: Mapping[Buffer, str]) -> None:
     for extent, shape, axis in extents:
         same = function.emit(f"icmp eq i64 {_load_word(function, shape, axis)}, {extent}")
         function.branch(same, Status.BAD_SHAPE.name)
-
-
-def _allocate(
-    function: Function, temporaries: Sequence[Buffer], pointers: dict[Buffer, str]
-) -> str | None:
-    """Enters the temporaries in `pointers`. Returns the pointer to free, which may be null."""
-    if not temporaries:
-        return None
-
-    # Sizes saturate, so that one too large to represent is too large for malloc.
-    def add(a: str, b: int | str) -> str:
-        return function.external("llvm.uadd.sat.i64", "i64", [("i64", a), ("i64", str(b))])
-
-    def multiply(a: str, b: str) -> str:
-        operands = [("i64", a), ("i64", b), ("i32", "0")]
-        return function.external("llvm.umul.fix.sat.i64", "i64", operands)
-
-    word, alignment = function.module.word, function.module.alignment
-    offsets, total = [], "0"
-    for buffer in temporaries:
-        offsets.append(total)
-        size = str(buffer.dtype.itemsize)
-        for extent in buffer.shape:
-            size = multiply(size, function.value(extent))
-        total = function.emit(f"and i64 {add(add(total, size), alignment - 1)}, {-alignment}")
-
-    # Weak, so that the object links where there is no C library.
-    function.module.declare(f"declare extern_weak ptr @malloc({word})")
-    function.module.declare("declare extern_weak void @free(ptr)")
-    stack, large = (
-        function.stack(STACK_BYTES),
-        function.emit(f"icmp ugt i64 {total}, {STACK_BYTES}"),
-    )
-    small_block = function.block
-    with function.when(large):
-        for name in ("malloc", "free"):
-            function.branch(function.emit(f"icmp ne ptr @{name}, null"), Status.NO_MEMORY.name)
-        most = 2**function.module.convention.word - 1
-        operands = [("i64", add(total, alignment - 1)), ("i64", str(most))]
-        size = function.to_word(function.external("llvm.umin.i64", "i64", operands))
-        block = function.emit(f"call ptr @malloc({word} {size})")
-        function.branch(function.emit(f"icmp ne ptr {block}, null"), Status.NO_MEMORY.name)
-        aligned = function.external(
-            f"llvm.ptrmask.p0.{word}",
-            "ptr",
-            [("ptr", function.offset(block, alignment - 1)), (word, str(-alignment))],
-        )
-        large_block = function.block
-    heap = function.phi("ptr", ("null", small_block), (block, large_block))
-    base = function.phi("ptr", (stack, small_block), (aligned, large_block))
-    for buffer, offset in zip(temporaries, offsets, strict=True):
-        pointers[buffer] = function.offset(base.name, offset)
-    return heap.name

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from lanefold.loops.allocation import STACK_BYTES
 from lanefold.loops.program import Buffer, Scalar
-from lanefold.runtime.export import STACK_BYTES, Status
+from lanefold.runtime.export import Status
 from lanefold.runtime.specialization import Specialization
 
 _KEYWORDS = """

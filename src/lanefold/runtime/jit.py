@@ -152,7 +152,7 @@ def jit(
     The result also takes `out=`: an array, or a tuple of them, of the results' shapes and dtypes.
 
     `target` is a CPU whose code this machine can run. `threads` is the most threads that a call may
-    use; at present every call uses one. `fastmath` allows float results to differ from NumPy's.
+    use: by default, one for each core. `fastmath` allows float results to differ from NumPy's.
     `options` override the target's lowerings: `["lower_sub", "no-lower_ffma"]`, or a dict of bools.
     """
     is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
@@ -166,4 +166,8 @@ def jit(
     if isinstance(function, Jitted):
         function = function.__wrapped__
     with compiling:
-        return Jitted[R].of(Compiler(function, Settings(target, bool(fastmath), overrides)))
+        return Jitted[R].of(
+            Compiler(
+                function, Settings(target, bool(fastmath), overrides, threads and int(threads))
+            )
+        )

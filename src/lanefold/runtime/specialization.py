@@ -16,8 +16,9 @@ from lanefold.llvm.cpu import Cpu
 from lanefold.loops.freedoms import with_freedoms
 from lanefold.loops.plan import Plan
 from lanefold.loops.program import Buffer, Scalar
+from lanefold.loops.tasks import SHARE
 from lanefold.rules.options import Overrides
-from lanefold.runtime import variables
+from lanefold.runtime import threads, variables
 from lanefold.runtime.call import Call, fingerprint, place_of, suspending_jit
 from lanefold.runtime.export import Status, export, span
 from lanefold.targets.catalog import device_for, kernel_target_for
@@ -39,6 +40,7 @@ class Settings(NamedTuple):
     target: str
     fastmath: bool
     options: Overrides
+    threads: int | None = 1
 
 
 class Specialization:
@@ -68,18 +70,21 @@ class Specialization:
             for name, parameter in self.parameters.items()
             if frozen and name not in call.slots
         }
-        self.plan = Plan(program, kernel_target_for(cpu, settings.options))
+        device, target = device_for(cpu), kernel_target_for(cpu, settings.options)
+        self.plan = Plan(program, target, in_bands=not device)
+        most_threads = 1 if frozen else threads.most_threads(settings.threads)
         self.launches: Launches | None = None
-        if device := device_for(cpu):
+        if device:
             from lanefold.runtime.launcher import device_code  # A CPU need not load it.
 
             self.launches = device_code(symbol, self.plan, cpu, device, self.fixed)
             module = self.launches.module
         else:
-            module = export(symbol, program, self.plan, cpu, self.fixed)
+            module = export(symbol, program, self.plan, cpu, self.fixed, most_threads)
         self.object = codegen.standalone(module, cpu, has_libm=not frozen)
         self.llvm = str(module)
-        self.loaded = codegen.Loaded(self.object, symbol) if cpu.runs_here else None
+        imports = {SHARE: threads.share()} if most_threads > 1 else {}
+        self.loaded = codegen.Loaded(self.object, symbol, imports) if cpu.runs_here else None
 
     def values(self, arguments: Arguments) -> dict[Buffer | Scalar, Any]:
         """The array or number for each of the program's parameters."""

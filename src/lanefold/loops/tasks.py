@@ -1,0 +1,59 @@
+"""Emits work as a function of its own, whose parts the threads of a pool can call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node
+from lanefold.llvm.spelling import spell_type
+from lanefold.loops.bands import Span
+from lanefold.loops.memory import Memory
+
+# void share(ptr task, ptr context, i64 total, i64 grain, i64 threads) calls
+# task(context, first, stop) for parts of 0 to `total` that start on multiples of `grain`.
+SHARE = "lanefold_share"
+
+# A sleeping thread takes about as long to wake as so many instructions take to run.
+INSTRUCTIONS_PER_THREAD = 150_000
+_SLOT = 8
+
+
+@contextmanager
+def shared(
+    memory: Memory, total: Node, grain: int, instructions: Node, most_threads: int
+) -> Iterator[tuple[Memory, Span]]:
+    """The body is emitted for a span of 0 to `total`, in a function that sees the same variables
+    and buffers. It takes `instructions` in all."""
+    caller, index = memory.function, memory.index
+    if most_threads == 1:
+        yield memory, Span(index.node(0), total)
+        return
+    task = caller.module.function("task", "void", ["ptr", "i64", "i64"])
+    variables = [node for node in caller.values if node.op is ops.VARIABLE]
+    context = caller.stack(_SLOT * (len(variables) + len(memory.pointers)))
+    slots = iter(range(0, _SLOT * (len(variables) + len(memory.pointers)), _SLOT))
+
+    def passed(type: str, operand: str) -> str:
+        slot = next(slots)
+        caller.do(f"store {type} {operand}, ptr {caller.offset(context, slot)}")
+        return task.emit(f"load {type}, ptr {task.offset(task.parameters[0], slot)}")
+
+    task.values = {node: passed(spell_type(node.type), caller.values[node]) for node in variables}
+    pointers = {buffer: passed("ptr", pointer) for buffer, pointer in memory.pointers.items()}
+    inner = memory.inside(task, pointers)
+    yield inner, Span(*map(inner.known, task.parameters[1:]))
+    task.do("ret void")
+
+    worthwhile = index.apply(ops.UDIV, instructions, INSTRUCTIONS_PER_THREAD)
+    threads, stop = (
+        caller.value(index.apply(ops.UMIN, worthwhile, most_threads)),
+        caller.value(total),
+    )
+    is_small = caller.emit(f"icmp ult i64 {threads}, 2")
+    with caller.when(is_small):
+        caller.call(task, [context, "0", stop])
+    with caller.when(caller.emit(f"xor i1 {is_small}, true")):
+        numbers = [("i64", each) for each in (stop, str(grain), threads)]
+        caller.external(SHARE, "void", [("ptr", task.name), ("ptr", context), *numbers])
