@@ -77,7 +77,7 @@ def test_bands_and_threads_change_no_bit(name):
         image = rng.integers(0, 256, shape, np.uint8)
         for x in (image, np.asfortranarray(image)):
             np.testing.assert_equal(fast(x), function(x))
-    assert any(code.plan.pipeline.temporaries for code in fast.compiler.entries) == is_banded
+    assert bool(next(iter(fast.compiler.entries)).plan.pipeline.temporaries) == is_banded
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's peak memory")

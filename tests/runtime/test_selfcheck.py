@@ -45,7 +45,7 @@ def test_it_is_caught_where_numpy_is_unspecified_too(monkeypatch):
 
 
 def test_a_kernel_that_writes_nothing_is_caught(monkeypatch):
-    monkeypatch.setattr(Plan, "emit", lambda self, function, pointers: "true")
+    monkeypatch.setattr(Plan, "emit", lambda *_: "0")
     with pytest.raises(lanefold.Error, match="failed its self-check"):
         lanefold.jit(brighten)(np.zeros(100, np.uint8))
 

@@ -7,13 +7,23 @@ reads, so bands overlap a little and depend on no other.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node
 from lanefold.loops.indexing import Indexing
-from lanefold.loops.program import Access, Buffer, Check, Line, Nest, Program, Role, Subscript
+from lanefold.loops.program import (
+    Access,
+    Buffer,
+    Check,
+    Line,
+    Nest,
+    Program,
+    Role,
+    Subscript,
+    reads_of,
+)
 
 _BAND_BYTES = 1 << 18  # Of all a band's temporaries: a part of the second-level cache.
 _LEAST_ROWS, _ROWS_PER_OVERLAP = 32, 8
@@ -37,15 +47,6 @@ class Part(NamedTuple):
         return index.apply(ops.SLT, *self.span)
 
 
-def _reads(step: Nest | Check) -> Iterator[Access | Line]:
-    values = [step.failed] if isinstance(step, Check) else [each.value for each in step.stores]
-    for node in walk(values):
-        if node.op is ops.LOAD:
-            yield node.attr
-        elif node.op is ops.LOOKUP and node.attr.source:
-            yield node.attr.source
-
-
 def _loop(row: Subscript) -> int | None:
     return row.steps[0][0] if row.steps else None
 
@@ -64,7 +65,7 @@ class Pipeline:
         stored = (store.access for nest in nests for store in nest.stores)
         by_rows = {buffer for buffer, subscripts in stored if subscripts and subscripts[0].steps}
         self.temporaries = [each for each in program.temporaries if in_bands and each in by_rows]
-        reads = [(step, [*_reads(step)]) for step in program.steps if self.temporaries]
+        reads = [(step, [*reads_of(step)]) for step in program.steps if self.temporaries]
         while unfit := {each for step, own in reads for each in self._unfit(step, own)}:
             self.temporaries = [each for each in self.temporaries if each not in unfit]
         self.before: list[Nest | Check] = []
@@ -83,7 +84,7 @@ class Pipeline:
         return [each.access for each in nest.stores if each.access.buffer in self.temporaries]
 
     def _read(self, nest: Nest) -> list[Access]:
-        reads = _reads(nest) if self.temporaries else ()
+        reads = reads_of(nest) if self.temporaries else ()
         return [r for r in reads if isinstance(r, Access) and r.buffer in self.temporaries]
 
     def _unfit(self, step: Nest | Check, reads: Sequence[Access | Line]) -> set[Buffer]:

@@ -13,8 +13,9 @@ from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import Speller, spell, spell_type
 from lanefold.llvm.writer import Module
+from lanefold.loops.copies import advance
 from lanefold.loops.indexing import Indexing
-from lanefold.loops.memory import Memory, advance
+from lanefold.loops.memory import Memory
 from lanefold.loops.program import Access, Buffer
 
 X, Y, Z = range(3)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node, transform, walk
 from lanefold.loops.indexing import Indexing
-from lanefold.loops.program import Access, Nest, Subscript
+from lanefold.loops.program import Access, Nest, Role, Subscript
 from lanefold.select.step import Cell, Output, Stream
 
-_MOST_CHANNELS = 16
-_LONGEST_STEP = 8  # Past this, the elements in between are not worth loading.
+MOST_CHANNELS = 16
+LONGEST_STEP = 8  # Past this, the elements in between are not worth loading.
 _WIDEST_GAP, _TALLEST_GAP = 64, 16  # Accesses further apart are separate streams.
 
 
@@ -31,6 +31,13 @@ class Placement:
     channel_stride: Node
     is_stored: bool
     lead: int  # The bytes known to lie before `origin` in its row.
+
+    @property
+    def may_be_turned(self) -> bool:
+        """Whether its rows are likely to run down the columns of memory."""
+        buffer = self.origin.buffer
+        is_reordered = bool(buffer.base and buffer.role is Role.RESULT)
+        return self.channels == 1 and (is_reordered or self.pixel_stride is not buffer.strides[-1])
 
 
 class _Split(NamedTuple):
@@ -63,7 +70,7 @@ def _least(subscript: Subscript) -> int:
     return max(subscript.offset, 0) if only_rises else 0
 
 
-def _innermost(loops: Sequence[int], accesses: Iterable[Access]) -> int | None:
+def innermost(loops: Sequence[int], accesses: Iterable[Access]) -> int | None:
     """The loop that most accesses have on their last axis that moves, and else the last loop."""
     votes: Counter[int] = Counter()
     walks = {(buffer, tuple(s.steps for s in subscripts)) for buffer, subscripts in accesses}
@@ -96,8 +103,8 @@ class Geometry:
         usable = [i for i in loops if all(s.combine or _axes(s.access, i) for s in nest.stores)]
         # A strided store costs more than a strided load.
         voters = [*loads, *stores] if nest.stores[0].combine else stores
-        self.across = _innermost(usable, voters)
-        self.down = _innermost([loop for loop in usable if loop != self.across], voters)
+        self.across = innermost(usable, voters)
+        self.down = innermost([loop for loop in usable if loop != self.across], voters)
         self.outer = [loop for loop in loops if loop not in (self.across, self.down)]
         self.unit = 1
         self.placements: dict[Stream, Placement] = {}
@@ -160,14 +167,14 @@ class Geometry:
         row = pixel = channel = 0
         channels = 1
         has_pixels = pixels and len(across) == 1
-        if has_pixels and abs(_step(index[across[0]], self.across)) <= _LONGEST_STEP:
+        if has_pixels and abs(_step(index[across[0]], self.across)) <= LONGEST_STEP:
             pixel_axis, pixel = across[0], take_offset(across[0])
             last, count = index[-1], access.buffer.shape[-1].constant or 0
             is_channel = pixel_axis == len(index) - 2 and last == Subscript(last.offset)
-            if is_channel and 0 < count <= _MOST_CHANNELS:
+            if is_channel and 0 < count <= MOST_CHANNELS:
                 channel, channels = take_offset(-1), count
         has_rows = rows and len(down) == 1 and down[0] not in across
-        if has_rows and 0 < _step(index[down[0]], self.down) <= _LONGEST_STEP:
+        if has_rows and 0 < _step(index[down[0]], self.down) <= LONGEST_STEP:
             row_axis, row = down[0], take_offset(down[0])
         start = Access(access.buffer, tuple(index))
         return _Split(_Shape(start, row_axis, pixel_axis, channels), row, pixel, channel)

@@ -3,34 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op, Table
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import spell, spell_type
 from lanefold.llvm.writer import Function
+from lanefold.loops.copies import Tile, advance, copier
 from lanefold.loops.indexing import INDEX, Indexing
 from lanefold.loops.program import Access, Buffer, Line
 
 _LOOKUPS_PER_ITERATION = 8
-
-
-class Tile(NamedTuple):
-    """A pointer, and the bytes from one row, pixel and channel to the next; all are operands."""
-
-    pointer: str
-    row: str
-    pixel: str
-    channel: str
-
-
-def advance(function: Function, pointer: str, count: str | int, stride: str | int) -> str:
-    if 0 in (count, stride):
-        return pointer
-    if 1 in (count, stride):
-        return function.offset(pointer, stride if count == 1 else count)
-    return function.offset(pointer, function.emit(f"mul i64 {count}, {stride}"))
 
 
 class Memory:
@@ -41,7 +24,7 @@ class Memory:
     ) -> None:
         self.function, self.index, self.pointers = function, index, pointers
         self.is_strict = is_strict
-        self._copiers: dict[int, Function] = {}
+        self._copiers: dict[tuple[int, bool], Function] = {}
 
     def inside(self, function: Function, pointers: Mapping[Buffer, str]) -> Memory:
         """The same kernel's, in another function or with other pointers."""
@@ -90,31 +73,23 @@ class Memory:
         return function.offset(start, function.value(self.index.offset(access)))
 
     def copy(
-        self, to: Tile, source: Tile, size: int, rows: str, pixels: str, channels: int
+        self,
+        to: Tile,
+        source: Tile,
+        size: int,
+        rows: str,
+        pixels: str,
+        channels: int,
+        *,
+        transposes: bool = False,
     ) -> None:
         """Copies elements of `size` bytes."""
-        if size not in self._copiers:
-            self._copiers[size] = self._copier(Type(8 * size))
-        self.function.call(self._copiers[size], [*to, *source, rows, pixels, str(channels)])
-
-    def _copier(self, element: Type) -> Function:
-        tile = ["ptr", "i64", "i64", "i64"]
-        function = self.function.module.function("copy", "void", [*tile, *tile, *tile[1:]])
-        inner = self.inside(function, {})
-        to, source = Tile(*function.parameters[:4]), Tile(*function.parameters[4:8])
-        rows, pixels, channels = function.parameters[8:]
-        with function.loop(rows) as row, function.loop(channels) as channel:
-            starts = [
-                advance(
-                    function, advance(function, each.pointer, row, each.row), channel, each.channel
-                )
-                for each in (to, source)
-            ]
-            with function.loop(pixels, hot=True) as pixel:
-                value = inner.load(element, advance(function, starts[1], pixel, source.pixel))
-                inner.store(element, value, advance(function, starts[0], pixel, to.pixel))
-        function.do("ret void")
-        return function
+        if (size, transposes) not in self._copiers:
+            self._copiers[size, transposes] = copier(
+                self.function.module, size, is_strict=self.is_strict, transposes=transposes
+            )
+        operands = [*to, *source, rows, pixels, str(channels)]
+        self.function.call(self._copiers[size, transposes], operands)
 
     def table(self, table: Table, size: int) -> tuple[str, str | int]:
         """A pointer to its first entry, and the stride."""
@@ -132,8 +107,8 @@ class Memory:
         if not plane and table.length == room:
             is_whole = function.emit(f"icmp eq i64 {stride}, 1")
         with function.when(function.emit(f"xor i1 {is_whole}, true")):
-            source = Tile(function.offset(pointer, plane), "0", str(stride), "0")
-            self.copy(Tile(copy, "0", "1", "0"), source, 1, "1", str(table.length), 1)
+            source = Tile(function.offset(pointer, plane), "0", str(stride), "1")
+            self.copy(Tile(copy, "0", "1", "1"), source, 1, "1", str(table.length), 1)
         return function.emit(f"select i1 {is_whole}, ptr {pointer}, ptr {copy}")
 
     def look_up(self, node: Node, indices: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lanefold.llvm.writer import Function
 from lanefold.loops.allocation import allocated
 from lanefold.loops.bands import Part, Pipeline, Span, writes_apart
 from lanefold.loops.indexing import Indexing
+from lanefold.loops.jamming import jammed
 from lanefold.loops.memory import Memory
 from lanefold.loops.program import Access, Buffer, Check, Nest, Program, Role, Store
 from lanefold.loops.schedule import Schedule
@@ -85,6 +87,8 @@ class Plan:
         self.failed = Buffer("failed", Role.TEMPORARY, np.dtype(np.uint8), (), ())
         self.own = [self.failed]  # Buffers of a fixed size, which a CPU keeps on the stack.
         self.checks: set[Schedule] = set()
+        if in_bands:
+            program = replace(program, steps=[n for each in program.steps for n in jammed(each)])
         self.pipeline = Pipeline(program, in_bands=in_bands)
         self._before = [*filter(None, map(self._scheduled, self.pipeline.before))]
         self._banded = [*filter(None, map(self._scheduled, self.pipeline.nests))]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanefold.ir.graph import Graph, Node
+from lanefold.ir import ops
+from lanefold.ir.graph import Graph, Node, walk
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
 
@@ -166,3 +168,13 @@ class Program:
     temporaries: list[Buffer]
     guards: list[Node]
     steps: list[Nest | Check]
+
+
+def reads_of(step: Nest | Check) -> Iterator[Access | Line]:
+    """Its loads, and the sources of its run-time tables."""
+    values = [step.failed] if isinstance(step, Check) else [each.value for each in step.stores]
+    for node in walk(values):
+        if node.op is ops.LOAD:
+            yield node.attr
+        elif node.op is ops.LOOKUP and node.attr.source:
+            yield node.attr.source

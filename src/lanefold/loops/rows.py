@@ -7,7 +7,7 @@ from lanefold.ir.types import Type
 from lanefold.llvm.spelling import overload, spell_type
 from lanefold.llvm.writer import Function
 from lanefold.loops.aligned import AlignedLoop
-from lanefold.loops.memory import advance
+from lanefold.loops.copies import advance
 from lanefold.loops.schedule import moved_down
 from lanefold.loops.steps import StepEmitter, Streams, totals_of
 from lanefold.select.reductions import identity

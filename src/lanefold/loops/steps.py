@@ -11,7 +11,8 @@ from lanefold.ir.instruction import Instruction
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import spell_type
-from lanefold.loops.memory import Memory, advance
+from lanefold.loops.copies import advance
+from lanefold.loops.memory import Memory
 from lanefold.loops.program import Access
 from lanefold.loops.schedule import Schedule, moved_down
 from lanefold.select.lookups import TablePart

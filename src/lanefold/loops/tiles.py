@@ -13,8 +13,9 @@ from typing import NamedTuple
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.loops.bands import Part
+from lanefold.loops.copies import Tile, advance
 from lanefold.loops.geometry import Placement
-from lanefold.loops.memory import Memory, Tile, advance
+from lanefold.loops.memory import Memory
 from lanefold.loops.rows import RowEmitter
 from lanefold.loops.schedule import Schedule
 from lanefold.loops.steps import Rows, StepEmitter
@@ -201,6 +202,5 @@ class _Copy:
                 )
             )
             to, source = (copy, own) if inwards else (own, copy)
-            self.nest.memory.copy(
-                to, source, stream.size, function.value(rows), function.value(pixels), channels
-            )
+            size = stream.size, function.value(rows), function.value(pixels), channels
+            self.nest.memory.copy(to, source, *size, transposes=placement.may_be_turned)

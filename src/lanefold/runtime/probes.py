@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Node, walk
+from lanefold.loops.layouts import layout_of, steps_through
 from lanefold.loops.program import Buffer, Program
 from lanefold.runtime import variables
 
@@ -65,6 +67,18 @@ def iterations(program: Program, patterns: Mapping[Node, int]) -> int:
     nests = [step.extents for step in program.steps]
     extents = iter(variables.values_of([node for nest in nests for node in nest], patterns))
     return max((math.prod([next(extents) for _ in nest]) for nest in nests), default=0)
+
+
+def empty_as(example: NDArray[Any], buffer: Buffer, shape: Sequence[int]) -> NDArray[Any]:
+    """An array of another shape that code for the example takes, and takes in the same way."""
+    order, pitches = layout = layout_of(example, buffer)
+    if not steps_through(buffer, layout):
+        return np.empty([shape[axis] for axis in order], buffer.dtype).transpose(np.argsort(order))
+    inner, outer = order[-len(pitches) :], order[: -len(pitches)]
+    reach = sum(abs(pitch) * shape[axis] for axis, pitch in zip(inner, pitches, strict=True))
+    rows = np.empty([*(shape[axis] for axis in outer), 2 * reach + 1], buffer.dtype)[..., reach:]
+    strides = [*rows.strides[:-1], *(pitch * rows.itemsize for pitch in pitches)]
+    return as_strided(rows, shape, [strides[order.index(axis)] for axis in range(len(shape))])
 
 
 def fill(array: NDArray[Any], source: random.Random, limit: int | None) -> None:

@@ -65,13 +65,18 @@ def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]
                 return {b: [found[n] for n in variables.extents(program.graph, b)] for b in buffers}
         return None
 
-    wide = {b.name: np.empty(shape, b.dtype) for b, shape in (search(_WIDE) or {}).items()}
+    def like_the_call(shapes: Mapping[Buffer, Sequence[int]]) -> dict[str, Array]:
+        return {
+            b.name: probes.empty_as(call.arguments[b.name], b, shape) for b, shape in shapes.items()
+        }
+
+    wide = like_the_call(search(_WIDE) or {})
     if not wide or code.allocate({**call.arguments, **wide}) is None:
-        yield {b.name: np.empty_like(call.arguments[b.name]) for b in buffers}
+        yield like_the_call({b: call.arguments[b.name].shape for b in buffers})
         return
     yield wide
     if narrow := search(_NARROW):
-        yield {b.name: np.empty(shape, b.dtype) for b, shape in narrow.items()}
+        yield like_the_call(narrow)
         yield {b.name: np.empty([*shape, 2], b.dtype)[..., 0] for b, shape in narrow.items()}
 
 

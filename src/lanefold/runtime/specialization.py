@@ -14,6 +14,7 @@ from lanefold.errors import Error
 from lanefold.llvm import codegen
 from lanefold.llvm.cpu import Cpu
 from lanefold.loops.freedoms import with_freedoms
+from lanefold.loops.layouts import laid_out
 from lanefold.loops.plan import Plan
 from lanefold.loops.program import Buffer, Scalar
 from lanefold.loops.tasks import SHARE
@@ -70,6 +71,9 @@ class Specialization:
             for name, parameter in self.parameters.items()
             if frozen and name not in call.slots
         }
+        if not frozen:
+            given = {p: call.arguments[n] for n, p in self.parameters.items() if n in call.slots}
+            self.program = program = laid_out(program, given)
         device, target = device_for(cpu), kernel_target_for(cpu, settings.options)
         self.plan = Plan(program, target, in_bands=not device)
         most_threads = 1 if frozen else threads.most_threads(settings.threads)
