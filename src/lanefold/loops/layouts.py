@@ -69,6 +69,8 @@ def layout_of(array: NDArray[Any], buffer: Buffer) -> Layout:
     is_short = buffer.shape[last].constant is None and array.shape[last] <= LONGEST_STEP
     order = (last, *outer) if is_short and last != array.ndim - 1 else (*outer, last)
     inner = _inner(buffer, order)
+    if buffer.shape[inner[0]].constant is not None:  # No loop runs along it.
+        return Layout(order)
     pitches = [
         array.strides[axis] / array.itemsize if array.shape[axis] > 1 else dense
         for axis, dense in zip(inner, _dense(buffer, inner), strict=True)

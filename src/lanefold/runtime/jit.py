@@ -19,6 +19,7 @@ from lanefold.runtime.dispatch import Dispatcher
 from lanefold.runtime.entry import Entry
 from lanefold.runtime.selfcheck import self_check
 from lanefold.runtime.specialization import Array, Settings, Specialization, compiling
+from lanefold.runtime.threads import most_threads
 
 R = TypeVar("R")
 
@@ -28,7 +29,10 @@ MOST_SPECIALIZATIONS = 64  # Of one function; the oldest goes first.
 class Compiler:
     """The specializations of one function, and all that happens when no entry accepts a call."""
 
-    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+    def __init__(
+        self, function: Callable[..., Any], settings: Settings, threads: int | None
+    ) -> None:
+        self.threads = threads
         self.function, self.settings, target = function, settings, settings.target
         self.cpu = targets.cpu(target)
         if not self.cpu.runs_here:
@@ -79,7 +83,10 @@ class Compiler:
         return None
 
     def _compile(self, call: Call) -> tuple[Specialization, list[Array]]:
-        code = Specialization(call, self.cpu, "kernel", self.settings, frozen=False)
+        most = most_threads(self.threads)
+        code = Specialization(
+            call, self.cpu, "kernel", self.settings, frozen=False, most_threads=most
+        )
         self_check(code, call)
         results = code.allocate(call.arguments)
         assert results is not None, "a trace's guards hold for its own arguments"
@@ -165,9 +172,6 @@ def jit(
         )
     if isinstance(function, Jitted):
         function = function.__wrapped__
+    settings = Settings(target, bool(fastmath), overrides)
     with compiling:
-        return Jitted[R].of(
-            Compiler(
-                function, Settings(target, bool(fastmath), overrides, threads and int(threads))
-            )
-        )
+        return Jitted[R].of(Compiler(function, settings, threads and int(threads)))

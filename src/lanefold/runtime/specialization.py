@@ -41,7 +41,6 @@ class Settings(NamedTuple):
     target: str
     fastmath: bool
     options: Overrides
-    threads: int | None = 1
 
 
 class Specialization:
@@ -51,7 +50,14 @@ class Specialization:
     """
 
     def __init__(
-        self, call: Call, cpu: Cpu, symbol: str, settings: Settings, *, frozen: bool
+        self,
+        call: Call,
+        cpu: Cpu,
+        symbol: str,
+        settings: Settings,
+        *,
+        frozen: bool,
+        most_threads: int = 1,
     ) -> None:
         self.cpu, self.fastmath = cpu, settings.fastmath
         with suspending_jit():
@@ -76,7 +82,6 @@ class Specialization:
             self.program = program = laid_out(program, given)
         device, target = device_for(cpu), kernel_target_for(cpu, settings.options)
         self.plan = Plan(program, target, in_bands=not device)
-        most_threads = 1 if frozen else threads.most_threads(settings.threads)
         self.launches: Launches | None = None
         if device:
             from lanefold.runtime.launcher import device_code  # A CPU need not load it.
