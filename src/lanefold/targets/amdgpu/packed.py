@@ -118,6 +118,7 @@ def _bounded(number: Number) -> Instruction:
 # These wait until values have their lanes.
 in_words = RuleSet()
 c = Variable("c")
+in_words(maximum(a, b) - minimum(a, b), gcn.v_sad_u32(0, a, b), types=[u32])
 for number in (u32, i32):
     median = gcn.v_med3[number]
     in_words(minimum(maximum(a, j), k), _bounded(number)(a, j, k), when=j < k, types=[number])
