@@ -145,7 +145,8 @@ def test_what_is_left_alone_compiles_as_with_llc(target):
     flags = [f"-mtriple={found.triple}", f"-mcpu={found.name}", "-O3"]
     flags += ["-mattr=+hvxv60,+hvx-length128b"] * target.startswith("hexagon")
     theirs = subprocess.check_output([LLC, *flags], input=text, text=True)
-    assert instructions(asm(text, "--target", target)) == instructions(theirs) != []
+    no_middle_end = ["--passes", "vector,select"] * ("gfx" in target)
+    assert instructions(asm(text, "--target", target, *no_middle_end)) == instructions(theirs) != []
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,6 @@ def test_a_chain_of_rules_leaves_fast_code():
     [
         "%r = fadd $ %a, 0.0",
         "%r = fdiv fast $ 1.0, %a",
-        "%s = call fast $ @llvm.sqrt($ %a); %r = fdiv fast $ 1.0, %s",
         "%m = fmul $ %a, %b; %r = fadd $ %m, %c",
         "%r = call $ @llvm.fmuladd($ %a, $ %b, $ %c)",
         "%r = call $ @llvm.fma($ %a, $ %b, $ %c)",
@@ -119,6 +118,13 @@ def test_a_chain_of_rules_leaves_fast_code():
 def test_what_gains_nothing_or_lacks_leave_stays(body, target):
     text = function(body)
     assert optimized(text, target) == optimized(text, target, passes=[])
+
+
+def test_a_reciprocal_root_changes_only_where_it_is_an_instruction():
+    text = function("%s = call fast $ @llvm.sqrt($ %a); %r = fdiv fast $ 1.0, %s")
+    for target in (TARGET, "x86-64", "neoverse-n1"):
+        assert optimized(text, target) == optimized(text, target, passes=[])
+    assert "llvm.amdgcn.rsq" in optimized(text, "gfx906")[0]
 
 
 def test_afn_allows_folding_a_transcendental():

@@ -33,5 +33,5 @@ def target(features: frozenset[str]) -> Target | None:
             **dict(costs(_ARITHMETIC, [8], Cost("any", 6))),
             **dict(costs(_ARITHMETIC, [16], Cost("any", halves))),
         },
-        lane_costs=LaneCosts(permute_two=1, transfer=0, narrow=0.5, reduction_step=2),
+        lane_costs=LaneCosts(permute_two=1, transfer=0, narrow=0.5, short_load=4, reduction_step=2),
     )
