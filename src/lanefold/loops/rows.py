@@ -71,15 +71,30 @@ class RowEmitter:
             moved[stream] = rows._replace(pointer=advance(function, rows.pointer, y, stride))
         return moved
 
-    def _aligned_part(self, streams: Streams, rows: int, totals: list[str]) -> str:
-        """Runs the aligned loop if there is one, and returns the position where it stopped."""
-        is_block = rows == self.schedule.rows
-        return self.aligned.emit(streams, totals) if self.aligned and is_block else "0"
+    def _quick_part(self, streams: Streams, rows: int, totals: list[str]) -> str:
+        """Runs an aligned or an unrolled loop, if there is one. Returns where that stopped."""
+        if self.aligned and rows == self.schedule.rows:
+            return self.aligned.emit(streams, totals)
+        if self.schedule.repeats == 1:
+            return "0"
+        function, step = self.function, self.step
+        span = self.schedule.repeats * step.positions
+        whole = function.emit(f"and i64 {self.width}, {-span}")
+        types = [spell_type(each.register.type) for each in step.partials]
+        with (
+            function.when(function.emit(f"icmp ne i64 {whole}, 0"), types, totals),
+            function.loop(whole, span, types, totals, hot=True) as x,
+        ):
+            for first in range(0, span, step.positions):
+                with function.scope():
+                    self.steps.move_to(streams, function.emit(f"add i64 {x}, {first}"))
+                    totals[:] = self.steps.run(step, 0, totals)
+        return whole
 
     def _compute(self, streams: Streams, rows: int, rows_left: str = "") -> None:
         """Some rows, or as many of them as `rows_left` says if it is given."""
         function, width = self.function, self.width
-        first = self._aligned_part(streams, rows, [])
+        first = self._quick_part(streams, rows, [])
         with (
             function.when(function.emit(f"icmp slt i64 {first}, {width}")),
             function.loop(width, self.step.positions, start=first, hot=True) as x,
@@ -111,7 +126,7 @@ class RowEmitter:
                 own = totals_of(step, row)
                 totals[own] = steps.run(step, row, totals[own])
 
-        first = self._aligned_part(streams, rows, totals)
+        first = self._quick_part(streams, rows, totals)
         whole = function.emit(f"and i64 {self.width}, {-step.positions}")
         with (
             function.when(function.emit(f"icmp slt i64 {first}, {whole}"), types, totals),

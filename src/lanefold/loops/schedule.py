@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from lanefold.analysis.facts import Facts
@@ -27,6 +28,7 @@ Place = TypeVar("Place", Cell, Window)
 
 _WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
 _SHORTEST_PART = 4096  # At least what a small tile holds.
+_SMALL_STEP, _REPEATS = 16, 4
 _SMALL_SUMS = 64  # Nodes in a step of several rows' sums.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
 _LARGEST_ALIGNED = 1200  # Instructions in one row of a step.
@@ -167,6 +169,15 @@ class Schedule:
             return 1
         wanted = 8 if first - further <= _WARM_UP * 8 * further else 16
         return max(2, min(wanted, 1 + (_MOST_INSTRUCTIONS - first) // further))
+
+    @cached_property
+    def repeats(self) -> int:
+        """The steps in one turn of the loop. Counting would be much of a small step's work."""
+        assert self.step
+        size = sum(self.size(n) for n in walk(self.step.roots) if self.unroller.variance[n])
+        has_loop = any(node.op is ops.LOOKUP for node in walk(self.step.roots))
+        is_plain = self.rows == 1 and not (self.target.align or self.obstacle or has_loop)
+        return _REPEATS if is_plain and size <= _SMALL_STEP else 1
 
     @property
     def is_aligning(self) -> bool:
