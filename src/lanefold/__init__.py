@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lanefold.errors import Error, UnsupportedError
+from lanefold.garbage import collected_seldom
 
 __version__ = "0.1.0"
 __all__ = ["Error", "Kernel", "UnsupportedError", "check", "compile", "jit", "optimize", "prove"]
@@ -29,7 +30,8 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+        with collected_seldom():
+            value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
         return value
 
     def __dir__():

@@ -38,7 +38,7 @@ class Operation(Op):
         self._results: dict[tuple[Signature, int], tuple[Type, Number]] = {}
 
     def __call__(self, *args: Any) -> Term:
-        return Term(call_form(self.name, len(args)), self.make, *args)
+        return Term(call_form(self.name, len(args)), self.make, *args, roots=[self])
 
     def make(self, *args: Any) -> Value:
         """The node for static numbers and values; a literal takes the first operand's type."""

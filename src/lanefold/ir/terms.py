@@ -19,6 +19,8 @@ Operand: TypeAlias = "Term | int | float"
 # A number, or the way to get one from another: `twice`, `half`, `signed`.
 NumberSpec: TypeAlias = Number | Callable[[Number], Number]
 
+_EXTENSIONS, _TRUNCATIONS = (ops.ZEXT, ops.SEXT, ops.FPEXT), (ops.TRUNC, ops.FPTRUNC)
+
 
 class Value(NamedTuple):
     """A node, and how to read its bits."""
@@ -62,8 +64,8 @@ def _operator(
 ) -> Callable[[Term, Operand], Term]:
     make = _by_kind(*choices, swap=swap)
     if reflected:
-        return lambda right, left: Term(form, make, left, right)
-    return lambda left, right: Term(form, make, left, right)
+        return lambda right, left: Term(form, make, left, right, roots=choices)
+    return lambda left, right: Term(form, make, left, right, roots=choices)
 
 
 def _by_kind(*choices: Op | None, swap: bool = False) -> Callable[..., Value]:
@@ -96,12 +98,17 @@ def coerce(operands: Sequence[Value | int | float]) -> list[Value]:
 
 
 class Term:
-    """`make` turns the built `args` into a value; `form` prints them."""
+    """`make` turns the built `args` into a value; `form` prints them.
 
-    __slots__ = ("args", "form", "make")
+    If there are `roots`, the value is one of those operations, on the terms among `args`.
+    """
 
-    def __init__(self, form: str, make: Callable[..., Value], *args: Any) -> None:
-        self.form, self.make, self.args = form, make, args
+    __slots__ = ("args", "form", "make", "roots")
+
+    def __init__(
+        self, form: str, make: Callable[..., Value], *args: Any, roots: Sequence[Op | None] = ()
+    ) -> None:
+        self.form, self.make, self.args, self.roots = form, make, args, roots
 
     __add__ = _operator("{} + {}", ops.ADD, ops.ADD, ops.FADD)
     __radd__ = _operator("{} + {}", ops.ADD, ops.ADD, ops.FADD, reflected=True)
@@ -129,10 +136,10 @@ class Term:
     __hash__ = object.__hash__
 
     def __invert__(self) -> Term:
-        return Term("~{}", lambda value: _xor(value, -1), self)
+        return Term("~{}", lambda value: _xor(value, -1), self, roots=[ops.XOR])
 
     def __neg__(self) -> Term:
-        return Term("-{}", _negate, self)
+        return Term("-{}", _negate, self, roots=[ops.SUB, ops.FNEG])
 
     def __abs__(self) -> Term:
         return Term("abs({})", _absolute, self)
@@ -212,7 +219,7 @@ def _absolute(value: Value) -> Value:
 
 def _function(name: str, *choices: Op | None) -> Callable[..., Term]:
     make = _by_kind(*choices)
-    return lambda *args: Term(call_form(name, len(args)), make, *args)
+    return lambda *args: Term(call_form(name, len(args)), make, *args, roots=choices)
 
 
 def call_form(name: str, count: int) -> str:
@@ -248,7 +255,7 @@ def _select(condition: Value, *arms: Value | int | float) -> Value:
 
 
 def select(condition: Term, yes: Operand, no: Operand) -> Term:
-    return Term("select({}, {}, {})", _select, condition, yes, no)
+    return Term("select({}, {}, {})", _select, condition, yes, no, roots=[ops.SELECT])
 
 
 def convert(spec: NumberSpec, value: Value) -> Value:
@@ -278,11 +285,11 @@ def cast_like(model: Term, x: Term) -> Term:
 
 
 def widen(x: Term) -> Term:
-    return Term("widen({})", lambda value: convert(twice, value), x)
+    return Term("widen({})", lambda value: convert(twice, value), x, roots=_EXTENSIONS)
 
 
 def narrow(x: Term) -> Term:
-    return Term("narrow({})", lambda value: convert(half, value), x)
+    return Term("narrow({})", lambda value: convert(half, value), x, roots=_TRUNCATIONS)
 
 
 def _reinterpret(spec: NumberSpec, value: Value) -> Value:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node, swapped
 from lanefold.ir.ops import Op
-from lanefold.ir.terms import Value, Variable
+from lanefold.ir.terms import Term, Value, Variable
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.fold import fold_literals
-from lanefold.rewrite.rule import BaseInstance, BaseRule
+from lanefold.rewrite.rule import BaseInstance, BaseRule, Rule
 
 Bindings: TypeAlias = dict[Node, Node]  # From a pattern's nodes to those that they matched.
 
@@ -38,7 +39,7 @@ class _Entry(NamedTuple):
     instance: BaseInstance
     pattern: Node
     inputs: dict[Variable, Value]
-    operand_ops: list[frozenset[Op]]  # Some operand must have an op from each set.
+    operand_ops: list[set[Op]]  # Some operand must have an op from each set.
 
 
 def is_constant(node: Node) -> bool:
@@ -46,13 +47,56 @@ def is_constant(node: Node) -> bool:
     return node.constant is not None or (isinstance(node.attr, Variable) and node.attr.constant)
 
 
-def _ops_matched_by(pattern: Node) -> frozenset[Op]:
+def _standing_for(op: Op) -> set[Op]:
+    """What a pattern's operation matches."""
+    return {*_EXTENSIONS, ops.CONST} if op in _EXTENSIONS else {op, UNSIGNED_TWINS.get(op, op)}
+
+
+def _ops_matched_by(pattern: Node) -> set[Op]:
     """Empty if it matches any."""
     if pattern.op is ops.VARIABLE:
-        return frozenset([ops.CONST, ops.VARIABLE] if pattern.attr.constant else [])
-    if pattern.op in _EXTENSIONS:
-        return frozenset([*_EXTENSIONS, ops.CONST])
-    return frozenset([pattern.op, UNSIGNED_TWINS.get(pattern.op, pattern.op)])
+        return {ops.CONST, ops.VARIABLE} if pattern.attr.constant else set()
+    return _standing_for(pattern.op)
+
+
+def _ops_outlined_by(term: object) -> set[Op]:
+    """Those that a term may match, at whatever type it is built. Empty if that is any."""
+    if isinstance(term, Variable):
+        return {ops.CONST, ops.VARIABLE} if term.constant else set()
+    if not isinstance(term, Term) or not term.roots:
+        return set()
+    return {ops.CONST}.union(*(_standing_for(op) for op in term.roots if op))  # It may fold.
+
+
+def _are_among(required: Iterable[set[Op]], operand_ops: Sequence[Op]) -> bool:
+    return not any(each.isdisjoint(operand_ops) for each in required)
+
+
+class _Patterns:
+    """A rule's patterns. They are built only once a node fits the outline of its term."""
+
+    def __init__(self, rule: BaseRule) -> None:
+        self.rule = rule
+        term = rule.pattern if isinstance(rule, Rule) else None
+        self.root_ops = _ops_outlined_by(term)
+        operands = term.args if term is not None and term.roots else ()
+        self.operand_ops = [each for arg in operands if (each := _ops_outlined_by(arg))]
+
+    @cached_property
+    def _by_root(self) -> dict[tuple[Op, Type], list[_Entry]]:
+        entries = defaultdict(list)
+        for instance in self.rule.instances():
+            inputs = instance.inputs(Graph())
+            pattern = instance.pattern(inputs, fold_literals).node
+            required = [each for arg in pattern.args if (each := _ops_matched_by(arg))]
+            for op in {pattern.op, UNSIGNED_TWINS.get(pattern.op, pattern.op)}:
+                entries[op, pattern.type.element].append(
+                    _Entry(instance, pattern, inputs, required)
+                )
+        return entries
+
+    def like(self, node: Node) -> Sequence[_Entry]:
+        return self._by_root.get((node.op, node.type.element), ())
 
 
 class RuleIndex:
@@ -64,45 +108,39 @@ class RuleIndex:
     def __init__(
         self, rules: Iterable[BaseRule], features: frozenset[str] | None = frozenset()
     ) -> None:
-        self._graph, self._features = Graph(), features
-        self._entries: dict[tuple[Op, Type], list[_Entry]] = defaultdict(list)
+        self._features = features
+        self._rules = [_Patterns(r) for r in rules if features is None or r.is_enabled(features)]
+        self._by_root: dict[Op, list[_Patterns]] = {}
         self._candidates: dict[tuple[object, ...], list[_Entry]] = {}
-        for rule in rules:
-            if features is None or rule.is_enabled(features):
-                for instance in rule.instances():
-                    self._add(instance)
 
     def extended(self, rules: Iterable[BaseRule]) -> RuleIndex:
         """An index of these rules, followed by `rules`."""
         index = RuleIndex(rules, self._features)
-        for key, entries in self._entries.items():
-            index._entries[key][:0] = entries
+        index._rules[:0] = self._rules
         return index
 
-    def _add(self, instance: BaseInstance) -> None:
-        inputs = instance.inputs(self._graph)
-        pattern = instance.pattern(inputs, fold_literals).node
-        required = [each for arg in pattern.args if (each := _ops_matched_by(arg))]
-        entry = _Entry(instance, pattern, inputs, required)
-        for op in {pattern.op, UNSIGNED_TWINS.get(pattern.op, pattern.op)}:
-            self._entries[op, pattern.type.element].append(entry)
+    def _rooted_at(self, op: Op) -> list[_Patterns]:
+        if op not in self._by_root:
+            self._by_root[op] = [r for r in self._rules if op in r.root_ops or not r.root_ops]
+        return self._by_root[op]
 
     def patterns_for(self, node: Node) -> list[Node]:
         """Those whose root is like the node."""
-        return [entry.pattern for entry in self._entries.get((node.op, node.type.element), ())]
+        return [entry.pattern for each in self._rooted_at(node.op) for entry in each.like(node)]
 
     def matches(self, node: Node, facts: Facts, *, always: bool = False) -> Iterator[Match]:
         """Each way in which a rule (or just an `always` rule) matches with its condition met."""
         operand_ops = [arg.op for arg in node.args]
         key = node.op, node.type, always, *operand_ops
-        if key not in self._candidates:
-            self._candidates[key] = [
+        if (candidates := self._candidates.get(key)) is None:
+            candidates = self._candidates[key] = [
                 entry
-                for entry in self._entries.get((node.op, node.type.element), ())
-                if entry.instance.rule.always >= always
-                and not any(each.isdisjoint(operand_ops) for each in entry.operand_ops)
+                for each in self._rooted_at(node.op)
+                if each.rule.always >= always and _are_among(each.operand_ops, operand_ops)
+                for entry in each.like(node)
+                if _are_among(entry.operand_ops, operand_ops)
             ]
-        for instance, pattern, variables, _ in self._candidates[key]:
+        for instance, pattern, variables, _ in candidates:
             for bound in _Search(instance, facts).match(pattern, node, {}):
                 inputs = {name: Value(bound[v.node], v.number) for name, v in variables.items()}
                 condition = instance.condition(inputs)

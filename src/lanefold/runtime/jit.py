@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar, overload
 
 from lanefold import targets
 from lanefold.errors import Error
+from lanefold.garbage import collected_seldom
 from lanefold.llvm.cpu import host
 from lanefold.rules.options import Given, parse
 from lanefold.runtime.call import OUT, Call, deliver, jit_is_suspended, name_of, plain, signature_of
@@ -67,7 +68,7 @@ class Compiler:
             return deliver(self.function, result, out)
 
         call = Call(self.function, args, kwargs)
-        with compiling:
+        with compiling, collected_seldom():
             code, results = self._find(call) or self._compile(call)
             if (form := (call.positional, call.keywords)) not in self.entries[code]:
                 self.entries[code][form] = Entry(code, call)
@@ -173,5 +174,5 @@ def jit(
     if isinstance(function, Jitted):
         function = function.__wrapped__
     settings = Settings(target, bool(fastmath), overrides)
-    with compiling:
+    with compiling, collected_seldom():
         return Jitted[R].of(Compiler(function, settings, threads and int(threads)))

@@ -1,7 +1,5 @@
 """The processors that lanefold generates code for."""
 
-import difflib
-
 from lanefold.errors import Error
 from lanefold.llvm.cpu import Cpu, host
 from lanefold.targets.aarch64 import cpus as aarch64
@@ -31,6 +29,8 @@ def cpu(name: str) -> Cpu:
         family, llvm_name = _CPUS[name]
         triple = host().triple if host().architecture == family.architecture else family.triple
         return Cpu(llvm_name, triple, family.features[llvm_name])
+    import difflib
+
     similar = difflib.get_close_matches(str(name).lower(), names())
     hint = f"Did you mean {' or '.join(similar)}? " if similar else ""
     raise Error(f"unknown target {name!r}\n{hint}`lanefold targets` lists them all.")
