@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import lanefold
 from lanefold import targets
+from tests.loops.large import treat_all_as_large
 from tests.trace.interpreter import GuardError, Interpreted, assert_same
 
 EXAMPLES = int(os.environ.get("LANEFOLD_EXAMPLES", "40"))
@@ -182,11 +183,7 @@ def test_a_trace_is_right_wherever_its_guards_hold(rng):
                 assert interpreted is not traces[-1]
 
 
-@pytest.mark.parametrize("target", ["native", "x86-64-v3"])
-@seeded(EXAMPLES)
-def test_machine_code_gives_numpys_bits(target, rng):
-    if not targets.cpu(target).runs_here:
-        pytest.skip(f"this machine cannot run {target}")
+def check_calls(rng, target):
     jitted = None
     for kernel, args in random_calls(rng):
         jitted, expected = jitted or lanefold.jit(kernel, target=target), kernel(*args)
@@ -195,3 +192,18 @@ def test_machine_code_gives_numpys_bits(target, rng):
             out = random_layout(rng, expected.shape, expected.dtype)
             jitted(*args, out=out)
             assert_same(out, expected)
+
+
+@pytest.mark.parametrize("target", ["native", "x86-64-v3"])
+@seeded(EXAMPLES)
+def test_machine_code_gives_numpys_bits(target, rng):
+    if not targets.cpu(target).runs_here:
+        pytest.skip(f"this machine cannot run {target}")
+    check_calls(rng, target)
+
+
+@seeded(EXAMPLES // 2)
+def test_so_it_does_in_the_layouts_bands_and_threads_of_large_arrays(rng):
+    with pytest.MonkeyPatch.context() as patch:
+        treat_all_as_large(patch)
+        check_calls(rng, "native")

@@ -8,17 +8,14 @@ import pytest
 
 import lanefold
 from benchmarks.kernels import gaussian3x3, median3x3, upsample2x
-from lanefold.loops import bands, tasks
+from tests.loops.large import treat_all_as_large
 
 TABLE = np.random.default_rng(0).integers(0, 256, 70_000, np.uint8)
 
 
 @pytest.fixture(autouse=True)
 def tiny_bands(monkeypatch):
-    for name in ("_BAND_BYTES", "_ROWS_PER_OVERLAP"):
-        monkeypatch.setattr(bands, name, 0)
-    monkeypatch.setattr(bands, "_LEAST_ROWS", 3)
-    monkeypatch.setattr(tasks, "INSTRUCTIONS_PER_THREAD", 1)
+    treat_all_as_large(monkeypatch)
 
 
 def twice(x):

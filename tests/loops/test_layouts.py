@@ -5,7 +5,7 @@ import pytest
 
 import lanefold
 from benchmarks.kernels import gaussian3x3, median3x3
-from lanefold.loops import layouts
+from tests.loops.large import treat_all_as_large
 
 RNG = np.random.default_rng(0)
 
@@ -16,7 +16,7 @@ def random(*shape, dtype=np.uint8):
 
 @pytest.fixture(autouse=True)
 def little_is_small(monkeypatch):
-    monkeypatch.setattr(layouts, "SMALL", 64)
+    treat_all_as_large(monkeypatch)
 
 
 PLANES = {
@@ -87,3 +87,14 @@ def test_a_matrix_product_of_any_depth(dtype):
     for depth in (40, 23, 17, 64):
         a, b = random(19, depth), random(depth, 75, dtype=dtype)
         np.testing.assert_equal(fast(a, b), a.astype(np.int32) @ b.astype(np.int32))
+
+
+def test_a_large_frame_after_early_exits_keeps_its_registers():
+    """LLVM 22's loop that probes the stack overwrote this kernel's pointer to `y`."""
+
+    def kernel(x, y, n):
+        clipped = np.where(np.isnan(y), 0, y.clip(0, 127))
+        return clipped.astype(np.int32).astype(np.uint8).sum(dtype=np.uint8)
+
+    args = np.ones((150, 130), bool), (np.arange(39000.0) % 131).reshape(150, 260)[:, ::2], 0
+    assert lanefold.jit(kernel)(*args) == kernel(*args)

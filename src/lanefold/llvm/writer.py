@@ -107,6 +107,10 @@ class Function:
         """A pointer to `size` bytes of this function's frame."""
         name = self.fresh()
         self._allocas.append(f"  {name} = alloca [{size} x i8], align {self.module.alignment}")
+        if len(self._allocas) == 1 and "probe-stack" in self.module.attributes:
+            # This keeps the prologue at the entry. LLVM 22 would else move it to where registers
+            # are live, and its loop that probes a large frame overwrites one (r11 on x86).
+            self._allocas.append(f"  store volatile i8 0, ptr {name}")
         return name
 
     def to_word(self, operand: str | int) -> str:
