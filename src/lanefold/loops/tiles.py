@@ -2,7 +2,8 @@
 
 There is one vector loop, and it wants contiguous rows of at least a step. Usually it takes the
 whole nest as one tile. Otherwise the nest is cut into small tiles, and each stream that does not
-suit it goes through a copy on the stack.
+suit it goes through a copy on the stack. A narrow row needs none if its step can run over into the
+rows that follow.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from lanefold.loops.steps import Rows, StepEmitter
 from lanefold.select.step import Stream
 
 _TILE_ROWS, _TILE_WIDTH = 16, 256
+_PAGE = 4096
 _STACK_BYTES = 1 << 15  # Tiles shrink until their copies fit, and so stay in the nearest cache.
 
 
@@ -121,14 +123,18 @@ class NestEmitter:
             part = longest // _TILE_WIDTH * _TILE_WIDTH
             wide = index.apply(ops.SELECT, contiguous, part, wide)
             is_whole = index.all([is_whole, index.apply(ops.SLE, extents[1], part)])
+        spare, may_run_over = self._running_over(positions, *extents, tall)
+        tall = index.choice(may_run_over, index.apply(ops.SUB, extents[0], spare), tall)
         with ExitStack() as loops:
             axes = zip((geometry.down, geometry.across), extents, (tall, wide), strict=True)
             height, iterations = (self._cut(loops, is_whole, *axis) for axis in axes)
             size = height, index.product(iterations, geometry.unit)
+            runs_over = index.all([may_run_over, index.apply(ops.SLT, spare, height)])
+            has_room = index.apply(ops.OR, is_wide(iterations), runs_over)
 
             streams, copies = self._in_place(), {}
             for stream, placement in self.stepping.items():
-                suits = index.all([geometry.is_contiguous(stream), is_wide(iterations)])
+                suits = index.all([geometry.is_contiguous(stream), has_room])
                 room = self._room(stream, *tile_size)
                 copies[stream] = copy = _Copy(self, stream, streams[stream], room, suits, size)
                 streams[stream] = copy.rows
@@ -139,6 +145,36 @@ class NestEmitter:
             for stream, copy in copies.items():
                 if self.stepping[stream].is_stored:
                     copy.run(inwards=False)
+
+    def _running_over(
+        self, positions: int, height: Node, iterations: Node, tall: Node
+    ) -> tuple[Node, Node]:
+        """How many rows must follow a narrow one to hold the rest of its step, and whether all but
+        that many may then stay in place.
+
+        Loads reach only pages that the rows are on. Stores reach only rows that are stored later.
+        """
+        index, schedule = self.index, self.schedule
+        if schedule.target.align or any(
+            stream.step < 0
+            or not stream.row_step
+            or (placement.is_stored and (schedule.last_step or stream.row_step > 1))
+            for stream, placement in self.stepping.items()
+        ):
+            return index.node(0), index.false
+        width = index.product(iterations, self.geometry.unit)
+        spare = index.apply(ops.UDIV, positions - 1, width)
+        conditions = [
+            self.geometry.all_contiguous(),
+            index.apply(ops.ULT, index.sum(spare, -1), tall),
+            index.apply(ops.SLT, index.product(spare, 2), height),
+        ]
+        for stream, placement in self.stepping.items():
+            pitch = index.product(placement.row_stride, stream.row_step)
+            dense = index.product(width, stream.step * stream.size)
+            conditions.append(index.apply(ops.SLE, dense, pitch))
+            conditions.append(index.apply(ops.SLE, pitch, dense if placement.is_stored else _PAGE))
+        return spare, index.all(conditions)
 
     def _cut(
         self, loops: ExitStack, is_whole: Node, loop: int | None, extent: Node, small: Node
