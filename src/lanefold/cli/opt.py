@@ -10,12 +10,14 @@ from lanefold.cli.exits import REFUTED, reporting_errors, status_of
 from lanefold.cli.options import Emit, Options, emit_for
 from lanefold.cli.output import write_files
 from lanefold.errors import Error
+from lanefold.garbage import collected_seldom
 
 if TYPE_CHECKING:
     from lanefold.rewrite.rule import BaseRule
 
 
 @reporting_errors()
+@collected_seldom()
 def opt(
     file: Annotated[
         str, typer.Argument(metavar="IN", help="LLVM IR as text or bitcode; - is standard input.")

@@ -114,16 +114,19 @@ def walk(
 ) -> Iterator[Node]:
     """Each node under `roots` once, operands first. It does not enter `known` nodes."""
     seen: set[Node] = set()
-    stack = [(root, False) for root in roots][::-1]
+    stack: list[Any] = [*roots]  # A None lies on each node whose operands are above it.
+    stack.reverse()
     while stack:
-        node, ready = stack.pop()
-        if ready:
-            yield node
+        node = stack.pop()
+        if node is None:
+            yield stack.pop()
         elif node not in seen and node not in known:
             seen.add(node)
-            stack.append((node, True))
-            for child in reversed(children(node)):
-                stack.append((child, False))
+            if below := node.args if children is operands else children(node):
+                stack += node, None
+                stack += below[::-1]
+            else:
+                yield node
 
 
 def transform(roots: Sequence[Node], change: Callable[[Node], Node]) -> list[Node]:

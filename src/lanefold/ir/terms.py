@@ -178,18 +178,18 @@ def build(
     term: Term, bindings: Mapping[Any, Value], finish: Callable[[Node], Node] | None = None
 ) -> Value:
     """The nodes of `term`, given its variables. `finish` may replace each as it is made."""
-    built: dict[Term, Value] = dict(bindings)
+    return _built(term, dict(bindings), finish)
 
-    def visit(term: Term) -> Value:
-        value = built.get(term)
-        if value is None:
-            value = term.make(*[visit(a) if isinstance(a, Term) else a for a in term.args])
-            if finish:
-                value = Value(finish(value.node), value.number)
-            built[term] = value
-        return value
 
-    return visit(term)
+def _built(term: Term, built: dict[Term, Value], finish: Callable[[Node], Node] | None) -> Value:
+    value = built.get(term)
+    if value is None:
+        args = [_built(arg, built, finish) if isinstance(arg, Term) else arg for arg in term.args]
+        value = term.make(*args)
+        if finish:
+            value = Value(finish(value.node), value.number)
+        built[term] = value
+    return value
 
 
 def variables_of(term: Term) -> list[Variable]:

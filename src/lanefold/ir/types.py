@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ class Type(NamedTuple):
 
     @property
     def element(self) -> Type:
-        return Type(self.bits, 1, self.is_float)
+        return self if self.lanes == 1 else _type(self.bits, 1, self.is_float)
 
     @property
     def mask(self) -> int:
@@ -28,11 +29,14 @@ class Type(NamedTuple):
         return (self.bits + 7) // 8
 
     def with_lanes(self, lanes: int) -> Type:
-        return Type(self.bits, lanes, self.is_float)
+        return _type(self.bits, lanes, self.is_float)
 
     def __str__(self) -> str:
         element = f"{'f' if self.is_float else 'i'}{self.bits}"
         return element if self.lanes == 1 else f"{element}x{self.lanes}"
+
+
+_type = functools.lru_cache(maxsize=1024)(Type)  # Finding one is quicker than making it.
 
 
 class Number(NamedTuple):

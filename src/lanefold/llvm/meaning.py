@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 
@@ -61,11 +62,13 @@ def node_type(type: Ty) -> Type | None:
     )
 
 
+@functools.lru_cache(maxsize=1024)
 def intrinsic_name(callee: str) -> str:
     """`@llvm.sadd.sat.v4i32` is `sadd.sat`; a function that is no intrinsic gives ""."""
     return _OVERLOAD.sub("", callee[6:]) if callee.startswith("@llvm.") else ""
 
 
+@functools.lru_cache(maxsize=4096)
 def _lane(text: str, type: Type) -> Lane | None:
     if text in (POISON, UNDEF):
         return text

@@ -23,6 +23,7 @@ MAX_LANES = 16384  # LLVM takes seconds over one instruction that is four times 
 _LLVM: int = binding.llvm_version_info[0]
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # Bare, and in Apple's wrapper.
 _WIDE_VECTOR = re.compile(r'"[^"]*"|;.*|<\s*(?:vscale\s+x\s+)?0*(\d{5,30})\s*x')
+_LONG_COUNT = re.compile(r"<\s*(?:vscale\s+x\s+)?\d{5}")  # Far quicker to look for.
 _LAYOUT = re.compile(r'("[^"]*"|;.*)|target\s+datalayout\s*=\s*"[^"]*"')
 _RAW_BYTE = re.compile(r"\\\\|(\\?)([\0\ud800-\udfff])")
 _EXCERPT_WIDTH, _EXCERPT_LINES = 160, 6
@@ -48,6 +49,10 @@ def name_of(path: str | Path) -> str:
 
 
 def read(data: str | bytes, name: str, triple: str = "") -> Module:
+    return Module(verified(data, name, triple))
+
+
+def verified(data: str | bytes, name: str, triple: str = "") -> str:
     """The module, verified and as LLVM prints it. `name` is for errors.
 
     A `triple` replaces the module's, and its data layout. As in LLVM's tools, a module with a
@@ -73,7 +78,7 @@ def read(data: str | bytes, name: str, triple: str = "") -> Module:
             raise Error(f"{name}: LLVM cannot read this {kind}: {_excerpt(str(error))}") from None
     if isinstance(source, bytes):
         _limit_lanes(printed, name, has_lines=False)
-    return Module(printed)
+    return printed
 
 
 def _text(data: str | bytes) -> str:
@@ -83,6 +88,8 @@ def _text(data: str | bytes) -> str:
         data = (
             data.decode("utf-16", "replace") if is_wide else data.decode(errors="surrogateescape")
         )
+    if data.isascii() and "\0" not in data:
+        return data
     return _RAW_BYTE.sub(
         lambda raw: f"{raw[1] * 2}\\{ord(raw[2]) & 0xFF:02X}" if raw[2] else raw[0],
         data.removeprefix("\ufeff"),
@@ -90,7 +97,7 @@ def _text(data: str | bytes) -> str:
 
 
 def _limit_lanes(text: str, name: str, *, has_lines: bool) -> None:
-    for found in _WIDE_VECTOR.finditer(text):
+    for found in _WIDE_VECTOR.finditer(text) if _LONG_COUNT.search(text) else ():
         if found[1] and int(found[1]) > MAX_LANES:
             place = f"{name}:{_line_at(text, found.start())}" if has_lines else name
             raise UnsupportedError(

@@ -6,6 +6,7 @@ Nothing is lost, and an instruction is taken apart only when someone asks for it
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -52,22 +53,30 @@ class Parts(NamedTuple):
 class Instruction:
     """`text` has no final newline. A debug record, such as `#dbg_value`, counts as one."""
 
+    __slots__ = ("_parts", "_start", "_uses", "name", "opcode", "text")
+
     def __init__(self, text: str) -> None:
         head = _HEAD.match(text)
         assert head, text
         self.text, self._start = text, head.end()
         self.name: str | None = head[1]
-        self.opcode: str = head[2]
+        self.opcode = sys.intern(head[2])
+        self._uses: list[str] | None = None
+        self._parts: Parts | None = None
 
-    @cached_property
+    @property
     def uses(self) -> list[str]:
         """The local names that it mentions, labels and named types included."""
-        return [each for each in LOCAL_OR_STRING.findall(self.text, self._start) if each[0] == "%"]
+        if self._uses is None:
+            found = LOCAL_OR_STRING.findall(self.text, self._start)
+            self._uses = [each for each in found if each[0] == "%"]
+        return self._uses
 
-    @cached_property
+    @property
     def metadata(self) -> str:
         """Its attachments, each with the comma before it."""
-        found = _METADATA.search(self.text) if "!" in self.text else None
+        start = self.text.find(", !")
+        found = _METADATA.search(self.text, start) if start > 0 else None
         return found[0] if found else ""
 
     @property
@@ -76,9 +85,14 @@ class Instruction:
         found = re.search(r", !dbg !\d+", self.metadata)
         return found[0] if found else ""
 
-    @cached_property
+    @property
     def parts(self) -> Parts:
         """Debug records have none."""
+        if self._parts is None:
+            self._parts = self._taken_apart()
+        return self._parts
+
+    def _taken_apart(self) -> Parts:
         if self.opcode[0] == "#":
             return Parts((), None, [])
         cursor = Cursor(self.text[self._start : len(self.text) - len(self.metadata)])

@@ -7,7 +7,8 @@ import re
 from typing import NamedTuple
 
 NAME = r'(?:[-\w$.]+|"[^"]*")'
-_TOKEN = re.compile(rf'[%@!#$]?{NAME}(?:(?<=\de)\+\d+|(?<=c)"[^"]*")?|\S')
+_PLAIN_VECTOR = r"<\d+ x (?:i\d+|half|float|double)>"  # So common that it is one token.
+_TOKEN = re.compile(rf'([%@!#$]?{NAME}(?:(?<=\de)\+\d+|(?<=c)"[^"]*")?|{_PLAIN_VECTOR}|\S)')
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 _OTHER_TYPES = frozenset(
@@ -41,6 +42,9 @@ class Ty(NamedTuple):
         return self.text
 
 
+_POINTER = Ty("ptr", "ptr")
+
+
 class Operand(NamedTuple):
     """`text` is a name such as `%x` or `@g`, or a constant as LLVM prints it."""
 
@@ -56,6 +60,9 @@ class Operand(NamedTuple):
 def _simple_type(token: str) -> Ty | None:
     if token in _FLOAT_BITS:
         return Ty(token, "float", _FLOAT_BITS[token])
+    if token[:1] == "<" and token != "<":
+        lanes, _, element = token[1:-1].split()
+        return Ty(token, "vector", int(lanes), (Cursor(element).type(),))
     if token[:1] == "i" and token[1:].isdigit():
         return Ty(token, "int", int(token[1:]))
     return Ty(token, "other") if token in _OTHER_TYPES else None
@@ -64,28 +71,24 @@ def _simple_type(token: str) -> Ty | None:
 class Cursor:
     def __init__(self, text: str) -> None:
         self.text = text
-        self._matches = list(_TOKEN.finditer(text))
-        self._tokens = [match[0] for match in self._matches] + [""]
+        self._pieces = _TOKEN.split(text)  # Gaps and tokens in turn.
+        self._tokens = [*self._pieces[1::2], "", ""]
         self.at = 0
-
-    @property
-    def next(self) -> str:
-        """The next token, or "" at the end."""
-        return self._tokens[self.at]
+        self.next = self._tokens[0]  # It is "" at the end.
 
     def take(self) -> str:
+        token = self.next
         self.at += 1
-        return self._tokens[self.at - 1]
+        self.next = self._tokens[self.at]
+        return token
 
     def skip(self, token: str) -> bool:
         """Takes the next token if it is this one."""
-        found = self._tokens[self.at] == token
-        self.at += found
-        return found
+        return self.next == token and bool(self.take())
 
     def since(self, start: int) -> str:
         """The text of the tokens from number `start` to here."""
-        return self.text[self._matches[start].start() : self._matches[self.at - 1].end()]
+        return "".join(self._pieces[2 * start + 1 : 2 * self.at])
 
     def group(self) -> None:
         """Takes one token, or a whole bracketed group."""
@@ -120,7 +123,9 @@ class Cursor:
             return simple
         kind, size, parts = "named", 0, list[Ty]()
         if token == "ptr":
-            kind, size = "ptr", int(self.word()[10:-1]) if self.next == "addrspace" else 0
+            if self.next != "addrspace":
+                return _POINTER
+            kind, size = "ptr", int(self.word()[10:-1])
         elif token == "target":
             kind = "other"
             self.group()
@@ -129,7 +134,8 @@ class Cursor:
             while not self.skip("}"):
                 parts.append(self.type())
                 self.skip(",")
-            self.at += token == "<"
+            if token == "<":
+                self.take()
         elif token in "<[":
             is_scalable = self.skip("vscale") and self.skip("x")
             kind = "array" if token == "[" else "scalable" if is_scalable else "vector"
@@ -141,6 +147,8 @@ class Cursor:
     def operand(self, type: Ty | None = None) -> Operand:
         """A type, unless it is given, then any attributes and a value."""
         type, words = type or self.type(), []
+        if self.next not in _AFTER_OPERAND and self._tokens[self.at + 1] in (",", ""):
+            return Operand(type, self.take())
         while self.next not in _AFTER_OPERAND:
             start = self.at
             self.word() if self.next[0].isalpha() else self.group()

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from lanefold import targets
 from lanefold.errors import Error, UnsupportedError
+from lanefold.garbage import collected_seldom
 from lanefold.llvm import codegen, source
 from lanefold.llvm.child import CrashError, in_child
 from lanefold.llvm.cpu import architecture_of, convention_of
 from lanefold.llvm.syntax import Module
 from lanefold.opt.machines import Machines
-from lanefold.opt.mending import mended
 from lanefold.opt.module import PASSES, optimize_module
 from lanefold.rewrite.rule import BaseRule
 from lanefold.rules.options import Given, parse
@@ -22,6 +22,7 @@ from lanefold.targets.catalog import target_for, words_for
 T = TypeVar("T")
 
 
+@collected_seldom()
 def optimize(
     ir_text: str | bytes,
     target: str | None = None,
@@ -108,8 +109,9 @@ class Optimized:
     def machine_code(self, *, as_object: bool) -> bytes:
         machines, module = self._machines, Module(self.outcome.text)
         if architecture_of(machines.triple) == "amdgcn":
-            tables = (words_for(machines.usable(each)) for each in module.functions if each.blocks)
-            module = mended(module, has_dots=any(each and each.dots for each in tables))
+            from lanefold.opt.mending import mended  # Only a GPU needs it.
+
+            module = mended(module, machines.usable)
         text = self._verified(machines.told(module, machines.choices))
         return self._in_llvm(functools.partial(codegen.like_llc, as_object=as_object), text)
 
@@ -126,7 +128,7 @@ class Optimized:
 
     def _verified(self, text: str) -> str:
         try:
-            return str(source.read(text, "the result"))
+            return source.verified(text, "the result")
         except Error as error:
             raise Error(f"{self._name}: a fault in lanefold made invalid IR: {error}") from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from lanefold.ir import intrinsics, ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
 from lanefold.opt.floats import FloatPasses, has_floats
-from lanefold.opt.regions import Attempt, attempt
+from lanefold.opt.regions import Attempt, Recipes, attempt
 from lanefold.opt.registers import fitted
 from lanefold.opt.view import View
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
@@ -105,24 +106,30 @@ class Pipeline:
 
             self.own_rules = index_of(rules, options)
         self.selection_costs = TargetCosts(target)
+        self._recipes: dict[tuple[str, bool], Recipes] = defaultdict(dict)
 
     def run(self, view: View, log: list[Firing], words: WordSelection | None = None) -> list[Node]:
         """What becomes of the view's roots. A GPU selects by its `words`."""
-        cost = InstructionCounts(self.target, branches=view.ends_in_a_choice)
-        graph = list(view.roots.values())
+        graph, branches = list(view.roots.values()), view.ends_in_a_choice
+        cost = InstructionCounts(self.target, branches=branches)
         floats = FloatPasses(self.target, self.passes, view.values)
         with_floats = any(map(has_floats, walk(graph)))
 
-        def tried(how: Attempt, cost: CostModel = cost) -> list[Node]:
-            return attempt(graph, how, cost, view.is_defined, log)
+        def tried(name: str, how: Attempt, cost: CostModel = cost) -> list[Node]:
+            # Widening products look beyond their region, for scalars.
+            is_closed = not (name == "select" and self.target.widening)
+            recipes = self._recipes[name, branches] if is_closed else None
+            return attempt(graph, how, cost, view.is_defined, log, recipes)
 
         if self.own_rules:
             own = functools.partial(_by_rules, self.own_rules, cost)
-            graph = tried(Attempt(floats.may_rewrite, own, lambda *_: True, stable=True))
+            graph = tried("own", Attempt(floats.may_rewrite, own, lambda *_: True, stable=True))
         if "algebraic" in self.passes:
             identities = functools.partial(_by_rules, _index(self.target, "identities"), cost)
-            graph = tried(Attempt(_is_lanewise_integer, identities, _is_shorter, stable=False))
-            graph = tried(floats.simplifying(graph), operation_cost) if with_floats else graph
+            how = Attempt(_is_lanewise_integer, identities, _is_shorter, stable=False)
+            graph = tried("identities", how)
+            if with_floats:
+                graph = tried("floats", floats.simplifying(graph), operation_cost)
         with_vectors = any(node.type.lanes > 1 for node in walk(graph))
         if with_vectors and "vector" in self.passes:
             for folds in rounds(graph, cost):
@@ -130,11 +137,12 @@ class Pipeline:
         # Narrower lanes gain a GPU nothing: it has a register for each byte.
         if with_vectors and _SELECTING.intersection(self.passes) and not words:
             select = functools.partial(self._select, cost)
-            graph = tried(Attempt(_is_integer_vector, select, _is_clearly_shorter, stable=True))
+            how = Attempt(_is_integer_vector, select, _is_clearly_shorter, stable=True)
+            graph = tried("select", how)
         may_lower = with_floats or self.own_rules or self.target.options & SIGNS
         if may_lower and {"algebraic", "late"}.intersection(self.passes):
-            for how in floats.finishing():
-                graph = tried(how, operation_cost)
+            for number, how in enumerate(floats.finishing()):
+                graph = tried(f"finishing {number}", how, operation_cost)
         return words.run(graph, view, log) if words else graph
 
     def _is_in_vector_registers(self, region: Sequence[Node]) -> bool:

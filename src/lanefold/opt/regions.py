@@ -6,9 +6,10 @@ lets code in which they find nothing come back as it was.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeAlias
 
 from lanefold.ir import ops
 from lanefold.ir.definitions import lower
@@ -17,10 +18,14 @@ from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import NATIVE
 from lanefold.ir.ops import Op
 from lanefold.llvm.meaning import INTRINSICS
+from lanefold.opt.shapes import Recipe, Shape
 from lanefold.rewrite.driver import CostModel, Firing
 from lanefold.vector.loads import Outside
 
+Recipes: TypeAlias = dict[Hashable, Recipe | None]  # For each shape that one attempt has met.
+
 _SINGLE_USE = {op for op, _ in INTRINSICS.values()} | NATIVE
+_MOST_RECIPES = 4096
 
 
 class Attempt(NamedTuple):
@@ -105,46 +110,84 @@ def with_stable_values(
     return _frozen(after, set(leaves))
 
 
+def _improved(
+    before: list[Node], how: Attempt, cost: CostModel
+) -> tuple[list[Node], list[Firing]] | None:
+    firings: list[Firing] = []
+    after = how.run(before, firings)
+    if after == before:
+        return None
+    old, new = (sum(map(cost, walk(each))) for each in (before, after))
+    return (after, firings) if how.is_worth(old, new) else None
+
+
+def _improved_once(
+    before: list[Node], how: Attempt, cost: CostModel, recipes: Recipes | None
+) -> tuple[list[Node], list[Firing]] | None:
+    if recipes is None:
+        return _improved(before, how, cost)
+    shape = Shape(before)
+    if shape.key in recipes:
+        recipe = recipes[shape.key]
+        return recipe and shape.follow(recipe)
+    found = _improved(before, how, cost)
+    if len(recipes) == _MOST_RECIPES:
+        recipes.clear()
+    recipes[shape.key] = found and shape.recipe(*found)
+    return found
+
+
+def _defined(order: Sequence[Node], is_defined: Callable[[Node], bool]) -> set[Node]:
+    """The nodes that cannot be `undef`."""
+    defined: set[Node] = set()
+    for node in order:
+        from_operands = node.args and node.op is not ops.LOAD
+        if node.op is ops.FREEZE or (
+            defined.issuperset(node.args) if from_operands else is_defined(node)
+        ):
+            defined.add(node)
+    return defined
+
+
 def attempt(
     roots: Sequence[Node],
     how: Attempt,
     cost: CostModel,
     is_defined: Callable[[Node], bool],
     log: list[Firing],
+    recipes: Recipes | None,
 ) -> list[Node]:
+    """`recipes` suit a run and costs that see no more of a region than its shape."""
     order = list(walk(roots))
     region = _components([node for node in order if node.args and how.inside(node)])
+    if not region:
+        return list(roots)
     cut: dict[Node, Node] = {}
     exits: dict[Node, None] = {root: None for root in roots if root in region}
+    inputs = {arg for node in region for arg in node.args}
     for node in order:
         if node in region:
             cut[node] = node.with_args([cut[arg] for arg in node.args])
-        else:
+            continue
+        if node in inputs:
             cut[node] = (
                 node if node.op is ops.CONST else node.graph.variable(node.type, Outside(node))
             )
-            exits |= {arg: None for arg in node.args if arg in region}
+        for arg in node.args:
+            if arg in region:
+                exits[arg] = None
     by_region: dict[Node, list[Node]] = defaultdict(list)
     for node in exits:
         by_region[region[node]].append(node)
 
-    defined: dict[Node, bool] = {}
-    for node in order:
-        from_operands = node.args and node.op is not ops.LOAD
-        defined[node] = node.op is ops.FREEZE or (
-            all(map(defined.get, node.args)) if from_operands else is_defined(node)
-        )
-
+    defined = functools.cache(lambda: _defined(order, is_defined))
     replaced: dict[Node, Node] = {}
     for outputs in by_region.values():
-        before, firings = [cut[node] for node in outputs], list[Firing]()
-        after = how.run(before, firings)
-        if after == before:
+        before = [cut[node] for node in outputs]
+        if not (found := _improved_once(before, how, cost, recipes)):
             continue
-        old, new = (sum(map(cost, walk(each))) for each in (before, after))
-        if not how.is_worth(old, new):
-            continue
-        unstable = {v for v in _used_twice(after) if not defined[v.attr.node]}
+        after, firings = found
+        unstable = {v for v in _used_twice(after) if v.attr.node not in defined()}
         if unstable and not how.stable:
             unstable.intersection_update(_paths(after) - _paths(before))
         after = _frozen(after, unstable)

@@ -18,6 +18,8 @@ def store_single_lanes(
     instructions: Sequence[Instruction], values: FunctionValues
 ) -> tuple[list[Instruction], int]:
     """The new instructions, and how many stores changed. It keeps the counts of uses true."""
+    if all(each.opcode != "insertelement" for each in instructions):
+        return list(instructions), 0
     current: set[str | None] = set()  # The loads whose memory has not changed since.
     result: list[Instruction] = []
     dropped: set[str | None] = set()

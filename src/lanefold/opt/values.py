@@ -59,6 +59,10 @@ class FunctionValues:
         modes = (mode for name, mode in self.function.attributes.items() if "denormal" in name)
         return any(mode not in ("ieee", "ieee,ieee") for mode in modes)
 
+    @functools.cached_property
+    def _is_sanitized(self) -> bool:
+        return any(name.startswith("sanitize_") for name in self.function.attributes)
+
     def is_defined(self, name: str) -> bool:
         """Whether a value cannot be `undef`."""
         if name in self.parameters:
@@ -78,7 +82,7 @@ class FunctionValues:
 
     def readable(self, pointer: str) -> range:
         """The bytes, counted from a pointer, that may be loaded whatever the program does."""
-        if any(name.startswith("sanitize_") for name in self.function.attributes):
+        if self._is_sanitized:
             return range(0)  # A sanitizer would report what the program never read.
         offset = 0
         for _ in range(_MOST_STEPS):

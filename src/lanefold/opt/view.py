@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -45,6 +46,7 @@ _CALLEES = {
 }
 
 
+@functools.lru_cache(maxsize=1024)
 def modelled_type(type: Ty) -> Type | None:
     """`<1 x T>` is left out, since a node with one lane is a scalar."""
     found = node_type(type)
@@ -80,33 +82,32 @@ class View:
         self._places = {each.name: i for i, each in enumerate(instructions) if each.name}
         self._unclobbered: list[Load] = []
 
-        inside: Counter[str] = Counter()
-        here: Counter[str] = Counter()
+        inside: list[str] = []
+        here: list[str] = []
         self.is_ordered = True
         for position, instruction in enumerate(instructions):
             if is_debug(instruction) or instruction.opcode == "phi":
                 continue
-            here.update(instruction.uses)
-            # Only unreachable code uses a value before it is made.
-            self.is_ordered &= all(
-                self._places.get(name, -1) < position for name in instruction.uses
-            )
+            here += instruction.uses
+            for name in instruction.uses:
+                if self._places.get(name, -1) >= position:
+                    self.is_ordered = False  # Only unreachable code uses a value before it is made.
             node = self._node(instruction, position) if self.is_ordered else None
             if node and instruction.name:
                 self.nodes[position] = self.named[instruction.name] = node
                 self.positions.setdefault(node, position)
-                inside.update(instruction.uses if node.op is not ops.LOAD else ())
+                inside += instruction.uses if node.op is not ops.LOAD else ()
             elif self._unclobbered and values.may_write(instruction):
                 for load in self._unclobbered:
                     load.changes_at = position
                 self._unclobbered.clear()
-        self.roots = {n: node for n, node in self.named.items() if values.uses[n] > inside[n]}
-        self.exported = [name for name in self.roots if values.uses[name] > here[name]]
+        uses, in_graph, in_block = values.uses, Counter(inside), Counter(here)
+        self.roots = {n: node for n, node in self.named.items() if uses[n] > in_graph.get(n, 0)}
+        self.exported = [name for name in self.roots if uses[name] > in_block.get(name, 0)]
 
     @property
     def ends_in_a_choice(self) -> bool:
-        last = self.instructions[-1]
-        return last.opcode == "br" and len(last.parts.operands) > 1
+        return self.instructions[-1].text.lstrip().startswith("br i1 ")
 
     def _node(self, instruction: Instruction, position: int) -> Node | None:
         opcode, name = instruction.opcode, instruction.name
@@ -115,7 +116,7 @@ class View:
             return None
         if opcode == "call" and "@llvm." not in instruction.text:
             return None
-        if any(mark in instruction.metadata for mark in _UNMODELLED):
+        if "!" in instruction.text and any(mark in instruction.metadata for mark in _UNMODELLED):
             return None
         parts = instruction.parts
         if parts.type and not modelled_type(parts.type):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import NamedTuple, TypeAlias
 
 from lanefold.analysis.facts import Facts
-from lanefold.ir.graph import Node
+from lanefold.ir.graph import Node, count_uses
 from lanefold.ir.ops import Op
 from lanefold.rewrite.flags import replacement
 from lanefold.rewrite.fold import fold
@@ -85,23 +85,25 @@ class _Driver:
         self._canonical: set[Node] = set()
 
     def run(self, roots: Sequence[Node]) -> list[Node]:
-        for root in roots:
-            self._count(root, 1)
+        self._uses = count_uses(roots)
         fuel = _FIRINGS_PER_NODE * len(self._uses)
-        stack, done = list(roots), self._done
+        stack, done, forward = list(roots), self._done, self._forward
         while stack:
-            node = self._current(stack[-1])
-            args = [self._current(arg) for arg in node.args]
-            if node in done:
-                stack.pop()
-            elif waiting := [arg for arg in args if arg not in done]:
-                stack += waiting
-            elif (rebuilt := self._current(node.with_args(args))) is not node:
-                self._replace(node, rebuilt)
-            elif not (args and fuel > 0 and self._improve(node)):
+            node = self._current(stack[-1]) if stack[-1] in forward else stack[-1]
+            if node in done or not node.args:
                 done.add(node)
-            else:
+                stack.pop()
+                continue
+            is_stale = not forward.keys().isdisjoint(node.args)
+            args = [*map(self._current, node.args)] if is_stale else node.args
+            if not done.issuperset(args):
+                stack += [arg for arg in args if arg not in done]
+            elif is_stale and (rebuilt := self._current(node.with_args(args))) is not node:
+                self._replace(node, rebuilt)
+            elif fuel > 0 and self._improve(node):
                 fuel -= 1
+            else:
+                done.add(node)
         return [self._current(root) for root in roots]
 
     def _current(self, node: Node) -> Node:
@@ -116,7 +118,7 @@ class _Driver:
         while stack:
             node, change = stack.pop()
             node = self._current(node)
-            before = uses[node]
+            before = uses.get(node, 0)
             uses[node] = before + change
             if (before == 0) != (before + change == 0):
                 total += self.cost(node) + _NODE_COST * bool(node.args)

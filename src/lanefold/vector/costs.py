@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from lanefold.ir import floating, intrinsics, ops
@@ -13,7 +14,7 @@ from lanefold.ir.intrinsics import COMBINES
 from lanefold.select.costs import TargetCosts
 from lanefold.select.target import Target
 from lanefold.vector.loads import is_load
-from lanefold.vector.shuffle_costs import FOLDED, ShuffleCosts
+from lanefold.vector.shuffle_costs import FOLDED, shuffle_costs
 
 _COMPARISONS = frozenset([*ops.COMPARISONS, *intrinsics.PREDICATES.values()])
 _IN_LIBRARY = (ops.FREM, *ops.TRANSCENDENTALS, floating.ldexp)
@@ -55,22 +56,23 @@ class InstructionCounts:
         self._saturates = bool(target.packs) and target.lane_costs.finds_packs
         self._sums_bytes = target.differences is not None
         self._networks = target.networks or ()
-        self._shuffles = ShuffleCosts(target)
+        self._shuffles = shuffle_costs(target)
         self._known: dict[Node, float] = {}
+        self.of_lanes = functools.cache(self._of_lanes)
 
     def __call__(self, node: Node) -> float:
-        if node not in self._known:
+        if (cost := self._known.get(node)) is None:
             cost = self._cost(node)
             # Of two equally short ways, that in shorter registers is better.
-            is_long = self.lane_bits(node) * node.type.lanes > self.block
-            self._known[node] = cost + _SLIGHTLY * bool(
-                cost and is_long and node.args and node.op.lanewise
-            )
-        return self._known[node]
+            if cost and node.args and node.op.lanewise:
+                cost += _SLIGHTLY * (self.lane_bits(node) * node.type.lanes > self.block)
+            self._known[node] = cost
+        return cost
 
-    def of_lanes(self, node: Node, numbers: Sequence[int]) -> float:
-        """What a node costs if only these lanes are used. LLVM drops whole registers by itself,
-        but it is still a little better not to ask for them."""
+    def _of_lanes(self, node: Node, wanted: int) -> float:
+        """What a node costs if only the lanes in a bit set are used. LLVM drops whole registers
+        by itself, but it is still a little better not to ask for them."""
+        numbers = {lane for lane in range(node.type.lanes) if wanted >> lane & 1}
         if node.op is ops.SHUFFLE and len(numbers) < node.type.lanes:
             mask = [pick if lane in numbers else -1 for lane, pick in enumerate(node.attr)]
             needed = min(self(node.graph.shuffle(node.args, mask)), self(node))
@@ -82,12 +84,13 @@ class InstructionCounts:
 
     def lane_bits(self, node: Node) -> int:
         """Booleans take the lanes of the comparison that made them, if that is near."""
-        lanes = node.type.lanes
-        for _ in range(4):
-            if node.type.bits == 1 and node.args:
-                node = node.args[0]
-        bits = node.type.bits if node.type.bits > 1 else min(self.block // lanes, 64)
-        return max(8, 1 << (max(bits, 1) - 1).bit_length())
+        bits, lanes, _ = node.type
+        if bits == 1:
+            for _ in range(4):
+                if node.type.bits == 1 and node.args:
+                    node = node.args[0]
+            bits = node.type.bits if node.type.bits > 1 else min(self.block // lanes, 64)
+        return 8 if bits <= 8 else 1 << (bits - 1).bit_length()
 
     def registers(self, node: Node) -> int:
         return -(-self.lane_bits(node) * node.type.lanes // self.register)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
 from lanefold.rewrite.fold import fold
 from lanefold.vector import lanes as maps
@@ -75,25 +75,31 @@ class Fetcher:
         return self.hopeful
 
     def _net_cost(self, choice: Choice) -> float:
-        node, passed = choice.node, defaultdict[Node, list[int]](list)
+        passed: dict[Node, int] = {}
         for source, number in choice.passed:
-            passed[source].append(number)
+            passed[source] = passed.get(source, 0) | 1 << number
+        total, seen, stack = 0.0, set(), [choice.node]
+        while stack:
+            node = stack.pop()
+            if node not in seen and (node in passed or not self.uses.get(node)):
+                seen.add(node)
+                cost = self.cost(node)
+                total += cost + _DOUBT * min(cost, 1)
+                stack += node.args[::-1]
+        return total - sum(map(self.cost.of_lanes, passed, passed.values()))
 
-        def is_new(each: Node) -> bool:
-            return each in passed or not self.uses.get(each)
-
-        made = walk([node], children=lambda each: each.args if is_new(each) else ())
-        new = sum(cost + _DOUBT * min(cost, 1) for cost in map(self.cost, filter(is_new, made)))
-        return new - sum(map(self.cost.of_lanes, passed, passed.values()))
+    def _cheapest(self, choices: Sequence[Choice]) -> Choice:
+        """Among equals, going further leaves more behind, whose own operands may then die."""
+        if len(choices) == 1:
+            return choices[0]
+        return min(choices, key=lambda each: (self._net_cost(each), -len(each.passed)))
 
     def fetch(self, wanted: Lanes, element: Type, depth: int = DEEPEST) -> Choice:
         if not any(wanted):
             return Choice(maps.assemble(wanted, element, self.graph), frozenset())
         if wanted not in self._choices:
             self._budget -= 1
-            # Among equals, going further leaves more behind, whose own operands may then die.
-            options = self._options(wanted, element, depth)
-            self._choices[wanted] = min(options, key=lambda c: (self._net_cost(c), -len(c.passed)))
+            self._choices[wanted] = self._cheapest([*self._options(wanted, element, depth)])
         return self._choices[wanted]
 
     def _options(self, wanted: Lanes, element: Type, depth: int) -> Iterator[Choice]:

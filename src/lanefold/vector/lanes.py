@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ class Lane(NamedTuple):
     number: int
 
 
+_lane = functools.partial(tuple.__new__, Lane)  # From a pair, without a call in Python.
 Lanes: TypeAlias = tuple[Lane | None, ...]  # None is poison.
 
 
@@ -36,11 +38,11 @@ def pattern_of(lane: Lane) -> int:
 
 
 def identity(node: Node) -> Lanes:
-    return tuple([Lane(node, number) for number in range(node.type.lanes)])
+    return tuple([_lane((node, number)) for number in range(node.type.lanes)])
 
 
 def sources(lanes: Lanes) -> list[Node]:
-    return list(dict.fromkeys(lane.source for lane in lanes if lane))
+    return [*{lane[0]: None for lane in lanes if lane}]
 
 
 def traced(
@@ -50,14 +52,12 @@ def traced(
     passed = set() if passed is None else passed
     found: list[Lane | None] = []
     for lane in lanes:
-        for _ in range(_MOST_HOPS):
-            if not (lane and lane.source.op is ops.SHUFFLE and through(lane.source)):
-                break
-            shuffle = lane.source
+        hops = _MOST_HOPS
+        while lane and (source := lane[0]).op is ops.SHUFFLE and hops and through(source):
             passed.add(lane)
-            operand, number = divmod(shuffle.attr[lane.number], shuffle.args[0].type.lanes)
-            lane = Lane(shuffle.args[operand], number) if operand >= 0 else None
-        found.append(lane if lane and lane.source.op is not ops.POISON else None)
+            operand, number = divmod(source.attr[lane[1]], source.args[0].type.lanes)
+            lane, hops = _lane((source.args[operand], number)) if operand >= 0 else None, hops - 1
+        found.append(lane if lane and source.op is not ops.POISON else None)
     return tuple(found)
 
 
@@ -65,19 +65,23 @@ def only(lanes: Lanes, keep: Callable[[Node], bool]) -> Lanes:
     return tuple([lane if lane and keep(lane.source) else None for lane in lanes])
 
 
-def _shuffle(lanes: Lanes) -> Node:
-    """For one source, or two of one type."""
-    found = sources(lanes)
-    count, graph = found[0].type.lanes, found[0].graph
-    mask = [found.index(lane.source) * count + lane.number if lane else -1 for lane in lanes]
+def _shuffle(lanes: Lanes, found: Sequence[Node]) -> Node:
+    """For their `found` sources: one, or two of one type."""
+    first, count = found[0], found[0].type.lanes
+    mask = [lane[1] + count * (lane[0] is not first) if lane else -1 for lane in lanes]
     is_identity = len(lanes) == count and all(pick in (-1, i) for i, pick in enumerate(mask))
-    return found[0] if is_identity else graph.shuffle(found, mask)
+    return first if is_identity else first.graph.shuffle(found, mask)
+
+
+def _shuffle_of(lanes: Lanes, group: Sequence[Node]) -> Node:
+    own = only(lanes, group.__contains__)
+    return _shuffle(own, sources(own))
 
 
 def _in_place(lanes: Lanes, group: Sequence[Node], holder: Node) -> Lanes:
     """`lanes`, with those of the sources in `group` now taken from their place in `holder`."""
     return tuple(
-        [Lane(holder, i) if each and each.source in group else each for i, each in enumerate(lanes)]
+        [_lane((holder, i)) if each and each[0] in group else each for i, each in enumerate(lanes)]
     )
 
 
@@ -97,9 +101,13 @@ def _literals(lanes: Lanes, type: Type, graph: Graph) -> Lanes:
 
 def assemble(lanes: Lanes, element: Type, graph: Graph) -> Node:
     """A node with these lanes. Vectors are shuffled together first, and scalars inserted last."""
-    type = element.with_lanes(len(lanes))
-    lanes = _literals(lanes, type, graph)
-    found = sorted(sources(lanes), key=lambda source: source.type.lanes == 1)
+    type, found = element.with_lanes(len(lanes)), sources(lanes)
+    if any(map(is_literal, found)):
+        lanes = _literals(lanes, type, graph)
+        found = sources(lanes)
+    if len(found) == 1:
+        return _shuffle(lanes, found)
+    found.sort(key=lambda source: source.type.lanes == 1)
     if not found:
         return graph.node(ops.POISON, type)
     while len(found) > 1:
@@ -107,11 +115,11 @@ def assemble(lanes: Lanes, element: Type, graph: Graph) -> Node:
         if first.type != second.type or first.type.lanes == 1:
             for number, source in enumerate(found[:2]):
                 if source.type != type:
-                    found[number] = _shuffle(only(lanes, {source}.__contains__))
+                    found[number] = _shuffle_of(lanes, [source])
                     lanes = _in_place(lanes, [source], found[number])
-        joined = _shuffle(only(lanes, found[:2].__contains__))
+        joined = _shuffle_of(lanes, found[:2])
         lanes, found = _in_place(lanes, found[:2], joined), [joined, *found[2:]]
-    return _shuffle(lanes)
+    return found[0]
 
 
 def inserted(node: Node) -> tuple[Node, Node, int] | None:

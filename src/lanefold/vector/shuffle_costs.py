@@ -26,11 +26,16 @@ def _coarsened(mask: Sequence[int], bits: int, limit: int) -> tuple[Sequence[int
     return mask, bits
 
 
+@functools.cache
+def shuffle_costs(target: Target) -> ShuffleCosts:
+    return ShuffleCosts(target)
+
+
 class ShuffleCosts:
     def __init__(self, target: Target) -> None:
         self.moves = target.lane_costs
         self.register, self.block = 8 * target.register, 8 * target.block
-        self._of_mask = functools.cache(self._general)
+        self._of_mask = functools.lru_cache(maxsize=1 << 14)(self._general)
 
     def __call__(self, node: Node, bits: int) -> float:
         """For a shuffle whose lanes take `bits` each in a register."""
