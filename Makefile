@@ -19,8 +19,16 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/has-bench bench-gcn
+bench: .venv/has-bench
 	$(BIN)/python benchmarks/run.py $(BENCH)
+ifndef BENCH
+	$(BIN)/python benchmarks/run.py --quick --size 1080x1920
+	$(BIN)/python benchmarks/run.py --quick --target x86-64-v3
+	$(BIN)/python benchmarks/run.py --quick benchmarks/held_out_kernels.py
+	$(BIN)/python benchmarks/cliffs.py
+	$(BIN)/python benchmarks/interfaces.py
+	$(BIN)/python benchmarks/gcn.py
+endif
 
 bench-gcn: .venv/has-bench
 	$(BIN)/python benchmarks/gcn.py $(GCN)

@@ -5,6 +5,8 @@
 
 import numpy as np
 
+from inputs import arrays
+
 
 def brightness_contrast(img):
     return np.clip((img.astype(int) - 128) * 333 // 256 + 140, 0, 255).astype(np.uint8)
@@ -185,14 +187,6 @@ def normalize(img):
     return (img.astype(np.float32) / np.float32(255) - np.float32(0.45)) / np.float32(0.225)
 
 
-def _arrays(count=1, dtype=np.uint8, rows=0, columns=0, scale=1, channels=()):
-    def make(rng, h, w):
-        info, shape = np.iinfo(dtype), (scale * h + rows, scale * w + columns, *channels)
-        return tuple(rng.integers(info.min, info.max, shape, dtype, True) for _ in range(count))
-
-    return make
-
-
 def _accumulators(rng, h, w):
     return (rng.integers(-40000, 40000, (h, w), np.int32),)
 
@@ -200,35 +194,35 @@ def _accumulators(rng, h, w):
 CASES = {
     function.__name__: (function, make_inputs)
     for function, make_inputs in [
-        (brightness_contrast, _arrays()),
-        (threshold, _arrays()),
-        (frame_difference, _arrays(2)),
-        (screen_blend, _arrays(2)),
-        (overlay_blend, _arrays(2)),
-        (sharpen, _arrays(rows=2, columns=2)),
-        (scharr_x, _arrays(rows=2, columns=2)),
-        (box_blur5x5, _arrays(rows=4, columns=4)),
-        (gaussian273, _arrays(rows=4, columns=4)),
-        (unsharp_mask, _arrays(rows=2, columns=2)),
-        (erode5x5, _arrays(rows=4, columns=4)),
-        (local_binary_pattern, _arrays(rows=2, columns=2)),
-        (h264_half_pel, _arrays(columns=5)),
-        (hevc_vertical, _arrays(rows=6)),
-        (pyramid_down, _arrays(rows=1, columns=1, scale=2)),
-        (max_pool2x2, _arrays(scale=2)),
-        (luma_per_mille, _arrays(channels=[3])),
-        (rgb_to_ycbcr, _arrays(channels=[3])),
-        (premultiply, _arrays(channels=[4])),
-        (pack_rgb565, _arrays(channels=[3])),
-        (saturation, _arrays(channels=[3])),
-        (black_level_gain, _arrays(dtype=np.uint16)),
-        (mix_audio, _arrays(2, np.int16)),
-        (pre_emphasis, _arrays(dtype=np.int16, columns=1)),
+        (brightness_contrast, arrays()),
+        (threshold, arrays()),
+        (frame_difference, arrays(2)),
+        (screen_blend, arrays(2)),
+        (overlay_blend, arrays(2)),
+        (sharpen, arrays(rows=2, columns=2)),
+        (scharr_x, arrays(rows=2, columns=2)),
+        (box_blur5x5, arrays(rows=4, columns=4)),
+        (gaussian273, arrays(rows=4, columns=4)),
+        (unsharp_mask, arrays(rows=2, columns=2)),
+        (erode5x5, arrays(rows=4, columns=4)),
+        (local_binary_pattern, arrays(rows=2, columns=2)),
+        (h264_half_pel, arrays(columns=5)),
+        (hevc_vertical, arrays(rows=6)),
+        (pyramid_down, arrays(rows=1, columns=1, scale=2)),
+        (max_pool2x2, arrays(scale=2)),
+        (luma_per_mille, arrays(channels=[3])),
+        (rgb_to_ycbcr, arrays(channels=[3])),
+        (premultiply, arrays(channels=[4])),
+        (pack_rgb565, arrays(channels=[3])),
+        (saturation, arrays(channels=[3])),
+        (black_level_gain, arrays(dtype=np.uint16)),
+        (mix_audio, arrays(2, np.int16)),
+        (pre_emphasis, arrays(dtype=np.int16, columns=1)),
         (requantize, _accumulators),
-        (quantized_multiply, _arrays(2, np.int8)),
-        (leaky_relu, _arrays(dtype=np.int8)),
-        (row_squared_error, _arrays(2)),
-        (row_count_bright, _arrays()),
-        (normalize, _arrays()),
+        (quantized_multiply, arrays(2, np.int8)),
+        (leaky_relu, arrays(dtype=np.int8)),
+        (row_squared_error, arrays(2)),
+        (row_count_bright, arrays()),
+        (normalize, arrays()),
     ]
 }

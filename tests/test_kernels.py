@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import lanefold
-from benchmarks import kernels, more_kernels
+from benchmarks import kernels, more_kernels, untidy_kernels
 from lanefold import targets
 from lanefold.llvm.cpu import Cpu
 
-CASES = kernels.CASES | more_kernels.CASES
+CASES = kernels.CASES | more_kernels.CASES | untidy_kernels.CASES
 SIZES = [(38, 202), (64, 256), (18, 66), (50, 30), (2, 130), (20, 2)]
 
 
