@@ -8,9 +8,11 @@ import pytest
 import lanefold
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Graph
-from lanefold.ir.terms import Value, build, cast, floor, widen
-from lanefold.ir.types import boolean, f32, f64, float_pattern
-from lanefold.llvm import codegen
+from lanefold.ir.ops import Flag
+from lanefold.ir.terms import Value, Variable, build, cast, floor, select, widen
+from lanefold.ir.types import Number, boolean, f16, f32, f64, float_pattern, i32, u32, u64
+from lanefold.llvm import codegen, source
+from lanefold.opt.mending import mended
 from lanefold.proof import prove
 from lanefold.rewrite.rule import Rule
 from lanefold.rules.variables import a as x
@@ -110,3 +112,82 @@ def test_a_sum_of_products_of_bytes_compiles(passes):
       ret i8 %r
     }"""
     assert has(assembly(text, "gfx906", passes)["f"], "v_(mad|mul|dot4)")
+
+
+def division(opcode, type, before, parameters="TYPE %x, TYPE %y"):
+    text = f"""define TYPE @f({parameters}) {{
+      {before}
+      %r = {opcode} TYPE %a, %b
+      ret TYPE %r
+    }}"""
+    return text.replace("TYPE", type)
+
+
+def shifted(opcode, amount):
+    return "\n".join(f"%{new} = {opcode} TYPE %{old}, {amount}" for new, old in ("ax", "by"))
+
+
+ASSUMED = "\n".join(
+    f"%small.{v} = icmp ult i32 %{v}, 16777216\ncall void @llvm.assume(i1 %small.{v})" for v in "ab"
+)
+
+
+@pytest.mark.parametrize("passes", [None, ""])
+@pytest.mark.parametrize(
+    ("text", "is_safe"),
+    [
+        (division("udiv", "i32", shifted("lshr", 8)), False),
+        (division("srem", "i32", shifted("ashr", 8)), False),
+        (division("urem", "i64", shifted("lshr", 40)), False),
+        (division("sdiv", "<2 x i64>", shifted("ashr", "splat (i64 40)")), False),
+        (division("udiv", "<3 x i24>", "", "TYPE %a, TYPE %b"), False),
+        (division("udiv", "i32", shifted("lshr", 8) + "\nbr label %next\nnext:"), False),
+        (division("udiv", "i32", ASSUMED, "i32 %a, i32 %b"), False),
+        (
+            division("udiv", "i32", "", "i32 range(i32 0, 9999999) %a, i32 range(i32 1, 9) %b"),
+            False,
+        ),
+        (division("udiv", "i32", shifted("lshr", 10)), True),
+    ],
+)
+def test_only_small_numbers_are_divided_in_floats(text, is_safe, passes):
+    assert has(assembly(text, "gfx906", passes)["f"], "v_trunc_f32") == is_safe
+
+
+@pytest.mark.parametrize("number", [u32, i32, u64, Number("u", 24), Number("i", 24)])
+def test_a_mended_division_keeps_its_value(number):
+    s, t = Variable("s", number, lanes=2), Variable("t", number, lanes=2)
+    old = function("f", (s >> number.bits - 24) / (t >> number.bits - 24))
+    new = str(mended(source.read(old, "test"), lambda _: lanefold.targets.cpu("gfx906")))
+    new, hidden = re.subn(r"call i32 asm .*", "add i32 0, 0", new)
+    assert hidden == 1
+    assert lanefold.check(old, new, time_limit=0.3)[0].verdict in ("proved", "tested")
+
+
+def test_a_uniform_division_stays_uniform():
+    text = function("f", (a >> 8) / (b >> 8), uniform=True)
+    assert has(assembly(text, "gfx906")["f"], "s_mul_hi_u32")
+
+
+y, z, d = Variable("y", f32), Variable("z", f32), Variable("d", f64)
+
+
+@pytest.mark.parametrize(
+    ("term", "target", "unsound"),
+    [
+        (cast(f16, y * z), "gfx906", "mix"),
+        (cast(f16, -(y * z)), "gfx1100", "mix"),
+        (cast(f16, Variable("u", f32, lanes=2) * Variable("v", f32, lanes=2)), "gfx906", "mix"),
+        (floor(d), "gfx600", "fract"),
+        (select(y <= z, y, z), "gfx600", "legacy"),
+    ],
+)
+def test_floats_keep_their_zeros(term, target, unsound):
+    text = function("f", term)
+    cpu = lanefold.targets.cpu(target)
+    assert unsound in codegen.assembly(f'target triple = "{cpu.triple}"\n{text}', cpu)
+    assert not has(assembly(text, target)["f"], unsound)
+
+
+def test_a_product_whose_zero_has_no_sign_is_still_fused():
+    assert has(assembly(function("f", cast(f16, y * z), Flag.nsz), "gfx906")["f"], "mix")

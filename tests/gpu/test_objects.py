@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import lanefold
 from lanefold.cli.main import app
 from lanefold.targets.amdgpu.cpus import FAMILY
-from lanefold.targets.amdgpu.faults import remedies
+from lanefold.targets.amdgpu.faults import spellers
 from tests.gpu.launching import CC, ON_THE_CPU, needs_cc, on_the_cpu
 from tests.hexagon.guest import LINKER
 from tests.loops.test_plan import KERNELS
@@ -94,7 +94,7 @@ def test_rounding_keeps_its_meaning_where_it_is_respelled():
 
     a = np.resize([-1e-20, -0.3, -0.0, 0.0, 0.5, -2.5, 3.7, 2.0**53, -np.inf], 50)
     kernel = lanefold.compile(rounded, a, target="gfx600")
-    device = ON_THE_CPU._replace(remedies=remedies(FAMILY.features["gfx600"]))
+    device = ON_THE_CPU._replace(remedies=spellers(FAMILY.features["gfx600"]))
     assert_same(on_the_cpu(kernel, device)(a), rounded(a))
 
 

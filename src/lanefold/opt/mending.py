@@ -3,27 +3,80 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from lanefold.analysis.facts import Facts
+from lanefold.analysis.ranges import Range
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
+from lanefold.llvm.cpu import Cpu
 from lanefold.llvm.layout import Layout
+from lanefold.llvm.spelling import Speller
 from lanefold.llvm.syntax import Block, Function, Instruction, Module
 from lanefold.llvm.tokens import Cursor, Operand, Ty
 from lanefold.opt.emit import Lines
 from lanefold.opt.module import renamed
 from lanefold.opt.values import FunctionValues, is_debug
+from lanefold.opt.view import View
+from lanefold.targets.amdgpu.faults import Knowledge, remedies
+from lanefold.targets.catalog import words_for
 
 _WORD = 32
 _BYTE_SUM = re.compile(r"@llvm\.vector\.reduce\.add\.v\d+i8")
 _RANGE = re.compile(r"range\(i\d+ [^)]*\) ?")
 
 
-def mended(module: Module, *, has_dots: bool) -> Module:
+def mended(module: Module, cpu_of: Callable[[Function], Cpu]) -> Module:
     layout = Layout(module)
-    items = (
-        item if isinstance(item, str) else _function(item, layout, has_dots)
-        for item in module.items
-    )
-    return Module("\n".join(items))
+
+    def text(function: Function) -> str:
+        if not function.blocks:
+            return str(_with_calls_mended(function, layout, has_dots=False))
+        cpu = cpu_of(function)
+        words = words_for(cpu)
+        function = _with_remedies(function, layout, cpu.features)
+        return str(_with_calls_mended(function, layout, has_dots=bool(words and words.dots)))
+
+    return Module("\n".join(each if isinstance(each, str) else text(each) for each in module.items))
+
+
+def _knowledge(view: View, assumes: bool) -> Knowledge:
+    """LLVM may know any value to be small, but for a bare argument or load in a function that
+    `assumes` nothing."""
+    values, small = view.values, {}
+    for leaf in walk(view.nodes.values()):
+        if leaf.op in (ops.VARIABLE, ops.LOAD):
+            name = leaf.attr.load.name if leaf.op is ops.LOAD else leaf.attr
+            made, given = values.definitions.get(name), values.parameters.get(name)
+            is_bare = given and "range" not in "".join(given.attributes)
+            is_bare = is_bare or (made and made.opcode == "load" and "!range" not in made.metadata)
+            if assumes or not is_bare:
+                small[leaf] = Range.of(0, 1, leaf.type.bits)
+    return Knowledge(Facts(stable=False), Facts(stable=False, given=small))
+
+
+def _with_remedies(function: Function, layout: Layout, features: frozenset[str]) -> Function:
+    values, table, blocks = FunctionValues(function, layout), remedies(features), []
+    assumes = "@llvm.assume(" in str(function)
+    for block in function.blocks:
+        view, lines = View(block.instructions, values), Lines(values)
+        known = _knowledge(view, assumes)
+        for position, old in enumerate(block.instructions):
+            node = view.nodes.get(position)
+            is_own = node and old.opcode in (node.op.name, "call")  # A cast may be its operand.
+            remedy = node and is_own and table.get((node.op, node.type.bits))
+            if node and remedy and remedy.is_needed(node, known):
+                _respell(old, node, remedy.spell, lines)
+            else:
+                lines.instructions.append(old)
+        blocks.append(Block(block.label, block.heading, lines.instructions))
+    return Function(function.module, function.heading, blocks)
+
+
+def _respell(old: Instruction, node: Node, spell: Speller, lines: Lines) -> None:
+    lines.metadata = old.debug_location
+    spell(lines, node, [each.text for each in old.parts.operands])
+    lines.name_last_after(old)
 
 
 def _in_whole_words(type: Ty) -> Ty:
@@ -45,7 +98,7 @@ def _retyped(text: str, types: Sequence[Ty]) -> str:
     return _RANGE.sub("", text)
 
 
-def _function(function: Function, layout: Layout, has_dots: bool) -> str:
+def _with_calls_mended(function: Function, layout: Layout, *, has_dots: bool) -> Function:
     name, words, returns, parameters, _ = function.signature
     types, heading = [returns, *(each.type for each in parameters)], function.heading
     lines, names = Lines(FunctionValues(function, layout)), dict[str, str]()
@@ -66,7 +119,7 @@ def _function(function: Function, layout: Layout, has_dots: bool) -> str:
             )
         blocks.append(Block(block.label, block.heading, lines.instructions))
         lines.instructions = []
-    return str(Function(function.module, heading, blocks))
+    return Function(function.module, heading, blocks)
 
 
 def _mend(old: Instruction, lines: Lines, has_dots: bool) -> None:

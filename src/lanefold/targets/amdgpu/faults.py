@@ -1,31 +1,74 @@
-"""Spells a kernel's operations so that LLVM's back end for these GPUs keeps their meaning."""
+"""Spells operations so that LLVM's back end for these GPUs keeps their meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
-from lanefold.ir.graph import Node
-from lanefold.ir.ops import Op
-from lanefold.llvm.spelling import Speller, select_bits, spell, spell_type
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.ops import Flag, Op
+from lanefold.ir.types import Type
+from lanefold.llvm.spelling import Speller, overload, select_bits, spell, spell_type
 from lanefold.llvm.writer import Function
+from lanefold.words.scalars import joined
+
+_SIGNED = (ops.SDIV, ops.SREM)
+_MOVES = (ops.FNEG, ops.FABS, ops.SHUFFLE, ops.BITCAST, ops.FREEZE)
+_SAFE_DIVIDEND = 1 << 22  # The errors of a reciprocal and a product cannot move its quotient.
 
 
-def _hidden(function: Function, node: Node, operand: str) -> str:
-    """A value of which LLVM knows nothing."""
-    type = spell_type(node.type)
-    return function.emit(f'call {type} asm "", "=v,0"({type} {operand})')
+class Knowledge(NamedTuple):
+    """What is `certain` of a block's values, and the most that LLVM may know: the `supposed`."""
+
+    certain: Facts
+    supposed: Facts
 
 
 def _narrowed(function: Function, node: Node, operands: Sequence[str]) -> str:
     """LLVM narrows a product by a mixed multiply-add of +0, which loses the sign of a zero."""
-    return spell(function, node, [_hidden(function, node.args[0], operands[0])])
+    wide = node.args[0].type
+    name, type = f"llvm.arithmetic.fence.{overload(wide)}", spell_type(wide)
+    return spell(function, node, [function.external(name, type, [(type, operands[0])])])
+
+
+def _narrows_a_product(node: Node, _: Knowledge) -> bool:
+    sources = walk(node.args, children=lambda each: each.args if each.op in _MOVES else ())
+    return any(each.op is ops.FMUL and Flag.nsz not in each.flags for each in sources)
 
 
 def _divided(function: Function, node: Node, operands: Sequence[str]) -> str:
-    """LLVM divides numbers of up to 24 bits in floats, and may then give one too much."""
+    """LLVM divides numbers of up to 24 bits in floats, and may then give one too much. So the
+    dividend meets a zero word that it cannot see, and that leaves a uniform value uniform."""
     if node.args[1].op is ops.CONST:
         return spell(function, node, operands)
-    return spell(function, node, [_hidden(function, node, operands[0]), operands[1]])
+    graph, type = node.graph, node.type
+    inputs = [graph.variable(each, (__name__, i)) for i, each in enumerate((type, type, Type(32)))]
+    hidden = function.emit('call i32 asm "", "=s,0"(i32 0) nounwind memory(none)')
+    values = dict(zip(inputs, (*operands, hidden), strict=True))
+
+    def in_lane(number: int) -> Node:
+        picked = [
+            graph.shuffle([each], [number]) if each.type.lanes > 1 else each for each in inputs
+        ]
+        dividend, divisor, zero = (
+            graph.resize(each, max(type.bits, 32), signed=node.op in _SIGNED) for each in picked
+        )
+        quotient = graph.apply(node.op, graph.apply(ops.XOR, dividend, zero), divisor)
+        return graph.resize(quotient, type.bits)
+
+    result = joined([*map(in_lane, range(type.lanes))])
+    for each in walk([result], values):
+        values[each] = spell(function, each, [values[arg] for arg in each.args])
+    return values[result]
+
+
+def _divides_in_floats(node: Node, known: Knowledge) -> bool:
+    def magnitude(facts: Facts, operand: Node) -> int:
+        return max(map(abs, facts.range(operand).bounds(node.op in _SIGNED)))
+
+    are_narrow = all(magnitude(known.supposed, each) < 1 << 24 for each in node.args)
+    is_large = magnitude(known.certain, node.args[0]) > _SAFE_DIVIDEND
+    return are_narrow and is_large and node.args[1].op is not ops.CONST
 
 
 def _rounded(function: Function, node: Node, operands: Sequence[str]) -> str:
@@ -41,25 +84,38 @@ def _floor(function: Function, node: Node, operands: Sequence[str]) -> str:
     return spell(function, negated, [rounded])
 
 
+def _may_choose_between_zeros(node: Node, _: Knowledge) -> bool:
+    """The legacy minimum and maximum that LLVM finds in such a choice may give the other zero."""
+    condition, *arms = node.args
+    has_number = any((arm.constant or 0) & node.type.mask >> 1 for arm in arms)
+    is_extreme = condition.op is not ops.SHUFFLE and not set(condition.args).isdisjoint(arms)
+    return node.type.is_float and is_extreme and not has_number and Flag.nsz not in node.flags
+
+
 class Remedy(NamedTuple):
-    """For operations with results of these `bits`, on a GPU that lacks the feature `unless`."""
+    """For operations with results of these `bits`, on a GPU that lacks the feature `unless`.
+    A kernel always gets it, and LLVM IR where it `is_needed`."""
 
     ops: Sequence[Op]
     bits: Sequence[int]
     spell: Speller
+    is_needed: Callable[[Node, Knowledge], bool] = lambda *_: True
     unless: str = ""
 
 
 _REMEDIES = [
-    Remedy([ops.FPTRUNC], [16], _narrowed),
-    Remedy(ops.DIVISIONS, [32, 64], _divided),
+    Remedy([ops.FPTRUNC], [16], _narrowed, _narrows_a_product),
+    Remedy(ops.DIVISIONS, range(23, 65), _divided, _divides_in_floats),
     Remedy([ops.CEIL, ops.RINT], [64], _rounded, unless="ci-insts"),
     Remedy([ops.FLOOR], [64], _floor, unless="ci-insts"),
-    # The legacy minimum and maximum that LLVM finds in a choice may give the other zero.
-    Remedy([ops.SELECT], [32], select_bits, unless="gfx8-insts"),
+    Remedy([ops.SELECT], [32], select_bits, _may_choose_between_zeros, unless="gfx8-insts"),
 ]
 
 
-def remedies(features: frozenset[str]) -> dict[tuple[Op, int], Speller]:
+def remedies(features: frozenset[str]) -> dict[tuple[Op, int], Remedy]:
     needed = (remedy for remedy in _REMEDIES if remedy.unless not in features)
-    return {(op, bits): each.spell for each in needed for op in each.ops for bits in each.bits}
+    return {(op, bits): each for each in needed for op in each.ops for bits in each.bits}
+
+
+def spellers(features: frozenset[str]) -> dict[tuple[Op, int], Speller]:
+    return {key: remedy.spell for key, remedy in remedies(features).items()}

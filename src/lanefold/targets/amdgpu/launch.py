@@ -1,7 +1,7 @@
 """How an HSA kernel is declared, and how it learns which work-item it is."""
 
 from lanefold.loops.device import Device
-from lanefold.targets.amdgpu.faults import remedies
+from lanefold.targets.amdgpu.faults import spellers
 
 _IDS = [f"llvm.amdgcn.{kind}.id.{axis}" for kind in ("workitem", "workgroup") for axis in "xyz"]
 _CALLS = [f"call i32 @{name}()" for name in _IDS]
@@ -38,4 +38,4 @@ _DEVICE = Device(
 
 
 def device(features: frozenset[str]) -> Device:
-    return _DEVICE._replace(remedies=remedies(features))
+    return _DEVICE._replace(remedies=spellers(features))
