@@ -140,3 +140,12 @@ def test_ranges_reach_into_loops():
     assert "llvm.amdgcn.mul.u24" in narrow.llvm()
     assert {each.verdict for each in check_regions(narrow.outcome.regions)} == {"proved"}
     assert "llvm.amdgcn" not in lanefold.optimize(text.replace("SHIFT", "7"), "gfx906")
+
+
+@pytest.mark.parametrize("linkage", ["internal", "linkonce_odr", "weak_odr", "protected"])
+def test_the_middle_end_keeps_every_kernel_and_its_linkage(linkage):
+    text = f"define {linkage} amdgpu_kernel void @k() {{\nret void\n}}"
+    assert (
+        f"define {linkage} amdgpu_kernel"
+        in Optimized(text, "test", "gfx906", machine_code=True).llvm()
+    )

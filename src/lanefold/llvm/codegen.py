@@ -124,7 +124,8 @@ def data_layout(triple: str) -> str:
 
 
 def like_opt(text: str, triple: str, cpu: str, switches: Sequence[str]) -> str:
-    """What `opt -O3` makes of a user's module."""
+    """What `opt -O3` makes of a user's module, but with all its kernels: a host finds them by
+    name, whatever their linkage."""
     machine = binding.Target.from_triple(triple).create_target_machine(
         cpu=cpu, features=",".join(switches), opt=3, codemodel="default"
     )
@@ -132,7 +133,16 @@ def like_opt(text: str, triple: str, cpu: str, switches: Sequence[str]) -> str:
     tuning.slp_vectorization = True
     builder = binding.create_pass_builder(machine, tuning)
     with _parsed(text, triple) as parsed:
+        kernels = {
+            each.name: each.linkage
+            for each in parsed.functions
+            if not each.is_declaration and "_kernel " in str(each).partition("@")[0]
+        }
+        for name in kernels:
+            parsed.get_function(name).linkage = "external"
         builder.getModulePassManager().run(parsed, builder)
+        for name, linkage in kernels.items():
+            parsed.get_function(name).linkage = linkage
         return str(parsed)
 
 
