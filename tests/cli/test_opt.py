@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from llvmlite import binding
 from typer.testing import CliRunner
@@ -253,7 +254,9 @@ def test_rules_are_proved_and_then_applied():
 
 
 @pytest.mark.parametrize("target", ["gfx600", "gfx906"])
-def test_kernels_are_refused_where_they_would_be_wrong(target):
-    for build in (lanefold.jit, lambda f, target: lanefold.compile(f, 1, target=target)):
-        with pytest.raises(lanefold.UnsupportedError, match="cannot be compiled for"):
-            build(lambda x: x, target=target)
+def test_a_gpus_kernel_is_compiled_but_not_called(target):
+    with pytest.raises(lanefold.Error, match=f"cannot run code for {target}"):
+        lanefold.jit(lambda x: x + 1, target=target)(np.ones(8, np.uint8))
+    kernel = lanefold.compile(lambda x: x + 1, np.ones(8, np.uint8), target=target)
+    assert not kernel.native
+    assert "s_endpgm" in kernel.asm
