@@ -106,6 +106,7 @@ FUNCTIONS = {
     "bounds": (lambda a, b: np.clip(a - b, -1000, 70000), "int32"),
     "scaled": (lambda a, b: wide(a) * 100_000 + b, "uint16"),
     "pairs": (lambda a, b: as_bytes((a + b) >> 40), "int64"),
+    "sliding": (lambda a, b: sum(wide(a)[:, k : k + 112] * (999 + k) for k in range(16)), "int16"),
     "shifts": (shift_by_itself, "uint8"),
     "unit": (unit_interval, "float32"),
 }
@@ -145,6 +146,7 @@ def instructions(name, target):
         ("three", "gfx600", "v_min3_i32"),
         ("bounds", "gfx906", "v_med3_i32"),
         ("scaled", "gfx600", "v_mad_u32_u24"),
+        ("sliding", "gfx906", "v_alignbit_b32"),
         ("pairs", "gfx906", "v_addc_co_u32"),
         ("shifts", "gfx1100", "v_pk_lshlrev_b16|v_lshlrev_b32"),
         ("unit", "gfx906", "v_mul_f32_e64 .* clamp"),

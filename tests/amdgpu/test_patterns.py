@@ -69,6 +69,7 @@ def clamped(value):
 
 
 p, q = (cast(u16, reinterpret(u8, each)) for each in (a, b))
+shuffled = vector(*(lane(reinterpret(u8, word), n) for word, n in ((a, 3), (b, 1), (a, 0), (b, 0))))
 u4, i4 = Number("u", 4), Number("i", 4)
 # An expression for the instruction, where it must be found, a term, and how that is written.
 CASES = [
@@ -77,6 +78,8 @@ CASES = [
     ("v_mad_u32_u24", ALL, (a >> 8) * (b >> 9) + c),
     ("v_mad_i32_i24", ALL, (i >> 8) * (j >> 9) + k),
     ("v_mul_hi_u32_u24", ALL, widen(a >> 8) * widen(b >> 9)),
+    ("v_mul_u32_u24", ALL, (a & 0xFFFFFF) * (b & 0xFFFFFF), UNIFORM),
+    ("v_mul_hi_i32_i24", ALL, widen(i << 8 >> 8) * widen(j << 8 >> 8), UNIFORM),
     ("v_mad_u64_u32", FROM_8, widen(a) * widen(b) + w),
     ("v_bfe_u32", ALL, a >> 3 & 31),
     ("v_bfe_u32 v., v., v., v.", ALL, a >> b & ((1 << c) - 1)),
@@ -96,6 +99,7 @@ CASES = [
     ("v_alignbit_b32", ALL, fshl(a, a, c), UNIFORM),
     ("v_perm_b32", FROM_8, bswap(a)),
     ("v_perm_b32", FROM_8, a >> 24 | b << 8 & 0xFF00 | a << 8 & 0xFF0000 | b << 16 & 0xFF000000),
+    ("v_perm_b32", FROM_8, shuffled >> 1 | 0x80),
     ("v_bcnt_u32_b32", ALL, count_ones(a) + b),
     ("v_cndmask_b32", ALL, select(a < b, a + c, b)),
     ("v_cndmask_b32", ALL, permute(Variable("v", u32, lanes=4), a)),
@@ -208,3 +212,24 @@ def test_canonicalize_is_one_instruction(target, mode):
     }}"""
     (only,) = (line for line in assembly(text, target)["f"] if line.startswith("v_"))
     assert has([only], "v_m(ul|ax)_f32")
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "is_narrow"),
+    [("7", "%masked", True), ("undef", "%masked", False), ("7", "%m", False), ("%a", "7", False)],
+)
+def test_ranges_pass_through_a_loop_only_if_they_hold(first, again, is_narrow):
+    text = f"""define i32 @f(i32 %a, i32 %b) {{
+    entry:
+      %y = and i32 %b, 255
+      br label %loop
+    loop:
+      %x = phi i32 [ {first}, %entry ], [ {again}, %loop ]
+      %m = mul i32 %x, %y
+      %masked = and i32 %m, 65535
+      %more = icmp ult i32 %m, %a
+      br i1 %more, label %loop, label %end
+    end:
+      ret i32 %m
+    }}"""
+    assert ("mul.u24" in lanefold.optimize(text, "gfx906")) == is_narrow

@@ -53,6 +53,9 @@ def random_gather(rng):
 
     if rng.random() < 0.3:
         return vector(*(byte() for _ in range(4))) ^ reinterpret(u8, WORDS[0])
+    if rng.random() < 0.3:
+        moved, n = vector(*(byte() for _ in range(4))), rng.randrange(8)
+        return rng.choice([moved >> n, moved << n]) & rng.randrange(256) | rng.choice([0, 0x11])
     parts = [cast(u32, byte()) << 8 * at for at in rng.sample(range(4), rng.choice([3, 4]))]
     return functools.reduce(lambda s, t: rng.choice([s | t, s + t, s ^ t]), parts)
 

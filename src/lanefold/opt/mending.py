@@ -48,9 +48,9 @@ def _knowledge(view: View, assumes: bool) -> Knowledge:
         if leaf.op in (ops.VARIABLE, ops.LOAD):
             name = leaf.attr.load.name if leaf.op is ops.LOAD else leaf.attr
             made, given = values.definitions.get(name), values.parameters.get(name)
-            is_bare = given and "range" not in "".join(given.attributes)
-            is_bare = is_bare or (made and made.opcode == "load" and "!range" not in made.metadata)
-            if assumes or not is_bare:
+            is_bare_argument = given and "range" not in "".join(given.attributes)
+            is_bare_load = made and made.opcode == "load" and "!range" not in made.metadata
+            if assumes or not (is_bare_argument or is_bare_load):
                 small[leaf] = Range.of(0, 1, leaf.type.bits)
     return Knowledge(Facts(stable=False), Facts(stable=False, given=small))
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.ranges import Range, tighter, union
 from lanefold.ir.graph import Graph, Node
+from lanefold.ir.types import Type
 from lanefold.llvm.meaning import constant_lanes, meaning
 from lanefold.llvm.syntax import Instruction
 from lanefold.llvm.tokens import Operand
@@ -22,6 +23,13 @@ _RANGE = re.compile(r"range\(i\d+ (-?\d+), (-?\d+)\)")
 _RANGE_NODE = re.compile(r"!\{i\d+ (-?\d+), i\d+ (-?\d+)\}")
 _ATOMIC = ("atomicrmw", "cmpxchg", "invoke", "callbr", "va_arg")
 _MODES = {"ieee": KEEPS_DENORMALS, "preserve-sign": FLUSHES}
+
+
+def _numbers(operand: Operand, type: Type) -> list[int]:
+    """The lanes of a constant, if all are defined."""
+    lanes = (operand.text[0] != "%" and constant_lanes(operand.text, type)) or []
+    numbers = [each for each in lanes if isinstance(each, int)]
+    return numbers if len(numbers) == len(lanes) else []
 
 
 class Surroundings:
@@ -104,6 +112,8 @@ class Surroundings:
     def _range(self, operand: Operand, steps: int) -> Range:
         type, name = modelled_type(operand.type), operand.text
         assert type
+        if numbers := _numbers(operand, type):
+            return union(Range.of(each, each, type.bits) for each in numbers)
         found, made = Range.full(type.bits), self._values.definitions.get(name)
         if made and steps and made.opcode == "phi":
             found = union(self.range(each, steps - 1) for each in made.parts.operands[::2])
@@ -129,9 +139,8 @@ class Surroundings:
         def value(operand: Operand) -> Node | None:
             if not (type := modelled_type(operand.type)) or type.is_float:
                 return None
-            lanes = constant_lanes(operand.text, type) if operand.text[0] != "%" else None
-            if lanes and len(known := [n for n in lanes if isinstance(n, int)]) == len(lanes):
-                return graph.const(type, known)
+            if numbers := _numbers(operand, type):
+                return graph.const(type, numbers)
             node = graph.variable(type, operand.text)
             given[node] = self.range(operand, steps - 1)
             return node

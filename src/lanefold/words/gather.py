@@ -17,6 +17,7 @@ from lanefold.words.table import WORD, BytePermute
 
 I32, BYTES = Type(WORD), Type(8, 4)
 _MOST_WORDS, _MOST_DEPTH = 8, 4
+_PERMUTED_AND_SHIFTED = 4  # A permute and its indices, a shift and a mask.
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 
 
@@ -76,9 +77,7 @@ class Gatherer:
         for at, bit in enumerate(bits):
             if isinstance(bit, Bit):
                 parts[Place.of(bit), at - bit.number % WORD] |= 1 << at
-        free, ones = (
-            sum(1 << at for at, bit in enumerate(bits) if bit == kind) for kind in (None, 1)
-        )
+        free, ones = _where(bits, None), _where(bits, 1)
         # What a shift does not clear by itself.
         spills = {
             (place, up): _shifted(_filled(place), up) & ~(mask | free | ones)
@@ -89,11 +88,11 @@ class Gatherer:
         is_field = len(parts) == 1 and not ones and bits[0] != 0
         if steps > 1 and not (is_funnel or is_field) and (permuted := self._permuted(bits, read)):
             return permuted
+        if steps > _PERMUTED_AND_SHIFTED and (permuted := self._permuted_and_shifted(bits, read)):
+            return permuted
         graph, terms = self._graph, []
         for (place, up), mask in parts.items():
-            term = read(place)
-            if up:
-                term = graph.apply(ops.SHL if up > 0 else ops.LSHR, term, graph.const(I32, abs(up)))
+            term = _moved(read(place), up)
             if spills[place, up]:
                 term = graph.apply(ops.AND, term, graph.const(I32, mask))
             terms.append(term)
@@ -123,6 +122,19 @@ class Gatherer:
             ready.add(place)
             indices = [at if picks[at][0] in ready else index for at, index in enumerate(indices)]
         return graph.bitcast(word, I32)
+
+    def _permuted_and_shifted(self, bits: Origins, read: Callable[[Place], Node]) -> Node | None:
+        """Pieces of bytes that all move by as much within them, with constants in between."""
+        pieces = {at: bit for at, bit in enumerate(bits) if isinstance(bit, Bit)}
+        up, *others = {(at - bit.number) % 8 for at, bit in pieces.items()}
+        up -= 8 * (min(pieces) < up)
+        if others or max(pieces) - up >= WORD:
+            return None
+        if not (word := self._permuted([pieces.get(at + up) for at in range(WORD)], read)):
+            return None
+        graph, word, zeros, ones = self._graph, _moved(word, up), _where(bits, 0), _where(bits, 1)
+        word = graph.apply(ops.AND, word, graph.const(I32, I32.mask ^ zeros)) if zeros else word
+        return graph.apply(ops.OR, word, graph.const(I32, ones)) if ones else word
 
     def _is_bitwise(self, node: Node) -> bool:
         """LLVM takes a vector of bytes apart even for these."""
@@ -163,6 +175,15 @@ def _straddles(node: Node) -> bool:
 def _filled(place: Place) -> int:
     """The bits of its word that a source has. The rest are zeros."""
     return (1 << min(size_of(place.source) - place.number * WORD, WORD)) - 1
+
+
+def _where(bits: Origins, kind: int | None) -> int:
+    return sum(1 << at for at, bit in enumerate(bits) if bit == kind)
+
+
+def _moved(word: Node, up: int) -> Node:
+    amount = word.graph.const(I32, abs(up))
+    return word.graph.apply(ops.SHL if up > 0 else ops.LSHR, word, amount) if up else word
 
 
 def _shifted(mask: int, up: int) -> int:

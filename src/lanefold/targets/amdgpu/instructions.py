@@ -7,6 +7,7 @@ and a low register before a high one, as on the other targets; `order` gives AMD
 from collections.abc import Callable
 from typing import Annotated
 
+from lanefold.ir import ops
 from lanefold.ir.bitfields import extract_wrapped_field
 from lanefold.ir.fixed_point import (
     absolute_difference,
@@ -14,6 +15,7 @@ from lanefold.ir.fixed_point import (
     dot4,
     saturate,
     saturating_add,
+    saturating_sub,
     sum_of_groups,
 )
 from lanefold.ir.instruction import (
@@ -49,7 +51,13 @@ from lanefold.ir.types import Number, boolean, i8, i16, i32, i64, u8, u16, u32, 
 FULL_RATE, HALF_RATE, QUARTER_RATE = (Cost("any", slots) for slots in (1, 2, 4))
 # LLVM's names for the generations. Every GPU has the first.
 GFX6, GFX7, GFX8, GFX9 = "", "ci-insts", "gfx8-insts", "gfx9-insts"
-GFX10, GFX11 = "gfx10-insts", "gfx11-insts"
+GFX10 = "gfx10-insts"
+u24, i24 = Number("u", 24), Number("i", 24)
+
+# Plain operations that the tables of costs treat alike.
+BITWISE = (ops.AND, ops.OR, ops.XOR)
+EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
+SATURATING = (saturating_add, saturating_sub)
 
 
 def plain(feature: str = GFX6, bits: int = 32) -> Encoding:

@@ -12,8 +12,6 @@ from lanefold.ir.fixed_point import (
     mean,
     mul_high,
     rounding_mean,
-    saturating_add,
-    saturating_sub,
 )
 from lanefold.ir.instruction import Cost, Instruction, declare
 from lanefold.ir.intrinsics import maxnum, minnum
@@ -26,26 +24,32 @@ from lanefold.rules.variables import a, b, j, k
 from lanefold.select.promises import promises
 from lanefold.select.target import CostKey, Dot, Fusion, Layout, Pack, Packing, Target, costs
 from lanefold.targets.amdgpu import instructions as gcn
-from lanefold.targets.amdgpu.instructions import FULL_RATE, GFX6, GFX9, HALF_RATE, QUARTER_RATE
+from lanefold.targets.amdgpu.instructions import (
+    BITWISE,
+    EXTREMES,
+    FULL_RATE,
+    GFX6,
+    GFX9,
+    HALF_RATE,
+    QUARTER_RATE,
+    SATURATING,
+    i24,
+    u24,
+)
 from lanefold.targets.amdgpu.moves import MOVES, PERMUTES
 from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
 
-u24, i24 = Number("u", 24), Number("i", 24)
-
-_BITWISE = (ops.AND, ops.OR, ops.XOR)
-_EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
-_SATURATING = (saturating_add, saturating_sub)
 _TWO = Cost("any", 2)
 
 # Each is by the feature that brings it.
 _COSTS: dict[str, list[tuple[CostKey, Cost]]] = {
     GFX6: [
-        *costs(_BITWISE, (8, 16), FULL_RATE),
+        *costs(BITWISE, (8, 16), FULL_RATE),
         *costs([*INTEGER_OPS, *SHIFTS, *FLOAT_OPS, ops.SEXT], [32], FULL_RATE),
         *costs([ops.ABS], [32], _TWO),
         *costs([ops.MUL], [32], QUARTER_RATE),
         *costs([*INTEGER_OPS, *SHIFTS, *FLOAT_OPS, ops.SEXT], [64], HALF_RATE),
-        *costs([*_EXTREMES, ops.ABS], [64], Cost("any", 4)),
+        *costs([*EXTREMES, ops.ABS], [64], Cost("any", 4)),
         *costs([ops.MUL], [64], Cost("any", 14)),
         *costs([ops.FDIV, ops.SQRT], (32, 64), Cost("any", 14)),
         *costs([mul_high], [(u32, u32), (i32, i32)], QUARTER_RATE),
@@ -54,8 +58,8 @@ _COSTS: dict[str, list[tuple[CostKey, Cost]]] = {
         *costs([absolute_difference], [(u8, u8)], Cost("any", 6)),
     ],
     "vop3p": [
-        *costs([ops.ADD, ops.SUB, ops.MUL, *SHIFTS, *_EXTREMES], [16], FULL_RATE),
-        *costs(_SATURATING, [(n, n) for n in (u16, i16, u32, i32)], FULL_RATE),  # With `clamp`.
+        *costs([ops.ADD, ops.SUB, ops.MUL, *SHIFTS, *EXTREMES], [16], FULL_RATE),
+        *costs(SATURATING, [(n, n) for n in (u16, i16, u32, i32)], FULL_RATE),  # With `clamp`.
         *costs([packing.blend], [(u16, u16, u16)], FULL_RATE),  # It is `v_bfi_b32`.
         *costs([ops.ABS], [16], _TWO),
         *costs([ops.SEXT], [16], Cost("any", 3)),
@@ -70,7 +74,7 @@ def _fused(bits: int, outer: Op, *inner: Op) -> Iterable[Fusion]:
 _FUSED: dict[str, list[Fusion]] = {
     GFX6: [
         *_fused(32, ops.ADD, gcn.v_mul_u32_u24, gcn.v_mul_i32_i24),
-        *(Fusion(op, op, 32) for op in _EXTREMES),
+        *(Fusion(op, op, 32) for op in EXTREMES),
     ],
     GFX9: [
         *_fused(32, ops.ADD, ops.ADD, ops.SHL, ops.XOR),

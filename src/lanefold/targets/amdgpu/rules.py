@@ -41,10 +41,10 @@ from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import a, b, c, j, k, p, x
 from lanefold.targets.amdgpu import instructions as gcn
 from lanefold.targets.amdgpu import scalar
+from lanefold.targets.amdgpu.instructions import i24, u24
 from lanefold.words.table import DIVERGENT, STORED, UNIFORM
 
 found, missed, lifting = RuleSet(types=[u32]), RuleSet(types=[u32]), RuleSet(types=INTEGERS)
-u24, i24 = Number("u", 24), Number("i", 24)
 first, second = Variable("a", lanes=1), Variable("b", lanes=1)  # Scalars, in any rule.
 
 
@@ -82,6 +82,29 @@ for number, multiply, multiply_add in (
     selects(found, a * b + c, multiply_add, a, b, c, when=are_narrow)
     selects(found, multiply(a, b) + c, multiply_add, a, b, c)
 selects(found, widen(a) * widen(b) + x, gcn.v_mad_u64_u32, a, b, x)
+
+# The scalar unit has no such product, and must first cut its factors to 24 bits. So a uniform one
+# that is bound for the vector unit is made there.
+for number, double, low_half, high_half in (
+    (u24, u64, gcn.v_mul_u32_u24, gcn.v_mul_hi_u32_u24),
+    (i24, i64, gcn.v_mul_i32_i24, gcn.v_mul_hi_i32_i24),
+):
+    word = low_half.returns
+    for source in (word, double):
+        spare_bits = source.bits - 24
+        s, t = (
+            each << spare_bits >> spare_bits if source.signed else each & 0xFFFFFF
+            for each in (first, second)
+        )
+        halves = [each(cast(word, first), cast(word, second)) for each in (low_half, high_half)]
+        for factor in (t, second):
+            whole = cast(double, s) * cast(double, factor)
+            for pattern, made in (
+                (cast(word, s * factor), halves[0]),
+                (cast(word, cast(unsigned, whole) >> 32), halves[1]),
+                (whole, reinterpret(double, vector(*halves))),
+            ):
+                missed(pattern, made, when=fits(number, factor), types=[source], needs=[STORED])
 
 # LLVM 22 drops the masks from a wide product of 24-bit factors, and if that is added to, multiplies
 # all 32 bits. So it is never shown one: it takes a `bfe` for any value until it is too late.

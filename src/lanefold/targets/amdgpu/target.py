@@ -8,12 +8,12 @@ from lanefold.rewrite.rule import Rule
 from lanefold.rules.options import named
 from lanefold.select.target import LaneCosts, Target, costs
 from lanefold.targets.amdgpu import packed
+from lanefold.targets.amdgpu.instructions import BITWISE
 from lanefold.targets.portable import INTEGER_OPS, PORTABLE, SHIFTS
 
 RULES: list[Rule] = [*packed.RULES]
 
-_BITWISE = (ops.AND, ops.OR, ops.XOR)
-_ARITHMETIC = [op for op in (*INTEGER_OPS, *SHIFTS, ops.MUL) if op not in _BITWISE]
+_ARITHMETIC = [op for op in (*INTEGER_OPS, *SHIFTS, ops.MUL) if op not in BITWISE]
 
 
 def target(features: frozenset[str]) -> Target | None:
@@ -32,6 +32,7 @@ def target(features: frozenset[str]) -> Target | None:
             **PORTABLE.costs,
             **dict(costs(_ARITHMETIC, [8], Cost("any", 6))),
             **dict(costs(_ARITHMETIC, [16], Cost("any", halves))),
+            **dict(costs([ops.FNEG, ops.FABS], [16, 32, 64], Cost("any", 0))),  # Modifiers.
         },
         lane_costs=LaneCosts(permute_two=1, transfer=0, narrow=0.5, short_load=4, reduction_step=2),
     )

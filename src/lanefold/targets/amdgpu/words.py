@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from lanefold.ir import ops
-from lanefold.ir.fixed_point import saturating_add, saturating_sub
+from lanefold.ir.fixed_point import absolute_difference
 from lanefold.ir.graph import Node
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import fshl, fshr
@@ -12,6 +12,8 @@ from lanefold.ir.types import float_pattern, to_signed
 from lanefold.select.target import CostKey
 from lanefold.targets.amdgpu import floats, rules
 from lanefold.targets.amdgpu import instructions as gcn
+from lanefold.targets.amdgpu.instructions import BITWISE, EXTREMES, SATURATING
+from lanefold.targets.portable import SHIFTS
 from lanefold.words.origins import patterns_of
 from lanefold.words.table import BytePermute, Sources, Words
 
@@ -19,11 +21,7 @@ FOUND = [*rules.found.rules, *floats.found.rules]
 MISSED = [*rules.missed.rules, *floats.missed.rules]
 RULES = [*FOUND, *MISSED, *rules.lifting.rules]
 
-_BITWISE = (ops.AND, ops.OR, ops.XOR)
-_SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
-_EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
-_SATURATING = (saturating_add, saturating_sub)
-_TWO_OPERANDS = (ops.ADD, ops.SUB, ops.MUL, *_BITWISE, *_SHIFTS, *_EXTREMES)
+_TWO_OPERANDS = (ops.ADD, ops.SUB, ops.MUL, *BITWISE, *SHIFTS, *EXTREMES)
 _INLINE_FLOATS = (0.5, 1.0, 2.0, 4.0)
 
 _SOURCES = Sources(
@@ -41,8 +39,10 @@ def _rows(operations: Iterable[Op], bits: int, slots: float) -> dict[CostKey, fl
 _EITHER = {
     **_rows(ops.DIVISIONS, 32, 20),
     **_rows(ops.DIVISIONS, 64, 100),
-    **_rows((*_SHIFTS, *ops.INTEGER_COMPARISONS), 64, 1),
-    **_rows(_EXTREMES, 64, 3),
+    **_rows((*SHIFTS, *ops.INTEGER_COMPARISONS), 64, 1),
+    **_rows(EXTREMES, 64, 3),
+    **_rows((absolute_difference,), 16, 3),
+    **_rows((absolute_difference,), 32, 3),
 }
 _VECTOR = {
     **_EITHER,
@@ -56,11 +56,11 @@ _VECTOR = {
 }
 _SCALAR = {
     **_EITHER,
-    **_rows((*_BITWISE, ops.SELECT), 64, 1),
+    **_rows((*BITWISE, ops.SELECT), 64, 1),
     **_rows((ops.MUL,), 64, 6),
     **_rows((fshr,), 32, 4),
     **_rows((fshl,), 32, 8),
-    **_rows(_SATURATING, 32, 3),
+    **_rows(SATURATING, 32, 3),
 }
 
 
@@ -79,7 +79,7 @@ def words(features: frozenset[str]) -> Words:
         return [each for each in instructions if each.is_available(32, features)]
 
     permute = BytePermute(gcn.v_perm_b32, gcn.PERM_SIGN, gcn.PERM_ZERO, gcn.PERM_ONES)
-    halves = (*_TWO_OPERANDS, *_SATURATING, ops.ABS, ops.FADD, ops.FMUL, ops.FMA)
+    halves = (*_TWO_OPERANDS, *SATURATING, ops.ABS, ops.FADD, ops.FMUL, ops.FMA)
     pieces = (*_TWO_OPERANDS, gcn.v_mul_u32_u24, gcn.v_mul_i32_i24, ops.SITOFP, ops.UITOFP)
     return Words(
         features=features,
@@ -91,7 +91,7 @@ def words(features: frozenset[str]) -> Words:
         permute=permute if available(gcn.v_perm_b32) else None,
         vector=_VECTOR,
         scalar=_SCALAR,
-        paired=halves if "vop3p" in features else _BITWISE,
+        paired=halves if "vop3p" in features else BITWISE,
         piecewise=pieces if "sdwa" in features else (),
         operands=2 if gcn.GFX10 in features else 1,
         is_inline=(lambda _: True) if "vop3-literal" in features else is_inline,
