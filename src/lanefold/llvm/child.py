@@ -1,4 +1,4 @@
-"""Runs LLVM on a user's IR in a child process, since it ends the process on some bad input."""
+"""Work in a child process: for another core, or since LLVM ends the process on some bad input."""
 
 import faulthandler
 import os
@@ -9,8 +9,9 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
-from typing import IO, NoReturn, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, NoReturn, TypeVar, cast
 
 from llvmlite.binding import ffi
 
@@ -25,27 +26,44 @@ class CrashError(Error):
 
 def in_child(work: Callable[[], T]) -> T:
     """What `work` returns or raises. LLVM's warnings go on to standard error."""
+    with started(work) as result:
+        return result()
+
+
+@contextmanager
+def started(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Gives a function that waits for the child, as `in_child` does. Leaving sooner ends it."""
     with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as log:
         # With the lock held, no other thread is inside LLVM, and the child needs nothing else.
         with ffi.lib._lock, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             child = os.fork()
         if not child:
             _serve(work, answer, log)
-        try:
+        status = None
+
+        def result() -> T:
+            nonlocal status
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        except KeyboardInterrupt:
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-            raise
-        log.seek(0)
-        said = log.read().decode(errors="replace")
-        if status:
-            ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            cause = re.sub(r"(?m)^(LLVM ERROR|error): ", "", said).strip()
-            cause = "\n".join(dict.fromkeys(cause.split("\n")))  # It repeats its warnings.
-            raise CrashError(cause or f"it crashed ({ending})")
-        answer.seek(0)
-        result: T | Exception = pickle.load(answer)
+            return cast(T, _outcome(status, answer, log))
+
+        try:
+            yield result
+        finally:
+            if status is None:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+
+
+def _outcome(status: int, answer: IO[bytes], log: IO[bytes]) -> object:
+    log.seek(0)
+    said = log.read().decode(errors="replace")
+    if status:
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        cause = re.sub(r"(?m)^(LLVM ERROR|error): ", "", said).strip()
+        cause = "\n".join(dict.fromkeys(cause.split("\n")))  # It repeats its warnings.
+        raise CrashError(cause or f"it crashed ({ending})")
+    answer.seek(0)
+    result = pickle.load(answer)
     if isinstance(result, Exception):
         raise result
     sys.stderr.write(said)

@@ -123,6 +123,9 @@ class Instruction:
                 operands.append(cursor.operand())
         return Parts(words, type, operands, tuple(after))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Instruction, (self.text,)
+
     def __repr__(self) -> str:
         return self.text.strip()
 

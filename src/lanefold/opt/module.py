@@ -18,6 +18,7 @@ from lanefold.opt.passes import PASSES, Pipeline
 from lanefold.opt.stores import store_single_lanes
 from lanefold.opt.values import FunctionValues, is_debug
 from lanefold.opt.view import View
+from lanefold.opt.workers import for_each
 from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.rule import BaseRule
 from lanefold.rules.options import NO_OVERRIDES, Overrides
@@ -38,6 +39,17 @@ class Outcome(NamedTuple):
     skipped: list[str]
 
 
+class _Changes(NamedTuple):
+    """A function's new text and its part of the `Outcome`, with nothing that holds its module.
+
+    For each changed block, by number, `blocks` has its region's `after`, `outputs` and `ranges`.
+    """
+
+    text: str
+    blocks: dict[int, tuple[list[Instruction], list[tuple[Operand, Operand]], Mapping[str, str]]]
+    fired: Counter[str]
+
+
 def optimize_module(
     module: Module,
     target_of: Callable[[Function], Target],
@@ -46,18 +58,27 @@ def optimize_module(
     overrides: Overrides = NO_OVERRIDES,
     words_of: Callable[[Function], Words | None] = lambda _: None,
 ) -> Outcome:
-    outcome, layout = Outcome("", [], Counter(), []), Layout(module)
+    layout = Layout(module)
     pipeline_for = functools.cache(lambda target: Pipeline(target, passes, rules, overrides))
-    items = list(module.items)
-    for number, function in enumerate(items):
-        if isinstance(function, Function) and function.blocks:
-            if "optnone" in function.attributes:
-                outcome.skipped.append(function.name)
-            else:
-                pipeline = pipeline_for(target_of(function))
-                words = words_of(function) if "select" in passes else None
-                items[number] = _FunctionOptimizer(function, layout, pipeline, words, outcome).run()
-    return outcome._replace(text="\n".join(map(str, items)))
+
+    def optimize(function: Function) -> _Changes:
+        words = words_of(function) if "select" in passes else None
+        return _FunctionOptimizer(function, layout, pipeline_for(target_of(function)), words).run()
+
+    defined = [each for each in module.functions if each.blocks]
+    changes = for_each([each for each in defined if "optnone" not in each.attributes], optimize)
+    regions, fired = list[Region](), Counter[str]()
+    for function, (_, blocks, its_rules) in changes.items():
+        fired.update(its_rules)
+        for number, change in blocks.items():
+            block = function.blocks[number]
+            regions.append(Region(function, block.label, block.instructions, *change))
+    texts = (
+        changes[item].text if isinstance(item, Function) and item in changes else str(item)
+        for item in module.items
+    )
+    skipped = [each.name for each in defined if each not in changes]
+    return Outcome("\n".join(texts), regions, fired, skipped)
 
 
 def renamed(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
@@ -89,9 +110,9 @@ class _FunctionOptimizer:
         layout: Layout,
         pipeline: Pipeline,
         words: Words | None,
-        outcome: Outcome,
     ) -> None:
-        self.function, self.pipeline, self.outcome = function, pipeline, outcome
+        self.function, self.pipeline = function, pipeline
+        self.changes = _Changes("", {}, Counter())
         self.values = FunctionValues(function, layout)
         self.words = None
         if words:
@@ -101,13 +122,15 @@ class _FunctionOptimizer:
         self.aliases: dict[str, str] = {}
         self.lost: list[str] = []
 
-    def run(self) -> Function:
-        blocks = [Block(b.label, b.heading, self._block(b)) for b in self.function.blocks]
-        if all(
-            new.instructions is old.instructions
-            for new, old in zip(blocks, self.function.blocks, strict=True)
-        ):
-            return self.function
+    def run(self) -> _Changes:
+        blocks = [
+            Block(block.label, block.heading, self._block(number, block))
+            for number, block in enumerate(self.function.blocks)
+        ]
+        new = self._with_blocks(blocks) if self.changes.blocks else self.function
+        return self.changes._replace(text=str(new))
+
+    def _with_blocks(self, blocks: list[Block]) -> Function:
         aliases = _resolved(self.aliases)
         # A debugger must not be shown a value that is gone, or that now means something else.
         defined = {each.name for block in blocks for each in block.instructions}
@@ -120,13 +143,14 @@ class _FunctionOptimizer:
             ]
         return Function(self.function.module, self.function.heading, blocks)
 
-    def _block(self, block: Block) -> list[Instruction]:
+    def _block(self, number: int, block: Block) -> list[Instruction]:
         instructions, stores = block.instructions, 0
         if "vector" in self.pipeline.passes:
             instructions, stores = store_single_lanes(instructions, self.values)
         view, log = View(instructions, self.values), list[Firing]()
         old = list(view.roots.values())
-        new = self.pipeline.run(view, log, self.words) if old and view.is_ordered else old
+        computes = view.is_ordered and any(root.args for root in old)
+        new = self.pipeline.run(view, log, self.words) if computes else old
         if new == old and not stores:
             return block.instructions
 
@@ -142,10 +166,6 @@ class _FunctionOptimizer:
             outputs.append((Operand(type, name), Operand(type, aliases.get(name, name))))
         after = [each if each.opcode == "phi" else renamed(each, aliases) for each in instructions]
         ranges = self.words.ranges if self.words else {}
-        self.outcome.regions.append(
-            Region(self.function, block.label, block.instructions, after, outputs, ranges)
-        )
-        self.outcome.fired.update(
-            [str(firing.rule) for firing in log] + ["store one lane"] * stores
-        )
+        self.changes.blocks[number] = after, outputs, ranges
+        self.changes.fired.update([str(each.rule) for each in log] + ["store one lane"] * stores)
         return instructions

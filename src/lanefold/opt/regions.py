@@ -127,14 +127,14 @@ def _improved_once(
     if recipes is None:
         return _improved(before, how, cost)
     shape = Shape(before)
-    if shape.key in recipes:
-        recipe = recipes[shape.key]
-        return recipe and shape.follow(recipe)
-    found = _improved(before, how, cost)
-    if len(recipes) == _MOST_RECIPES:
-        recipes.clear()
-    recipes[shape.key] = found and shape.recipe(*found)
-    return found
+    if shape.key not in recipes:
+        if len(recipes) == _MOST_RECIPES:
+            recipes.clear()
+        copy = shape.alone()
+        found = _improved(list(copy.roots), how, cost)
+        recipes[shape.key] = found and copy.recipe(*found)
+    recipe = recipes[shape.key]
+    return recipe and shape.follow(recipe)
 
 
 def _defined(order: Sequence[Node], is_defined: Callable[[Node], bool]) -> set[Node]:

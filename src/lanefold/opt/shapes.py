@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Graph, Node, walk
 from lanefold.ir.ops import Flag, Op
 from lanefold.ir.types import Type
 from lanefold.rewrite.driver import Firing, Fold
@@ -40,7 +40,15 @@ class Shape:
             else (node.op, node.type, node.attr, node.flags, *map(numbers.get, node.args))
             for node in _by_age(roots, numbers)
         ]
-        self.key: Hashable = (*parts, *map(numbers.get, roots))
+        self.roots, self.key = roots, (*parts, *map(numbers.get, roots))
+
+    def alone(self) -> Shape:
+        """A copy in a graph of its own. What becomes of that depends on the key alone."""
+        graph, made = Graph(), dict[Node, Node]()
+        for node in self._numbers:
+            args = [made[arg] for arg in node.args]
+            made[node] = graph.node(node.op, node.type, args, node.attr, node.flags)
+        return Shape([made[root] for root in self.roots])
 
     def recipe(self, after: Sequence[Node], firings: Sequence[Firing]) -> Recipe:
         numbers = dict(self._numbers)

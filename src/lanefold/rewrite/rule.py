@@ -120,6 +120,10 @@ class Rule(BaseRule):
     line: int = 0
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         condition = "" if self.when is None else f" when {self.when}"
         return f"{self.pattern} -> {self.replacement}{condition}"
 
