@@ -149,3 +149,10 @@ def test_the_middle_end_keeps_every_kernel_and_its_linkage(linkage):
         f"define {linkage} amdgpu_kernel"
         in Optimized(text, "test", "gfx906", machine_code=True).llvm()
     )
+
+
+def test_a_kernel_goes_with_its_unused_handle():
+    text = """@handle = internal addrspace(1) constant i64 0
+    define internal amdgpu_kernel void @k() !associated !0 { ret void }
+    !0 = !{ptr addrspace(1) @handle}"""
+    assert "k" not in assembly(text, "gfx906")

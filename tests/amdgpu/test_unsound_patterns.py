@@ -127,6 +127,9 @@ def shifted(opcode, amount):
     return "\n".join(f"%{new} = {opcode} TYPE %{old}, {amount}" for new, old in ("ax", "by"))
 
 
+SWAPPED = """%a = lshr i32 %x, 8
+  %high = and i32 %y, -256
+  %b = call i32 @llvm.bswap.i32(i32 %high)"""
 ASSUMED = "\n".join(
     f"%small.{v} = icmp ult i32 %{v}, 16777216\ncall void @llvm.assume(i1 %small.{v})" for v in "ab"
 )
@@ -147,6 +150,7 @@ ASSUMED = "\n".join(
             division("udiv", "i32", "", "i32 range(i32 0, 9999999) %a, i32 range(i32 1, 9) %b"),
             False,
         ),
+        (division("udiv", "i32", SWAPPED), False),
         (division("udiv", "i32", shifted("lshr", 10)), True),
     ],
 )
@@ -162,6 +166,11 @@ def test_a_mended_division_keeps_its_value(number):
     new, hidden = re.subn(r"call i32 asm .*", "add i32 0, 0", new)
     assert hidden == 1
     assert lanefold.check(old, new, time_limit=0.3)[0].verdict in ("proved", "tested")
+
+
+def test_a_division_of_whole_words_is_left_alone():
+    module = source.read(function("f", (a >> 8) / (b + 1)), "test")
+    assert "asm" not in str(mended(module, lambda _: lanefold.targets.cpu("gfx906")))
 
 
 def test_a_uniform_division_stays_uniform():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,8 @@ from lanefold.llvm.writer import Module
 T = TypeVar("T")
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
 _GPUS = ("amdgcn", "nvptx", "nvptx64")  # Their back ends make kernels of constructors.
+# One that is `!associated` with a handle is found through that.
+_NAMED_KERNEL = re.compile(r"(?m)^define [^@]*_kernel (?!.*!associated)")
 _CPU_ATTRIBUTES = (
     # We choose the vector width, so LLVM must not split what the CPU can hold.
     '"min-legal-vector-width"="512" "prefer-vector-width"="512" '
@@ -136,7 +139,7 @@ def like_opt(text: str, triple: str, cpu: str, switches: Sequence[str]) -> str:
         kernels = {
             each.name: each.linkage
             for each in parsed.functions
-            if not each.is_declaration and "_kernel " in str(each).partition("@")[0]
+            if not each.is_declaration and _NAMED_KERNEL.search(str(each))
         }
         for name in kernels:
             parsed.get_function(name).linkage = "external"

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 
-from lanefold.analysis.facts import Facts
-from lanefold.analysis.ranges import Range
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node
 from lanefold.llvm.cpu import Cpu
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.spelling import Speller
@@ -18,7 +17,7 @@ from lanefold.opt.emit import Lines
 from lanefold.opt.module import renamed
 from lanefold.opt.values import FunctionValues, is_debug
 from lanefold.opt.view import View
-from lanefold.targets.amdgpu.faults import Knowledge, remedies
+from lanefold.targets.amdgpu.faults import remedies
 from lanefold.targets.catalog import words_for
 
 _WORD = 32
@@ -40,32 +39,27 @@ def mended(module: Module, cpu_of: Callable[[Function], Cpu]) -> Module:
     return Module("\n".join(each if isinstance(each, str) else text(each) for each in module.items))
 
 
-def _knowledge(view: View, assumes: bool) -> Knowledge:
-    """LLVM may know any value to be small, but for a bare argument or load in a function that
-    `assumes` nothing."""
-    values, small = view.values, {}
-    for leaf in walk(view.nodes.values()):
-        if leaf.op in (ops.VARIABLE, ops.LOAD):
-            name = leaf.attr.load.name if leaf.op is ops.LOAD else leaf.attr
-            made, given = values.definitions.get(name), values.parameters.get(name)
-            is_bare_argument = given and "range" not in "".join(given.attributes)
-            is_bare_load = made and made.opcode == "load" and "!range" not in made.metadata
-            if assumes or not (is_bare_argument or is_bare_load):
-                small[leaf] = Range.of(0, 1, leaf.type.bits)
-    return Knowledge(Facts(stable=False), Facts(stable=False, given=small))
+def _is_free(values: FunctionValues, assumes: bool, leaf: Node) -> bool:
+    """LLVM knows nothing of a bare argument or load, unless the function `assumes` something."""
+    name = leaf.attr.load.name if leaf.op is ops.LOAD else leaf.attr
+    if assumes:
+        return False
+    if given := values.parameters.get(name):
+        return "range" not in "".join(given.attributes)
+    made = values.definitions.get(name)
+    return made is not None and made.opcode == "load" and "!range" not in made.metadata
 
 
 def _with_remedies(function: Function, layout: Layout, features: frozenset[str]) -> Function:
     values, table, blocks = FunctionValues(function, layout), remedies(features), []
-    assumes = "@llvm.assume(" in str(function)
+    is_free = functools.partial(_is_free, values, "@llvm.assume(" in str(function))
     for block in function.blocks:
         view, lines = View(block.instructions, values), Lines(values)
-        known = _knowledge(view, assumes)
         for position, old in enumerate(block.instructions):
             node = view.nodes.get(position)
             is_own = node and old.opcode in (node.op.name, "call")  # A cast may be its operand.
             remedy = node and is_own and table.get((node.op, node.type.bits))
-            if node and remedy and remedy.is_needed(node, known):
+            if node and remedy and remedy.is_needed(node, is_free):
                 _respell(old, node, remedy.spell, lines)
             else:
                 lines.instructions.append(old)

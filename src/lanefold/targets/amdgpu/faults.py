@@ -1,10 +1,13 @@
 """Spells operations so that LLVM's back end for these GPUs keeps their meaning."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
+from lanefold.ir.evaluate import as_signed, evaluate
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Flag, Op
 from lanefold.ir.types import Type
@@ -14,14 +17,12 @@ from lanefold.words.scalars import joined
 
 _SIGNED = (ops.SDIV, ops.SREM)
 _MOVES = (ops.FNEG, ops.FABS, ops.SHUFFLE, ops.BITCAST, ops.FREEZE)
+_SAMPLES, _SHIFTS = 64, np.array([0, 0, 40, 60], np.uint64)  # Large values, and small ones.
 _SAFE_DIVIDEND = 1 << 22  # The errors of a reciprocal and a product cannot move its quotient.
 
 
-class Knowledge(NamedTuple):
-    """What is `certain` of a block's values, and the most that LLVM may know: the `supposed`."""
-
-    certain: Facts
-    supposed: Facts
+# Whether a leaf of a block's graph may hold any value, for all that LLVM can tell.
+IsFree: TypeAlias = Callable[[Node], bool]
 
 
 def _narrowed(function: Function, node: Node, operands: Sequence[str]) -> str:
@@ -31,7 +32,7 @@ def _narrowed(function: Function, node: Node, operands: Sequence[str]) -> str:
     return spell(function, node, [function.external(name, type, [(type, operands[0])])])
 
 
-def _narrows_a_product(node: Node, _: Knowledge) -> bool:
+def _narrows_a_product(node: Node, _: IsFree) -> bool:
     sources = walk(node.args, children=lambda each: each.args if each.op in _MOVES else ())
     return any(each.op is ops.FMUL and Flag.nsz not in each.flags for each in sources)
 
@@ -62,13 +63,27 @@ def _divided(function: Function, node: Node, operands: Sequence[str]) -> str:
     return values[result]
 
 
-def _divides_in_floats(node: Node, known: Knowledge) -> bool:
-    def magnitude(facts: Facts, operand: Node) -> int:
-        return max(map(abs, facts.range(operand).bounds(node.op in _SIGNED)))
+def _is_seen_wide(operand: Node, is_signed: bool, is_free: IsFree) -> bool:
+    """Whether each lane has a value beyond 24 bits, so that no analysis can find it narrower."""
+    rng, samples = np.random.default_rng(0), {}
+    for node in walk([operand]):
+        is_leaf = node.op in (ops.VARIABLE, ops.LOAD)
+        if node.op is ops.CALL or (is_leaf and not is_free(node)):
+            return False
+        if is_leaf:
+            words = rng.integers(0, 1 << 64, (_SAMPLES, node.type.lanes), np.uint64)
+            samples[node] = words >> rng.choice(_SHIFTS, words.shape)
+    ((bits, poison),) = evaluate([operand], samples)
+    sizes = abs(as_signed(bits, operand.type.bits)) if is_signed else bits
+    return bool(((sizes >= 1 << 24) & ~poison).any(axis=0).all())
 
-    are_narrow = all(magnitude(known.supposed, each) < 1 << 24 for each in node.args)
-    is_large = magnitude(known.certain, node.args[0]) > _SAFE_DIVIDEND
-    return are_narrow and is_large and node.args[1].op is not ops.CONST
+
+def _divides_in_floats(node: Node, is_free: IsFree) -> bool:
+    (dividend, divisor), is_signed = node.args, node.op in _SIGNED
+    largest = max(map(abs, Facts(stable=False).range(dividend).bounds(is_signed)))
+    if largest <= _SAFE_DIVIDEND or divisor.op is ops.CONST:
+        return False
+    return not any(_is_seen_wide(each, is_signed, is_free) for each in (divisor, dividend))
 
 
 def _rounded(function: Function, node: Node, operands: Sequence[str]) -> str:
@@ -84,7 +99,7 @@ def _floor(function: Function, node: Node, operands: Sequence[str]) -> str:
     return spell(function, negated, [rounded])
 
 
-def _may_choose_between_zeros(node: Node, _: Knowledge) -> bool:
+def _may_choose_between_zeros(node: Node, _: IsFree) -> bool:
     """The legacy minimum and maximum that LLVM finds in such a choice may give the other zero."""
     condition, *arms = node.args
     has_number = any((arm.constant or 0) & node.type.mask >> 1 for arm in arms)
@@ -99,7 +114,7 @@ class Remedy(NamedTuple):
     ops: Sequence[Op]
     bits: Sequence[int]
     spell: Speller
-    is_needed: Callable[[Node, Knowledge], bool] = lambda *_: True
+    is_needed: Callable[[Node, IsFree], bool] = lambda *_: True
     unless: str = ""
 
 

@@ -22,7 +22,10 @@ MISSED = [*rules.missed.rules, *floats.missed.rules]
 RULES = [*FOUND, *MISSED, *rules.lifting.rules]
 
 _TWO_OPERANDS = (ops.ADD, ops.SUB, ops.MUL, *BITWISE, *SHIFTS, *EXTREMES)
-_INLINE_FLOATS = (0.5, 1.0, 2.0, 4.0)
+_INLINE_FLOATS = {
+    bits: {float_pattern(sign * value, bits) for value in (0.5, 1, 2, 4) for sign in (1, -1)}
+    for bits in (16, 32, 64)
+}
 
 _SOURCES = Sources(
     kernels=("amdgpu_kernel", "spir_kernel"),
@@ -69,8 +72,7 @@ def is_inline(constant: Node) -> bool:
     bits, lanes = constant.type.bits, patterns_of(constant)
     if bits < 32 and len(lanes) > 1:
         bits, lanes = 32, [sum(lane << i * bits for i, lane in enumerate(lanes[: 32 // bits]))]
-    values = _INLINE_FLOATS if bits in (16, 32, 64) else ()
-    named = {float_pattern(sign * value, bits) for value in values for sign in (1, -1)}
+    named = _INLINE_FLOATS.get(bits, ())
     return all(-16 <= to_signed(lane, bits) <= 64 or lane in named for lane in lanes)
 
 
