@@ -39,6 +39,7 @@ bench-hexagon: .venv/has-bench
 .venv/has-lanefold: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) -e .
+	$(BIN)/python -m compileall -q src  # An editable install does not, and Python may be told not to.
 	@touch $@
 
 .venv/has-dev .venv/has-bench: .venv/has-%: .venv/has-lanefold

@@ -180,13 +180,17 @@ _FLOAT: dict[Op, Callable[..., Array]] = {
 _NEVER = np.zeros((1, 1), bool)
 
 
+def _shaped(array: Array, *shape: int) -> Array:
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
 def _spread(array: Array, lanes: int) -> Array:
-    return np.broadcast_to(array, (len(array), lanes))
+    return _shaped(array, len(array), lanes)
 
 
 def _join(arrays: Sequence[Array], lanes: int) -> Array:
     cases = max(map(len, arrays))
-    return np.concatenate([np.broadcast_to(array, (cases, lanes)) for array in arrays], axis=1)
+    return np.concatenate([_shaped(array, cases, lanes) for array in arrays], axis=1)
 
 
 def _select(node: Node, condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
@@ -213,7 +217,10 @@ def _bitcast(node: Node, value: Lanes) -> Lanes:
     old, new = node.args[0].type, node.type
     if old.bits == new.bits:
         return value
-    piece = int(np.gcd(old.bits, new.bits))
+    if value.poison is _NEVER and {old.bits, new.bits} <= {8, 16, 32, 64}:
+        whole = _spread(value.bits, old.lanes).astype(f"<u{old.bytes}", order="C")
+        return Lanes(whole.view(f"<u{new.bytes}").astype(np.uint64), _NEVER)
+    piece = math.gcd(old.bits, new.bits)
     split, merge = old.bits // piece, new.bits // piece
     bits = _spread(value.bits, old.lanes)[..., None]
     pieces = patterns(bits >> patterns(np.arange(split) * piece, max(old.bits, 64)), piece)

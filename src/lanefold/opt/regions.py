@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from lanefold.ir import ops
 from lanefold.ir.definitions import lower
-from lanefold.ir.graph import Node, transform, walk
+from lanefold.ir.graph import Node, count_uses, transform, walk
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import NATIVE
 from lanefold.ir.ops import Op
@@ -63,12 +63,13 @@ def _as_spelled(roots: Sequence[Node]) -> list[Node]:
 
 
 def _paths(roots: Sequence[Node], stop: Op | None = None) -> Counter[Node]:
-    """In how many ways each node reaches a root, other than through a `stop`."""
+    """In how many ways each variable and load reaches a root, other than through a `stop`."""
     roots = _as_spelled(roots)
     paths = Counter(roots)
     for node in reversed(list(walk(roots))):
+        count = paths[node] if node.op in (ops.VARIABLE, ops.LOAD) else paths.pop(node, 0)
         for arg in () if node.op is stop else node.args:
-            paths[arg] += paths[node]
+            paths[arg] += count
     return paths
 
 
@@ -77,14 +78,17 @@ def _used_twice(roots: Sequence[Node]) -> set[Node]:
     variables: list[Node] = []
     reached: dict[Node, int] = {}
     twice = 0
-    for node in walk(_as_spelled(roots)):
+    roots = _as_spelled(roots)
+    waiting = count_uses(roots)
+    for node in walk(roots):
         reached[node] = 0
         if node.op is ops.VARIABLE:
             reached[node] = 1 << len(variables)
             variables.append(node)
         for arg in node.args:
             twice |= reached[node] & reached[arg]
-            reached[node] |= reached[arg]
+            waiting[arg] -= 1  # A set has a bit for each variable, so none is kept for long.
+            reached[node] |= reached[arg] if waiting[arg] else reached.pop(arg)
     return {variable for number, variable in enumerate(variables) if twice >> number & 1}
 
 
@@ -106,8 +110,7 @@ def with_stable_values(
         if new is not old:
             paths = _paths([new], stop=ops.FREEZE)
             gained |= {node for node in paths - _paths([old]) if paths[node] > 1}
-    leaves = (n for n in gained if n.op in (ops.VARIABLE, ops.LOAD) and not is_defined(n))
-    return _frozen(after, set(leaves))
+    return _frozen(after, {leaf for leaf in gained if not is_defined(leaf)})
 
 
 def _improved(
