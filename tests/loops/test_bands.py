@@ -77,6 +77,40 @@ def test_bands_and_threads_change_no_bit(name):
     assert bool(next(iter(fast.compiler.entries)).plan.pipeline.temporaries) == is_banded
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64])
+def test_totals_from_several_threads(dtype):
+    def totals(x):
+        return (
+            x.sum(),
+            x.min(),
+            x.max(),
+            (x == 7).any(),
+            (x != 7).all(),
+            np.bitwise_xor.reduce(x, None),
+        )
+
+    fast, rng = lanefold.jit(totals), np.random.default_rng(0)
+    for shape in [(700, 1100), (19, 70), (2000, 21)]:
+        x = rng.integers(-100, 100, shape).astype(dtype)
+        for each in (x, x | 8, x | -128 & np.iinfo(dtype).max, x[:, 3:]):
+            out = tuple(
+                np.ones(9, np.uint8)[1 : 1 + r.itemsize].view(r.dtype)[0, ...] for r in totals(x)
+            )
+            np.testing.assert_equal(fast(each, out=out), totals(each))
+
+
+def test_bands_have_rows_of_a_few_planes_or_some_of_many():
+    def rows_and_columns(x):
+        x = np.pad(x, [(0, 0), (1, 1), (1, 1)], mode="edge")
+        return x[:, 2:, 1:-1] - x[:, :-2, 2:] + x[:, 1:-1, :-2]
+
+    fast, rng = lanefold.jit(rows_and_columns), np.random.default_rng(0)
+    for planes in (1, 40, 9, 17):
+        x = rng.integers(0, 256, (planes, 50, 70), np.uint8)
+        np.testing.assert_equal(fast(x), rows_and_columns(x))
+    assert [code.plan.pipeline.has_tall_bands for code in fast.compiler.entries] == [True, False]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's peak memory")
 def test_a_pipeline_makes_no_temporary_of_full_size():
     program = """

@@ -27,6 +27,8 @@ PLANES = {
     "one channel": lambda h, w: random(h, w, 3)[..., 1],
     "far apart": lambda h, w: random(h, w, 11)[..., 5],
     "every second row, transposed": lambda h, w: random(w, 2 * h, dtype=np.int32).T[::2],
+    "one column for all": lambda h, w: np.broadcast_to(random(h, 1), (h, w)),
+    "one number for all": lambda h, w: np.broadcast_to(random(1, 1), (h, w)),
 }
 COLOURS = {
     "BGR": lambda h, w: random(h, w, 3)[..., ::-1],
@@ -34,6 +36,8 @@ COLOURS = {
     "planar": lambda h, w: random(3, h, w).transpose(1, 2, 0),
     "channels first": lambda h, w: random(h, w, 5).transpose(2, 0, 1),
     "Fortran": lambda h, w: np.asfortranarray(random(h, w, 3)),
+    "grey for all": lambda h, w: np.broadcast_to(random(h, w, 1), (h, w, 3)),
+    "one colour for all": lambda h, w: np.broadcast_to(random(3), (h, w, 3)),
 }
 PROGRAMS = {
     "stencil": gaussian3x3,
@@ -66,6 +70,28 @@ def test_each_layout_of_a_large_array_has_code_of_its_own_and_a_small_one_takes_
         np.testing.assert_equal(fast(x, y, out=out), x // 2 + y)
         counts.append(len(fast.compiler.entries))
     assert counts == [1, 1, 2, 3, 3, 3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        (random(40, 30, 31)[..., 0].T, random(30, 40)),
+        (random(30, 40, 31)[..., 0], random(40, 30).T),
+        (random(30, 40, 50), random(30, 40, 3)),
+    ],
+)
+def test_code_for_one_layout_takes_no_other_that_it_would_be_slow_for(first, then):
+    fast = lanefold.jit(gaussian3x3)
+    for x in (first, then, first[1:], then[1:]):
+        np.testing.assert_equal(fast(x), gaussian3x3(x))
+    assert len(fast.compiler.entries) == 2
+
+
+@pytest.mark.parametrize("apart", [11, 31])
+def test_code_for_elements_far_apart_is_checked_on_wide_rows(apart):
+    widths = []
+    lanefold.jit(lambda x: widths.append(x.shape[1]) or x + 1)(random(30, 40, apart)[..., 0])
+    assert max(width for width in widths if type(width) is int) > 300
 
 
 def test_an_axis_of_one_element_may_have_any_stride():

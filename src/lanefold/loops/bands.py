@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from lanefold.ir import ops
@@ -104,8 +105,9 @@ class Pipeline:
 
     @property
     def is_parallel(self) -> bool:
-        """Whether no two bands write one element."""
+        """Whether no two bands write one element, but for totals."""
         combining = [n for n in self.nests if not self._made(n) and n.stores[0].combine]
+        combining = [nest for nest in combining if not totals_of(nest)]
         return len(combining) <= 1 and all(
             writes_apart(nest, _loop(self._read(nest)[0].subscripts[0])) for nest in combining
         )
@@ -119,17 +121,28 @@ class Pipeline:
         return height
 
     @property
-    def band_height(self) -> Node:
-        index = self.index
+    def has_tall_bands(self) -> bool:
+        """Whether neighbouring rows share work. The images of a batch share none."""
+        is_batch = all(sum(n.constant is None for n in each.shape) > 2 for each in self.temporaries)
+        return bool(self._overlap) or not is_batch
+
+    @cached_property
+    def _overlap(self) -> int:
+        """About how many rows two neighbouring bands both make."""
         offsets: dict[object, list[int]] = defaultdict(list)
         for nest in self.nests:
             for buffer, (row, *_) in self._read(nest):
                 if row.steps:
                     offsets[buffer, row.base].append(row.offset)
-        overlap = sum(max(each) - min(each) for each in offsets.values())
+        return sum(max(each) - min(each) for each in offsets.values())
+
+    @property
+    def band_height(self) -> Node:
+        index = self.index
+        least = max(_LEAST_ROWS, _ROWS_PER_OVERLAP * self._overlap) if self.has_tall_bands else 1
         row_bytes = index.sum(1, *(each.strides[0] for each in self.temporaries))
         fitting = index.apply(ops.UDIV, _BAND_BYTES, row_bytes)
-        return index.apply(ops.SMAX, fitting, max(_LEAST_ROWS, _ROWS_PER_OVERLAP * overlap))
+        return index.apply(ops.SMAX, fitting, least)
 
     def cut(self, band: Span) -> tuple[list[Part], Mapping[Buffer, Span]]:
         """What each nest does for a band, and the rows that each temporary must then have.
@@ -186,6 +199,16 @@ def _by_rows(nest: Nest) -> list[Nest]:
         rows = store.access.subscripts[:1]
         stores[tuple([(row.steps, row.base) for row in rows])].append(store)
     return [Nest(nest.extents, each) for each in stores.values()]
+
+
+def totals_of(nest: Nest) -> dict[Buffer, ops.Op]:
+    """Its buffers, if each is one number that is the same in any order of combining."""
+    totals = {
+        buffer: combine
+        for (buffer, _), _, combine in nest.stores
+        if combine and combine is not ops.FADD and not (buffer.shape or buffer.base)
+    }
+    return totals if len(totals) == len(nest.stores) else {}
 
 
 def writes_apart(nest: Nest, loop: int | None) -> bool:

@@ -25,12 +25,22 @@ class Memory:
         self.function, self.index, self.pointers = function, index, pointers
         self.is_strict = is_strict
         self._copiers: dict[tuple[int, bool], Function] = {}
+        self._scratch: dict[Function, tuple[str, int]] = {}
 
     def inside(self, function: Function, pointers: Mapping[Buffer, str]) -> Memory:
         """The same kernel's, in another function or with other pointers."""
         memory = Memory(function, self.index, pointers, self.is_strict)
-        memory._copiers = self._copiers
+        memory._copiers, memory._scratch = self._copiers, self._scratch
         return memory
+
+    def scratch(self, size: int) -> str:
+        """Room on the stack, until the next is asked for. So a frame does not grow with each nest,
+        beyond what a thread has."""
+        pointer, held = self._scratch.get(self.function, ("null", 0))
+        if held < size:
+            held = max(size, 2 * held)
+            pointer, _ = self._scratch[self.function] = self.function.stack(held), held
+        return pointer
 
     def known(self, operand: str) -> Node:
         """A node for an i64 that the function has."""

@@ -15,7 +15,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.llvm.writer import Function
 from lanefold.loops.allocation import allocated
-from lanefold.loops.bands import Part, Pipeline, Span, writes_apart
+from lanefold.loops.bands import Part, Pipeline, Span, totals_of, writes_apart
 from lanefold.loops.indexing import Indexing
 from lanefold.loops.jamming import jammed
 from lanefold.loops.memory import Memory
@@ -66,14 +66,15 @@ def _emit_part(schedules: Sequence[Schedule], memory: Memory, part: Part | None)
 def _emit_shared(schedules: Sequence[Schedule], memory: Memory, most_threads: int) -> None:
     """Threads divide the rows if they can, or else the positions, or an outer loop."""
     geometry, nest = schedules[-1].geometry, schedules[-1].nest
-    loops = (geometry.down, geometry.across, *geometry.outer)
-    loop = next((each for each in loops if each is not None and writes_apart(nest, each)), None)
+    loops = (each for each in (geometry.down, geometry.across, *geometry.outer) if each is not None)
+    totals = totals_of(nest)
+    loop = next((each for each in loops if totals or writes_apart(nest, each)), None)
     if loop is None or most_threads == 1:
         _emit_part(schedules, memory, None)
         return
     grain = {geometry.down: _ROW_GRAIN, geometry.across: _POSITION_GRAIN}.get(loop, 1)
     work = _instructions(schedules[-1])
-    with shared(memory, nest.extents[loop], grain, work, most_threads) as (inner, span):
+    with shared(memory, nest.extents[loop], grain, work, most_threads, totals) as (inner, span):
         _emit_part(schedules, inner, Part(loop, span))
 
 
@@ -138,7 +139,9 @@ class Plan:
     def _emit_pipeline(self, memory: Memory, most_threads: int) -> None:
         pipeline, index = self.pipeline, memory.index
         work = index.sum(*(_instructions(schedules[-1]) for schedules in self._banded))
-        with shared(memory, pipeline.height, _ROW_GRAIN, work, most_threads) as (memory, span):
+        grain = _ROW_GRAIN if pipeline.has_tall_bands else 1
+        totals = {b: op for nest in pipeline.nests for b, op in totals_of(nest).items()}
+        with shared(memory, pipeline.height, grain, work, most_threads, totals) as (memory, span):
             function, count = memory.function, index.apply(ops.SUB, span.stop, span.first)
             with (
                 function.when(function.value(index.apply(ops.SLT, 0, count))),

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
+from lanefold.ir.types import Type
 from lanefold.llvm.spelling import spell_type
 from lanefold.loops.bands import Span
 from lanefold.loops.memory import Memory
+from lanefold.loops.program import Buffer
+from lanefold.select.reductions import identity
 
 # void share(ptr task, ptr context, i64 total, i64 grain, i64 threads) calls
 # task(context, first, stop) for parts of 0 to `total` that start on multiples of `grain`.
@@ -18,14 +21,23 @@ SHARE = "lanefold_share"
 # A sleeping thread takes about as long to wake as so many instructions take to run.
 INSTRUCTIONS_PER_THREAD = 150_000
 _SLOT = 8
+_ATOMIC_NAMES = {ops.SMIN: "min", ops.SMAX: "max"}  # The others have their own.
 
 
 @contextmanager
 def shared(
-    memory: Memory, total: Node, grain: int, instructions: Node, most_threads: int
+    memory: Memory,
+    total: Node,
+    grain: int,
+    instructions: Node,
+    most_threads: int,
+    totals: Mapping[Buffer, ops.Op],
 ) -> Iterator[tuple[Memory, Span]]:
     """The body is emitted for a span of 0 to `total`, in a function that sees the same variables
-    and buffers. It takes `instructions` in all."""
+    and buffers. It takes `instructions` in all.
+
+    Each part combines `totals` of its own, and then those with the others'.
+    """
     caller, index = memory.function, memory.index
     if most_threads == 1:
         yield memory, Span(index.node(0), total)
@@ -41,9 +53,23 @@ def shared(
         return task.emit(f"load {type}, ptr {task.offset(task.parameters[0], slot)}")
 
     task.values = {node: passed(spell_type(node.type), caller.values[node]) for node in variables}
-    pointers = {buffer: passed("ptr", pointer) for buffer, pointer in memory.pointers.items()}
-    inner = memory.inside(task, pointers)
+    # An atomic must be aligned, and a result need not be.
+    types = {buffer: Type(buffer.element.bits) for buffer in totals}
+    common = {buffer: caller.stack(_SLOT) for buffer in totals}
+    pointers = {b: passed("ptr", pointer) for b, pointer in {**memory.pointers, **common}.items()}
+    own = {buffer: task.stack(_SLOT) for buffer in totals}
+    inner = memory.inside(task, pointers | own)
+    for buffer, type in types.items():
+        memory.store(type, memory.load(type, memory.pointers[buffer]), common[buffer])
+        nothing = index.graph.const(type, identity(totals[buffer], type))
+        inner.store(type, task.value(nothing), own[buffer])
     yield inner, Span(*map(inner.known, task.parameters[1:]))
+    for buffer, type in types.items():
+        name, value = (
+            _ATOMIC_NAMES.get(totals[buffer], totals[buffer].name),
+            inner.load(type, own[buffer]),
+        )
+        task.emit(f"atomicrmw {name} ptr {pointers[buffer]}, {spell_type(type)} {value} monotonic")
     task.do("ret void")
 
     worthwhile = index.apply(ops.UDIV, instructions, INSTRUCTIONS_PER_THREAD)
@@ -57,3 +83,5 @@ def shared(
     with caller.when(caller.emit(f"xor i1 {is_small}, true")):
         numbers = [("i64", each) for each in (stop, str(grain), threads)]
         caller.external(SHARE, "void", [("ptr", task.name), ("ptr", context), *numbers])
+    for buffer, type in types.items():
+        memory.store(type, memory.load(type, common[buffer]), memory.pointers[buffer])

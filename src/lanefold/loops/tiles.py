@@ -9,6 +9,7 @@ rows that follow.
 from __future__ import annotations
 
 from contextlib import ExitStack
+from itertools import accumulate
 from typing import NamedTuple
 
 from lanefold.ir import ops
@@ -107,6 +108,19 @@ class NestEmitter:
     def _room(self, stream: Stream, height: int, width: int) -> Room:
         return Room.of(stream, self.stepping[stream], height, width * self.geometry.unit)
 
+    def _in_scratch(self, height: int, width: int) -> dict[Stream, Rows]:
+        """Where each stream's copy goes."""
+        rooms = {stream: self._room(stream, height, width) for stream in self.stepping}
+        sizes = (
+            room.total + -room.total % self.function.module.alignment for room in rooms.values()
+        )
+        *starts, total = accumulate(sizes, initial=0)
+        scratch = self.memory.scratch(total)
+        return {
+            stream: Rows(self.function.offset(scratch, start + room.lead), str(room.row))
+            for (stream, room), start in zip(rooms.items(), starts, strict=True)
+        }
+
     def _tiles(self, positions: int) -> None:
         function, index, geometry = self.function, self.index, self.geometry
         contiguous = geometry.all_contiguous()
@@ -132,11 +146,11 @@ class NestEmitter:
             runs_over = index.all([may_run_over, index.apply(ops.SLT, spare, height)])
             has_room = index.apply(ops.OR, is_wide(iterations), runs_over)
 
-            streams, copies = self._in_place(), {}
+            streams, copies, in_scratch = self._in_place(), {}, self._in_scratch(*tile_size)
             for stream, placement in self.stepping.items():
                 suits = index.all([geometry.is_contiguous(stream), has_room])
-                room = self._room(stream, *tile_size)
-                copies[stream] = copy = _Copy(self, stream, streams[stream], room, suits, size)
+                copy = _Copy(self, stream, streams[stream], in_scratch[stream], suits, size)
+                copies[stream] = copy
                 streams[stream] = copy.rows
                 if not placement.is_stored or self.schedule.last_step:
                     copy.run(inwards=True)
@@ -196,14 +210,14 @@ class _Copy:
         nest: NestEmitter,
         stream: Stream,
         own: Rows,
-        room: Room,
+        copy: Rows,
         suits: Node,
         size: tuple[Node, Node],
     ) -> None:
         function = nest.function
         self.nest, self.stream, self.own, self.suits = nest, stream, own, suits
         self.height, self.width = size
-        self.copy = Rows(function.offset(function.stack(room.total), room.lead), str(room.row))
+        self.copy = copy
         self.rows = Rows(
             *(
                 function.emit(f"select i1 {function.value(suits)}, {type} {a}, {type} {b}")

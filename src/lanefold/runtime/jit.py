@@ -7,6 +7,7 @@ import numbers
 import operator
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import MethodType
 from typing import Any, Self, TypeVar, overload
 
@@ -116,6 +117,20 @@ class Jitted(functools.partial[R]):
 
     def __repr__(self) -> str:
         return f"<lanefold.jit {name_of(self.__wrapped__)} for {self.compiler.settings.target}>"
+
+    def __reduce__(self) -> Any:
+        """By name if it has taken the function's, as a decorator does. Machine code stays here."""
+        name = getattr(self, "__qualname__", "")
+        with suppress(AttributeError):
+            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
+                return name
+        return _unpickled, (self.__wrapped__, self.compiler.settings, self.compiler.threads)
+
+
+@functools.lru_cache  # A pool of processes sends the function again with each task.
+def _unpickled(function: Callable[..., R], settings: Settings, threads: int | None) -> Jitted[R]:
+    with compiling:
+        return Jitted[R].of(Compiler(function, settings, threads))
 
 
 def settings_of(

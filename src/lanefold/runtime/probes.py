@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Node, walk
-from lanefold.loops.layouts import layout_of, steps_through
+from lanefold.loops import layouts
+from lanefold.loops.geometry import MOST_CHANNELS
 from lanefold.loops.program import Buffer, Program
 from lanefold.runtime import variables
 
@@ -71,9 +72,11 @@ def iterations(program: Program, patterns: Mapping[Node, int]) -> int:
 
 def empty_as(example: NDArray[Any], buffer: Buffer, shape: Sequence[int]) -> NDArray[Any]:
     """An array of another shape that code for the example takes, and takes in the same way."""
-    order, pitches = layout = layout_of(example, buffer)
-    if not steps_through(buffer, layout):
-        return np.empty([shape[axis] for axis in order], buffer.dtype).transpose(np.argsort(order))
+    order, pitches = layout = layouts.layout_of(example, buffer)
+    if not buffer.shape or not layouts.has_odd_pitches(buffer, layout):
+        is_dense = pitches or example.size < layouts.SMALL or example.transpose(order).flags["C"]
+        spread = [*(shape[axis] for axis in order), 1 if is_dense else MOST_CHANNELS + 1]
+        return np.empty(spread, buffer.dtype)[..., 0].transpose(np.argsort(order))
     inner, outer = order[-len(pitches) :], order[: -len(pitches)]
     reach = sum(abs(pitch) * shape[axis] for axis, pitch in zip(inner, pitches, strict=True))
     rows = np.empty([*(shape[axis] for axis in outer), 2 * reach + 1], buffer.dtype)[..., reach:]

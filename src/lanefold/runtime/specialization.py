@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -33,6 +34,10 @@ Arguments: TypeAlias = Mapping[str, Any]
 
 # One compilation at a time: they share tables that are filled on demand, and the GIL anyway.
 compiling = threading.RLock()
+# A child would have the lock held, and the tables half filled, by a thread that it lacks.
+os.register_at_fork(
+    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+)
 
 
 class Settings(NamedTuple):

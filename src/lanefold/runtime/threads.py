@@ -3,12 +3,14 @@
 One call at a time has the pool; any other runs alone. The caller asks some workers, and takes parts
 of the work itself until none is left. So it never waits for a worker to wake, only for one that is
 in the middle of a part. A forked child has no workers, and knows that by its process id.
+A worker takes on the caller's CPU affinity and its rounding of floats.
 """
 
 from __future__ import annotations
 
 import functools
 import os
+import signal
 import sys
 
 from lanefold.errors import Error
@@ -23,20 +25,52 @@ _PARTS_PER_THREAD = 4  # So that one which starts late still helps.
 _YIELDS = 200  # Before a worker sleeps: long enough for the next call of a loop to find it awake.
 _IDLE, _ASLEEP, _ASKED, _WORKING = range(4)
 
+# Signals are for the program's own threads, one of which may be waiting for them. Faults are not.
+_FAULTS = signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE
+_SPARE_FAULTS = "\n".join(f"call i32 @sigdelset(ptr %blocked, i32 {each:d})" for each in _FAULTS)
+
 _AFFINITY = """
-  %mask = alloca <16 x i64>
+declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @sched_setaffinity(i32, i64, ptr)
+
+; Fills the mask, and counts its cores.
+define internal i64 @read_cores(ptr %mask) nounwind {
   store <16 x i64> splat (i64 -1), ptr %mask
   call i32 @sched_getaffinity(i32 0, i64 128, ptr %mask)
   %allowed = load <16 x i64>, ptr %mask
   %counts = call <16 x i64> @llvm.ctpop(<16 x i64> %allowed)
   %cores = call i64 @llvm.vector.reduce.add(<16 x i64> %counts)
+  ret i64 %cores
+}
+
+; Takes the calling thread, which is on the cores of `own`, to those of the mask.
+define internal void @move_to(ptr %mask, ptr %own) nounwind {
+  %wanted = load i1024, ptr %mask
+  %held = load i1024, ptr %own
+  %is_there = icmp eq i1024 %wanted, %held
+  br i1 %is_there, label %done, label %move
+move:
+  store i1024 %wanted, ptr %own
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr %own)
+  br label %done
+done:
+  ret void
+}
 """
-_CORES = _AFFINITY if sys.platform == "linux" else f"%cores = add i64 0, {os.cpu_count() or 1}"
+_NO_AFFINITY = f"""
+define internal i64 @read_cores(ptr %mask) nounwind {{ ret i64 {os.cpu_count() or 1} }}
+define internal void @move_to(ptr %mask, ptr %own) nounwind {{ ret void }}
+"""
 
 _SOURCE = f"""
+{_AFFINITY if sys.platform == "linux" else _NO_AFFINITY}
 declare i32 @getpid()
 declare i32 @sched_yield()
-declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @fegetenv(ptr)
+declare i32 @fesetenv(ptr)
+declare i32 @sigfillset(ptr)
+declare i32 @sigdelset(ptr, i32)
+declare i32 @pthread_sigmask(i32, ptr, ptr)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare ptr @PyThread_allocate_lock()
 declare i32 @PyThread_acquire_lock(ptr, i32)
@@ -47,6 +81,8 @@ declare void @PyThread_release_lock(ptr)
 @started = internal global i64 0
 @process = internal global i32 0  ; The one that started them.
 @holder = internal global i32 0  ; The one in which a call has the pool.
+@cores = internal global <16 x i64> zeroinitializer
+@floats = internal global <16 x i64> zeroinitializer  ; Room for any fenv_t.
 @task = internal global ptr null
 @context = internal global ptr null
 @total = internal global i64 0
@@ -77,6 +113,8 @@ define internal ptr @serve(ptr %state) nounwind {{
 start:
   %lock.at = getelementptr %worker, ptr %state, i64 0, i32 1
   %lock = load ptr, ptr %lock.at
+  %own_cores = alloca <16 x i64>
+  call i64 @read_cores(ptr %own_cores)
   br label %look
 look:
   %yields = phi i32 [0, %start], [0, %work], [0, %sleep], [0, %doze], [%more, %wait]
@@ -84,6 +122,8 @@ look:
   %asked = extractvalue {{ i64, i1 }} %answer, 1
   br i1 %asked, label %work, label %wait
 work:
+  call void @move_to(ptr @cores, ptr %own_cores)
+  call i32 @fesetenv(ptr @floats)
   call void @take_parts()
   store atomic i64 {_IDLE}, ptr %state release, align 8
   br label %look
@@ -101,10 +141,22 @@ sleep:
   br label %look
 }}
 
+; Returns 0 if the worker runs.
+define internal i32 @start_worker(ptr %state) nounwind {{
+  %thread = alloca ptr
+  %blocked = alloca <16 x i64>  ; Room for any sigset_t.
+  %usual = alloca <16 x i64>
+  call i32 @sigfillset(ptr %blocked)
+  {_SPARE_FAULTS}
+  call i32 @pthread_sigmask(i32 {signal.SIG_BLOCK:d}, ptr %blocked, ptr %usual)
+  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @serve, ptr %state)
+  call i32 @pthread_sigmask(i32 {signal.SIG_SETMASK:d}, ptr %usual, ptr null)
+  ret i32 %error
+}}
+
 ; Starts workers until there are so many, if it can. Returns how many of them there are.
 define internal i64 @hire(i64 %wanted, i32 %process) nounwind {{
 start:
-  %thread = alloca ptr
   %owner = load i32, ptr @process
   %is_ours = icmp eq i32 %owner, %process
   %before = load i64, ptr @started
@@ -125,7 +177,7 @@ create:
   %lock.at = getelementptr %worker, ptr %state, i64 0, i32 1
   store i64 {_IDLE}, ptr %state
   store ptr %lock, ptr %lock.at
-  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @serve, ptr %state)
+  %error = call i32 @start_worker(ptr %state)
   %one_more = add i64 %started, 1
   %runs = icmp eq i32 %error, 0
   br i1 %runs, label %count, label %done
@@ -137,7 +189,8 @@ done:
 
 define void @{SHARE}(ptr %task, ptr %context, i64 %total, i64 %grain, i64 %most) nounwind {{
 start:
-  {_CORES}
+  %mask = alloca <16 x i64>
+  %cores = call i64 @read_cores(ptr %mask)
   %threads = call i64 @llvm.umin(i64 %cores, i64 %most)
   %is_one = icmp ult i64 %threads, 2
   br i1 %is_one, label %alone, label %claim
@@ -159,6 +212,9 @@ divide:
   %last = sub i64 %beyond, 1
   %grains = udiv i64 %last, %round
   %part = mul i64 %grains, %grain
+  %allowed = load <16 x i64>, ptr %mask
+  store <16 x i64> %allowed, ptr @cores
+  call i32 @fegetenv(ptr @floats)
   store ptr %task, ptr @task
   store ptr %context, ptr @context
   store i64 %total, ptr @total
