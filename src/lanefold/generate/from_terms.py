@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from lanefold.errors import UnsupportedError
 from lanefold.generate.recipe import (
     CONST,
@@ -22,7 +20,7 @@ from lanefold.generate.recipe import (
 from lanefold.ir import ops
 from lanefold.ir.definitions import Operation
 from lanefold.ir.graph import Graph, Node, walk
-from lanefold.ir.terms import Term, build, variables_of
+from lanefold.ir.terms import build, variables_of
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.rule import Instance
 
@@ -36,14 +34,6 @@ def host_op(node: Node) -> HostOp:
     signature = node.attr if isinstance(node.op, Operation) else ()
     name = ".".join(map(str, [node.op.name.replace(" ", "_"), *signature]))
     return HostOp(name, len(node.args), node.op.commutative, node.op)
-
-
-def _conjuncts(term: Term) -> Iterator[Term]:
-    if term.form == "{} & {}" and all(isinstance(arg, Term) for arg in term.args):
-        for arg in term.args:
-            yield from _conjuncts(arg)
-    else:
-        yield term
 
 
 class _Steps:
@@ -100,8 +90,8 @@ def recipe(instance: Instance) -> Recipe:
     if not pattern.args:
         raise UnsupportedError("its pattern has no operation")
     found.match(pattern)
-    matched, checks, when = len(found.steps), [], instance.rule.when
-    for term in () if when is None else _conjuncts(when):
+    matched, checks = len(found.steps), []
+    for term in instance.rule.conjuncts:
         condition = build(term, inputs).node
         variables = variables_of(term)
         nodes = [inputs[each].node for each in variables]

@@ -91,10 +91,10 @@ def _by_kind(*choices: Op | None, swap: bool = False) -> Callable[..., Value]:
 
 def coerce(operands: Sequence[Value | int | float]) -> list[Value]:
     """Gives each literal the type of the first operand that has one."""
-    typed = next((each for each in operands if isinstance(each, Value)), None)
-    if typed is None:
-        raise Error("an operation needs an operand that is not a literal")
-    return [each if isinstance(each, Value) else typed.literal(each) for each in operands]
+    for typed in operands:
+        if isinstance(typed, Value):
+            return [each if isinstance(each, Value) else typed.literal(each) for each in operands]
+    raise Error("an operation needs an operand that is not a literal")
 
 
 class Term:

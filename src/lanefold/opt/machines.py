@@ -14,6 +14,7 @@ from lanefold.targets.family import Family
 
 # What only some CPUs of an architecture can compile.
 _BOUND_TO_CPU = re.compile(r'@llvm\.(?:x86|aarch64|hexagon|amdgcn)\.| asm [ a-z]*"|<vscale x ')
+_UNDER_512 = {str(bits) for bits in range(512)}
 _NARROW_HVX = "+hvx-length64b"
 _BEFORE_ATTRIBUTES = re.compile(r"(?:(?:local_)?unnamed_addr ?)?(?:addrspace\(\d+\) ?)?(?:#\d+)?")
 
@@ -161,7 +162,7 @@ def _selectable(family: Family, choice: Choice, function: Function) -> frozenset
     ):
         return frozenset()
     # Where this is less than 512, LLVM may have no 512-bit registers even with AVX-512.
-    if attributes.get("min-legal-vector-width") in {str(bits) for bits in range(512)}:
+    if attributes.get("min-legal-vector-width") in _UNDER_512:
         return frozenset(each for each in features if not each.startswith("avx512"))
     return features
 

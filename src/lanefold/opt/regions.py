@@ -6,7 +6,6 @@ lets code in which they find nothing come back as it was.
 
 from __future__ import annotations
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -183,14 +182,15 @@ def attempt(
     for node in exits:
         by_region[region[node]].append(node)
 
-    defined = functools.cache(lambda: _defined(order, is_defined))
+    defined: set[Node] | None = None
     replaced: dict[Node, Node] = {}
     for outputs in by_region.values():
         before = [cut[node] for node in outputs]
         if not (found := _improved_once(before, how, cost, recipes)):
             continue
         after, firings = found
-        unstable = {v for v in _used_twice(after) if v.attr.node not in defined()}
+        defined = _defined(order, is_defined) if defined is None else defined
+        unstable = {v for v in _used_twice(after) if v.attr.node not in defined}
         if unstable and not how.stable:
             unstable.intersection_update(_paths(after) - _paths(before))
         after = _frozen(after, unstable)

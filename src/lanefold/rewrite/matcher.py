@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import methodcaller
 from typing import NamedTuple, TypeAlias
 
 from lanefold.analysis.facts import Facts
@@ -69,7 +70,7 @@ def _ops_outlined_by(term: object) -> set[Op]:
 
 
 def _are_among(required: Iterable[set[Op]], operand_ops: Sequence[Op]) -> bool:
-    return not any(each.isdisjoint(operand_ops) for each in required)
+    return not any(map(methodcaller("isdisjoint", operand_ops), required))
 
 
 class _Patterns:
@@ -143,44 +144,44 @@ class RuleIndex:
         for instance, pattern, variables, _ in candidates:
             for bound in _Search(instance, facts).match(pattern, node, {}):
                 inputs = {name: Value(bound[v.node], v.number) for name, v in variables.items()}
-                condition = instance.condition(inputs)
-                if condition is None or facts.holds(condition):
+                if all(map(facts.holds, instance.conditions(inputs))):
                     yield Match(instance, inputs)
 
 
-class _Search(NamedTuple):
-    """Backtracks over the orders of commutative operands."""
+class _Search:
+    """Tries the orders of commutative operands."""
 
-    instance: BaseInstance
-    facts: Facts
+    def __init__(self, instance: BaseInstance, facts: Facts) -> None:
+        self.instance, self.facts = instance, facts
 
-    def match(self, pattern: Node, node: Node, bound: Bindings) -> Iterator[Bindings]:
-        wanted, type = pattern.type, node.type
+    def match(self, pattern: Node, node: Node, bound: Bindings) -> Sequence[Bindings]:
+        wanted, type, op = pattern.type, node.type, pattern.op
         if wanted != (type if self.instance.has_fixed_lanes else type.element):
-            return
-        op = pattern.op
+            return ()
         if pattern in bound:
-            if bound[pattern] is node:
-                yield bound
-        elif op is ops.VARIABLE:
-            if not pattern.attr.constant or is_constant(node):
-                yield {**bound, pattern: node}
-        elif op in _EXTENSIONS:
-            if source := self._unextended(pattern, node):
-                yield from self.match(pattern.args[0], source, bound)
-        elif self._same_operation(pattern, node):
-            orders = (node.args, swapped(node.args)) if op.commutative else (node.args,)
-            for args in orders:
-                yield from self._match_all(pattern.args, args, bound)
+            return [bound] if bound[pattern] is node else ()
+        if op is ops.VARIABLE:
+            is_allowed = not pattern.attr.constant or is_constant(node)
+            return [{**bound, pattern: node}] if is_allowed else ()
+        if op in _EXTENSIONS:
+            source = self._unextended(pattern, node)
+            return self.match(pattern.args[0], source, bound) if source else ()
+        if not self._same_operation(pattern, node):
+            return ()
+        found = self._match_all(pattern.args, node.args, bound)
+        if op.commutative:
+            found += self._match_all(pattern.args, swapped(node.args), bound)
+        return found
 
     def _match_all(
         self, patterns: Sequence[Node], nodes: Sequence[Node], bound: Bindings
-    ) -> Iterator[Bindings]:
-        if not patterns:
-            yield bound
-            return
-        for more in self.match(patterns[0], nodes[0], bound):
-            yield from self._match_all(patterns[1:], nodes[1:], more)
+    ) -> list[Bindings]:
+        found = [bound]
+        for number, pattern in enumerate(patterns):
+            found, before = [], found
+            for each in before:
+                found += self.match(pattern, nodes[number], each)
+        return found
 
     def _same_operation(self, pattern: Node, node: Node) -> bool:
         if node.op is not pattern.op:

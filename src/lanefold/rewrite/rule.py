@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -29,6 +29,12 @@ def conjuncts(condition: Node) -> list[Node]:
     """The matcher shows each of these apart, so poison in one does not excuse another."""
     if condition.op is ops.AND:
         return [part for arg in condition.args for part in conjuncts(arg)]
+    return [condition]
+
+
+def _parts(condition: Term) -> list[Term]:
+    if ops.AND in condition.roots and all(isinstance(arg, Term) for arg in condition.args):
+        return [part for arg in condition.args for part in _parts(arg)]
     return [condition]
 
 
@@ -90,6 +96,11 @@ class BaseInstance(ABC):
     @abstractmethod
     def replacement(self, matched: Node, inputs: Inputs, finish: Finish | None = None) -> Node: ...
 
+    def conditions(self, inputs: Inputs) -> Iterator[Node]:
+        """The condition in parts that must all hold, each built only when it is asked for."""
+        if (whole := self.condition(inputs)) is not None:
+            yield whole
+
     def statement(self) -> Statement:
         inputs = self.inputs(Graph())
         source = self.pattern(inputs)
@@ -131,6 +142,10 @@ class Rule(BaseRule):
     def variables(self) -> list[Variable]:
         return variables_of(self.pattern)
 
+    @cached_property
+    def conjuncts(self) -> list[Term]:
+        return [] if self.when is None else _parts(self.when)
+
     @property
     def alternatives(self) -> Sequence[Needs]:
         return [self.needs]
@@ -166,6 +181,9 @@ class Instance(BaseInstance):
 
     def condition(self, inputs: Inputs) -> Node | None:
         return None if self.rule.when is None else build(self.rule.when, inputs).node
+
+    def conditions(self, inputs: Inputs) -> Iterator[Node]:
+        return (build(part, inputs).node for part in self.rule.conjuncts)
 
     def replacement(self, matched: Node, inputs: Inputs, finish: Finish | None = None) -> Node:
         term = self.rule.replacement

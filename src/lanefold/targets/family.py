@@ -1,5 +1,6 @@
 """What is known of the CPUs of one architecture."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -36,7 +37,8 @@ class Family:
     def known(self) -> frozenset[str]:
         return frozenset[str]().union(*self.features.values())
 
-    def resolve(self, cpu: str, switches: Iterable[str]) -> frozenset[str]:
+    @functools.lru_cache(maxsize=64)  # noqa: B019  (A family lives as long as the process.)
+    def resolve(self, cpu: str, switches: tuple[str, ...]) -> frozenset[str]:
         """Features that LLVM is sure to have for a CPU, after switches such as `+avx2`, `-fma`."""
         features = set(self.baseline if self.optional else self.features.get(cpu, self.baseline))
         needs = [pair for chain in self.implies for pair in itertools.pairwise(chain.split())]

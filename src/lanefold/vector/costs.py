@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 from lanefold.ir import floating, intrinsics, ops
@@ -58,7 +57,7 @@ class InstructionCounts:
         self._networks = target.networks or ()
         self._shuffles = shuffle_costs(target)
         self._known: dict[Node, float] = {}
-        self.of_lanes = functools.cache(self._of_lanes)
+        self._of_some: dict[tuple[Node, int], float] = {}
 
     def __call__(self, node: Node) -> float:
         if (cost := self._known.get(node)) is None:
@@ -69,9 +68,11 @@ class InstructionCounts:
             self._known[node] = cost
         return cost
 
-    def _of_lanes(self, node: Node, wanted: int) -> float:
+    def of_lanes(self, node: Node, wanted: int) -> float:
         """What a node costs if only the lanes in a bit set are used. LLVM drops whole registers
         by itself, but it is still a little better not to ask for them."""
+        if (known := self._of_some.get((node, wanted))) is not None:
+            return known
         numbers = {lane for lane in range(node.type.lanes) if wanted >> lane & 1}
         if node.op is ops.SHUFFLE and len(numbers) < node.type.lanes:
             mask = [pick if lane in numbers else -1 for lane, pick in enumerate(node.attr)]
@@ -80,7 +81,7 @@ class InstructionCounts:
             bits = max(map(self.lane_bits, (node, *node.args[-1:])))
             used = {number * bits // self.register for number in numbers}
             needed = self(node) * len(used) / -(-node.type.lanes * bits // self.register)
-        return needed + (self(node) - needed) * _SLIGHTLY
+        return self._of_some.setdefault((node, wanted), needed + (self(node) - needed) * _SLIGHTLY)
 
     def lane_bits(self, node: Node) -> int:
         """Booleans take the lanes of the comparison that made them, if that is near."""
