@@ -1,12 +1,11 @@
 """Times what surrounds a kernel: calls, first calls, imports, threads, and `lanefold opt`."""
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 import lanefold
 from cache import HERE
 from kernels import CASES
+from opt_speed import opt
 from results import cell, print_table
 
 FIRST_CALL = """
@@ -30,26 +30,6 @@ lanefold.jit(function)(*args)
 print(time.perf_counter() - start)
 """
 ANOTHER_KERNEL = "import lanefold; lanefold.jit(lambda x: x // 3 + 1)(np.zeros(99, np.uint8))"
-# One function, of vector arithmetic and lane moves, that `opt` can improve.
-FUNCTION = """
-define void @f{number}(ptr %p, ptr %q, i32 %n) {{
-  %a = load <16 x i8>, ptr %p
-  %b = load <16 x i8>, ptr %q
-  %wa = zext <16 x i8> %a to <16 x i32>
-  %wb = zext <16 x i8> %b to <16 x i32>
-  %m = mul <16 x i32> %wa, splat (i32 {weight})
-  %s = add <16 x i32> %m, %wb
-  %h = lshr <16 x i32> %s, splat (i32 8)
-  %t = trunc <16 x i32> %h to <16 x i8>
-  %r = shufflevector <16 x i8> %t, <16 x i8> poison, <4 x i32> <i32 3, i32 2, i32 1, i32 0>
-  %i = mul i32 %n, {weight}
-  %j = add i32 %i, 1
-  %to = getelementptr i8, ptr %p, i32 %j
-  store <16 x i8> %t, ptr %q
-  store <4 x i8> %r, ptr %to
-  ret void
-}}
-"""
 
 
 def least(calls: list[Callable[[], object]], number: int, rounds: int = 40) -> list[float]:
@@ -112,21 +92,11 @@ def threads() -> None:
     print_table(table)
 
 
-def opt() -> None:
-    for count in (500, 5000, 50_000):
-        text = "".join(FUNCTION.format(number=n, weight=3 + n % 200) for n in range(count // 15))
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "in.ll")).write_text(text)
-            start = time.perf_counter()
-            python("-m", "lanefold", "opt", str(path), "--target", "x86-64-v3")
-            seconds = time.perf_counter() - start
-        print(f"opt on {count:,} instructions: {seconds:.2f} s, {count / seconds:,.0f} a second")
-
-
 def main() -> None:
     parts = {each.__name__: each for each in (calls, first_calls, imports, threads, opt)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
+    compileall.compile_dir(Path(lanefold.__file__).parent, quiet=1)  # As an installer does.
     for name in parser.parse_args().only or parts:
         parts[name]()
 
