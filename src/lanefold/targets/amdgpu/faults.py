@@ -13,6 +13,7 @@ from lanefold.ir.ops import Flag, Op
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import Speller, overload, select_bits, spell, spell_type
 from lanefold.llvm.writer import Function
+from lanefold.targets.amdgpu.instructions import i24, u24
 from lanefold.words.scalars import joined
 
 _SIGNED = (ops.SDIV, ops.SREM)
@@ -74,8 +75,9 @@ def _is_seen_wide(operand: Node, is_signed: bool, is_free: IsFree) -> bool:
             words = rng.integers(0, 1 << 64, (_SAMPLES, node.type.lanes), np.uint64)
             samples[node] = words >> rng.choice(_SHIFTS, words.shape)
     ((bits, poison),) = evaluate([operand], samples)
-    sizes = abs(as_signed(bits, operand.type.bits)) if is_signed else bits
-    return bool(((sizes >= 1 << 24) & ~poison).any(axis=0).all())
+    values = as_signed(bits, operand.type.bits) if is_signed else bits
+    is_wide = (values < i24.lowest) | (values > u24.highest)
+    return bool((is_wide & ~poison).any(axis=0).all())
 
 
 def _divides_in_floats(node: Node, is_free: IsFree) -> bool:
