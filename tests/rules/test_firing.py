@@ -13,7 +13,7 @@ from lanefold.rewrite.fold import fold
 from lanefold.rewrite.matcher import RuleIndex
 from lanefold.targets.catalog import builtin_rules
 
-CONSTANTS = [1, 2, 3, 4, 8, 15, 16, 20, 32, 64, 100, 256, 1 << 32, -20, -3, -1]
+CONSTANTS = [1, 2, 3, 4, 8, 15, 16, 20, 32, 40, 64, 100, 256, 1 << 32, -20, -3, -1]
 
 
 def example(variable, value, rng):

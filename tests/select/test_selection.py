@@ -1,5 +1,6 @@
 """What the selector chooses, as it stands in the final assembly."""
 
+import functools
 import re
 from collections import Counter
 from unittest import mock
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import lanefold
+from lanefold.loops import schedule
 from lanefold.select import vectorize
 
 RNG = np.random.default_rng(0)
@@ -32,6 +34,12 @@ def selected(function, *args, target="znver5"):
     return Counter(re.findall(r"^\t(v\w+)\t", kernel.asm, re.MULTILINE))
 
 
+@pytest.fixture(autouse=True)
+def one_step_a_turn(monkeypatch):
+    """So that the counts are those of one step."""
+    monkeypatch.setattr(schedule, "_REPEATS", 1)
+
+
 def to_u8(x):
     return np.clip(x, 0, 255).astype(np.uint8)
 
@@ -53,6 +61,12 @@ IDIOMS = [
     ("vpmaddubsw", lambda a, b: ((wide(a) * 5 + wide(b) * 11) >> 4).astype(np.uint8), u8),
     ("vpackuswb", lambda a, b: to_u8(a), i16),
     ("vpsadbw", lambda a, b: abs(wide(a) - b).sum(axis=1), u8),
+    ("vpavgb", lambda a, b: ((wide(to_u8(wide(a) * 3 - b)) + b + 1) >> 1).astype(np.uint8), u8),
+    ("vpaddusb", lambda a, b: to_u8(wide(a) + wide(a) * b // 255), u8),
+    ("vpaddusb", lambda a, b: wide(a) > wide(b) + 20, u8),
+    ("vpsubusb", lambda a, b: wide(a) - b > 20, u8),
+    ("vpaddsw", lambda a, b: to_u8((wide(a) + b + 64) >> 7), i16),
+    ("vpmulhrsw", lambda a, b: to_i16((wide(a & 4095) * (b & 511) + 128) >> 8), i16),
     ("vdivps", lambda a, b: a // (b | 1), u8),
 ]
 
@@ -106,6 +120,68 @@ def test_a_filter_is_separated_however_it_was_written():
 def test_channels_that_are_treated_alike_are_not_pulled_apart():
     found = selected(lambda img: np.maximum(img[:, 1:], img[:, :-1]), u8(20, 200, 3))
     assert not [name for name in found if "perm" in name or "shuf" in name]
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "znver5"])
+@pytest.mark.parametrize("channels", [2, 3, 4])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p, q, a: to_u8(wide(p) * np.array([310, 256, 420, 99][: p.shape[2]]) >> 8),
+        lambda p, q, a: to_u8((p * wide(a[..., None]) + q * (255 - wide(a[..., None]))) // 255),
+        lambda p, q, a: np.where(a[..., None] > 99, p, q),
+        lambda p, q, a: (wide(p[2:]) + p[:-2] - q[1:-1, :, -1:]).astype(np.int16),
+        lambda p, q, a: np.concatenate([p[..., :-1] // (p[..., -1:] | 1), p[..., -1:]], axis=2),
+        lambda p, q, a: p * a[..., None].astype(np.float32),
+    ],
+)
+def test_channels_with_operands_of_their_own_are_exact(function, channels, target):
+    selected(function, u8(6, 200, channels), u8(6, 200, channels), u8(6, 200), target=target)
+
+
+def test_a_gain_for_each_channel_leaves_the_channels_in_place():
+    def balance(img, gains):
+        return to_u8(wide(img) * gains >> 6)
+
+    kernel = lanefold.compile(balance, u8(20, 200, 3), u8(3), target="x86-64-v3")
+    loop = max(re.split(r"\n\.LBB", kernel.asm), key=lambda block: block.count("vpackuswb"))
+    assert loop.count("vpackuswb") == 3
+    assert "vperm" not in loop
+
+
+@pytest.mark.parametrize(
+    ("kinds", "j", "k"),
+    [
+        ("BB", 0, 0),
+        ("bb", 0, 0),
+        ("BB", -131, -119),
+        ("Bb", -128, 7),
+        ("bB", 3, -100),
+        ("bb", 128, -9),
+    ],
+)
+def test_zero_points_leave_a_dot_product_of_bytes(kinds, j, k):
+    def dense(a, b):
+        return ((wide(a) + j) * (wide(b) + k)).sum(axis=1)
+
+    found = selected(dense, u8().view(kinds[0]), u8().view(kinds[1]))
+    assert found["vpdpbusd"]
+
+
+def test_signed_bytes_with_a_zero_point_are_convolved_by_dot_products():
+    def correlate(row, taps):
+        return sum(taps[k] * (row[:, k : k - 4].astype(np.int32) + 3) for k in range(4))
+
+    assert selected(correlate, u8().view(np.int8), u8(4).view(np.int8))["vpdpbusd"] == 4
+
+
+@pytest.mark.parametrize("combine", [np.add, np.bitwise_xor])
+def test_a_function_of_each_nibble_takes_two_small_tables(combine):
+    def mixed(x):
+        terms = [(x >> bit & 1) * np.uint8(37 * bit + 1 & 255) for bit in range(8)]
+        return functools.reduce(combine, terms)
+
+    assert selected(mixed, u8(), target="x86-64-v3")["vpshufb"] == 2
 
 
 @pytest.mark.parametrize("target", ["x86-64-v3", "znver5"])

@@ -280,7 +280,7 @@ def transfer(node: Node, args: list[Range]) -> Range:
     if op is ops.SELECT:
         decided = args[0].constant
         return union(args[1:]) if decided is None else args[2 - decided]
-    if op is ops.SHUFFLE:
+    if op in (ops.SHUFFLE, ops.WEAVE):
         return union(args)
     if op in (ops.PERMUTE, ops.ROW):
         return args[0]

@@ -118,6 +118,10 @@ FPTOSI, FPTOUI, SITOFP, UITOFP = _primitives("fptosi fptoui sitofp uitofp")
 # Its operand as it is a number of rows (the attribute) further down. Only loops give it a value.
 ROW = Op("row")
 
+# The operands' positions in turn, and one of every so many positions of the operands laid end to
+# end. Only the selector gives them a value (`select/channels.py`).
+WEAVE, UNWEAVE = Op("weave"), Op("unweave")
+
 # A lane-wise intrinsic of which nothing else is known. Its attribute is a `Callee`.
 CALL = Op("call")
 

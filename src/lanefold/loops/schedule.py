@@ -17,6 +17,7 @@ from lanefold.loops.program import Nest
 from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.sums import resized
 from lanefold.rules.options import SIGNS
+from lanefold.select.channels import woven
 from lanefold.select.costs import TargetCosts
 from lanefold.select.packing import cheapest_selection
 from lanefold.select.passes import optimize
@@ -109,7 +110,11 @@ class Schedule:
         self.obstacle = self._obstacle()
         combines = self.outputs[0].combine is not None
         if not self.obstacle:
-            selection = cheapest_selection(self.outputs, self.target, self._facts)
+            target, facts = self.target, self._facts
+            selection = cheapest_selection(self.outputs, target, facts)
+            if target.lookup and (outputs := woven(self.geometry.outputs, target, facts)):
+                other = cheapest_selection(outputs, target, facts)
+                selection = min(selection, other, key=lambda each: each.least / each.positions)
             self.step = selection.step
             if combines:
                 self.mask = Stream("mask", selection.narrowest, step=1, row_step=0)
@@ -140,13 +145,15 @@ class Schedule:
 
     def _narrow_sums(self) -> None:
         """Where lanes cannot hold a row's sum, it is taken in parts short enough for those that
-        there are."""
-        bits = self.target.widest_lane
+        there are. Words are also quicker than longer lanes, but for a sum of bytes."""
+        target = self.target
+        bits = target.widest_lane if target.packing else min(target.widest_lane, 32)
         for number, (cell, value, combine) in enumerate(self.outputs):
             if combine is ops.ADD and not cell.stream.step and value.type.bits > bits:
                 low, high = self._facts.range(value).signed
                 longest = (1 << bits - 1) // (max(-low, high) + 1)
-                if longest >= _SHORTEST_PART:
+                is_of_bytes = target.differences and 0 <= low <= high < 256
+                if longest >= _SHORTEST_PART and not (is_of_bytes and target.widest_lane > bits):
                     self.outputs[number] = Output(cell, resized(Atom(value, True), bits), combine)
                     self.longest = min(longest, self.longest or longest)
 

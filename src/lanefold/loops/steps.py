@@ -54,7 +54,8 @@ class StepEmitter:
                 pinned |= {arg: None for arg in node.args if arg.op is ops.CONST and arg.attr != 0}
         # A constant may have other users, such as shifts, that must see it.
         for node in pinned:
-            hiding = f'asm "", "={schedule.target.pin},0"({function.typed(node)})'
+            pin = schedule.target.mask_pin if node.type.bits == 1 else schedule.target.pin
+            hiding = f'asm "", "={pin},0"({function.typed(node)})'
             self._pinned[node] = function.emit(f"call {spell_type(node.type)} {hiding}")
 
     def move_to(
@@ -161,6 +162,8 @@ def _is_chosen(node: Node, target: Target) -> bool:
         return node.type.bits == 16 and any(each.op is ops.MUL for each in products)
     if node.type.lanes == 1:
         return False
+    if node.op is ops.SELECT:
+        return bool(target.mask_pin) and node.args[0].op is ops.CONST
     if isinstance(node.op, Instruction):
         return any(encoding.intrinsic for encoding in node.op.encodings.values())
     return node.op is ops.MUL and 8 < node.type.bits < 64

@@ -38,11 +38,11 @@ def collapse(roots: Sequence[Node], facts: Facts) -> list[Node]:
 
     if not any(map(is_wide, walk(roots))):
         return list(roots)
-    chains = small_functions(roots, facts, _CASES, lambda n: is_linear(n) or _rounds(n))
+    chains = small_functions(roots, facts, 2, _CASES, lambda n: is_linear(n) or _rounds(n))
 
     def replacement(node: Node, new: dict[Node, Node]) -> Node | None:
         sources = chains.get(node)
-        if not sources or len(sources) > 2 or node.type.bits not in WIDTHS:
+        if not sources or node.type.bits not in WIDTHS:
             return None
         chain = list(walk([node], sources))
         if not any(map(is_wide, chain)):

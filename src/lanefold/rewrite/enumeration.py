@@ -18,10 +18,10 @@ Sources = tuple[Node, ...]
 
 
 def small_functions(
-    roots: Sequence[Node], facts: Facts, cases: int, allowed: Callable[[Node], bool]
+    roots: Sequence[Node], facts: Facts, most: int, cases: int, allowed: Callable[[Node], bool]
 ) -> dict[Node, Sources]:
-    """The largest expressions of `allowed` operations whose inputs take at most `cases` values
-    between them, each with those inputs."""
+    """The largest expressions of `allowed` operations on at `most` inputs, which take at most
+    `cases` values between them, each with those inputs."""
 
     def count(sources: Sources) -> int:
         return math.prod(facts.range(source).span + 1 for source in sources)
@@ -39,7 +39,7 @@ def small_functions(
             continue
         if node.args and allowed(node) and all(arg in inputs for arg in node.args):
             sources = tuple(dict.fromkeys(s for arg in node.args for s in inputs[arg]))
-            if count(sources) <= cases:
+            if len(sources) <= most and count(sources) <= cases:
                 inputs[node] = sources
                 continue
         for arg in node.args:

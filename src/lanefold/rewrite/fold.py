@@ -17,7 +17,9 @@ def fold(node: Node, facts: Facts) -> Node:
         return node
     if node.op is ops.ROW:
         return node.args[0]
-    if node.op in (ops.CALL, ops.LOAD) or (node.op is ops.LOOKUP and node.attr.entries is None):
+    if node.op in (ops.CALL, ops.LOAD, ops.WEAVE):
+        return node
+    if node.op is ops.LOOKUP and node.attr.entries is None:
         return node
     if node.op in ops.TRANSCENDENTALS and Flag.afn not in node.flags:
         return node  # The program's library may round it differently.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from lanefold.analysis.bits import operand_demands, up_to
@@ -10,19 +11,31 @@ from lanefold.analysis.linear import Atom, Form, LinearForms, is_linear
 from lanefold.ir.graph import Node, count_uses, walk
 from lanefold.rewrite.sums import WIDTHS, SumBuilder, resized
 
+_SHORT_SUM = 8
+
 
 def regroup(
     roots: Sequence[Node], facts: Facts, builder: Callable[[LinearForms], SumBuilder] = SumBuilder
 ) -> list[Node]:
     uses = count_uses(roots)
     forms = LinearForms(facts.range, lambda node: uses[node] > 1)
-    sums = builder(forms)
+    unshared, sums = LinearForms(facts.range, limit=_SHORT_SUM), builder(forms)
+
+    @functools.cache
+    def form_of(node: Node) -> Form:
+        """It looks into shared sums where their terms cancel, as in `(a + b - c) - a`."""
+        form = forms[node]
+        if len(form.terms) > 1 and any(is_linear(atom.node) for atom in form.terms):
+            whole = unshared[node]
+            if len(whole.terms) <= len(form.terms) and {*map(abs, whole.terms.values())} == {1}:
+                return whole
+        return form
 
     def is_sum(node: Node) -> bool:
         return is_linear(node) and node.type.bits in WIDTHS
 
     def parts(node: Node) -> Sequence[Node]:
-        return [atom.node for atom in forms[node].terms] if is_sum(node) else node.args
+        return [atom.node for atom in form_of(node).terms] if is_sum(node) else node.args
 
     order = list(walk(roots, children=parts))
     # Demand follows the forms, since an atom may end up in wider arithmetic than it began in.
@@ -38,7 +51,7 @@ def regroup(
     new: dict[Node, Node] = {}
     for node in order:
         if is_sum(node):
-            terms, constant = forms[node]
+            terms, constant = form_of(node)
             renamed = ((c, Form({Atom(new[a.node], a.signed): 1})) for a, c in terms.items())
             form = Form.sum([*renamed, (1, Form({}, constant))])
             needed = next(width for width in WIDTHS if not demanded[node] >> width)

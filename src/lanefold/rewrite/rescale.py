@@ -15,7 +15,7 @@ import numpy as np
 from lanefold.analysis.bits import up_to
 from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, Form, LinearForms
-from lanefold.analysis.ranges import Bounds
+from lanefold.analysis.ranges import Bounds, Range
 from lanefold.ir import ops
 from lanefold.ir.evaluate import Array
 from lanefold.ir.fixed_point import floor_divide, floor_modulo, mul_high, rounding_mul_high
@@ -51,7 +51,11 @@ def _scalings(bounds: Bounds, scale: int, constant: int, divisor: int) -> Iterat
     x = np.arange(low, high + 1, dtype=np.int64)
     wanted = (scale * x + constant) // divisor
     finest = max(((divisor - 1) // scale).bit_length() - 1, 0)  # The multiplier still fits.
-    for rounds, shift in dict.fromkeys([(True, 0), (False, 0), (False, finest)]):
+    ways = [(True, 0), (False, 0), (False, finest)]
+    if divisor.bit_count() > 1:  # An operand scaled up as far as it goes takes the finest bias.
+        fullest = (divisor << 16 - (high - low).bit_length()) // scale
+        ways.append((False, max(fullest.bit_length() - 1, 0)))
+    for rounds, shift in dict.fromkeys(ways):
         number, point = (i16, 15) if rounds else (u16, 16 + shift)
         boost = ((scale << point) // divisor // number.highest).bit_length()
         offset = 0 if rounds else min(int(wanted[0]), 0)
@@ -97,6 +101,19 @@ def _biases(gap: Array, shift: int) -> range:
     return range(int(gap.max()), int(gap.min()) + (1 << shift))
 
 
+def _moved_out(bounds: Bounds, constant: int, step: int) -> int:
+    """How many steps to take from a sum, to keep it narrow. That costs an addition, unless there
+    are none, or they are all of its `constant`."""
+    low, high = bounds
+
+    def bits(steps: int) -> int:
+        return Range.of(low - steps * step, high - steps * step, 64).narrowest().bits
+
+    centred = (low + high + step) // (2 * step)
+    free = [0, constant // step] if constant % step == 0 else [0]
+    return min([*free, centred], key=bits)
+
+
 def rescale(
     roots: Sequence[Node], facts: Facts, *, use_floats: bool = True, in_words: bool = False
 ) -> list[Node]:
@@ -133,9 +150,12 @@ class _Rescaler:
             form = Form({whole: 1})
         quotient = self._of_few_values(form, divisor)
         if is_shift:
+            quotient = quotient or self._of_product(form, divisor)
             for each in (form, self.of_few_atoms.exact(self.of_few_atoms[dividend], number)):
                 quotient = quotient or (each and self._split(each, divisor, needed, node))
         else:
+            if not quotient and form != (plain := Form({whole: 1})):
+                quotient = self._of_few_values(plain, divisor)
             quotient = quotient or self._in_32_bits(whole, divisor)
         if quotient is None:
             return node
@@ -153,7 +173,7 @@ class _Rescaler:
         if self.sums.number(form, 64).bits >= needed:
             multiples = {a: w for a, c in form.terms.items() if (w := (c + step // 2) // step)}
             low, high = self.sums.forms.bounds(Form.sum([(1, form), (-step, Form(multiples))]))
-            whole = Form(multiples, (low + high + step) // (2 * step))  # Centres the rest.
+            whole = Form(multiples, _moved_out((low, high), constant, step))
         rest = Form.sum([(1, form), (-step, whole)])
         number, (low, high) = self.sums.number(rest, 64), self.sums.forms.bounds(rest)
         is_exact = number.lowest <= low and high <= number.highest
@@ -183,6 +203,28 @@ class _Rescaler:
         x = sum_of_terms(operand, node, number.type(node.type.lanes))
         product = op.make(Value(x, number), best.multiplier).node
         return Form({Atom(_shifted(product, best.shift), number.signed): 1}, best.offset)
+
+    def _of_product(self, form: Form, divisor: int) -> Form | None:
+        """A shifted product is a high multiply, if its factors have room to be scaled up."""
+        ((atom, scale),) = form.terms.items()
+        factors = self.of_one_atom.factors(atom, 64)
+        if scale != 1 or form.constant not in (0, divisor // 2) or not factors:
+            return None
+        bounds = [self.facts.range(each.node).bounds(each.signed) for each in factors]
+        op = rounding_mul_high if form.constant else mul_high
+        number = i16 if form.constant or min(min(bounds)) < 0 else u16
+        sizes = [max(-low, high).bit_length() for low, high in bounds]
+        rooms = [number.highest.bit_length() - size for size in sizes]
+        boost = 17 - bool(form.constant) - divisor.bit_length()
+        if min(*rooms, boost) < 0 or boost > sum(rooms):
+            return None
+        first = boost if boost <= rooms[0] else 0 if boost <= rooms[1] else rooms[0]
+        type = number.type(atom.node.type.lanes)
+        a, b = (
+            Value(sum_of_terms(Form({factor: 1 << shift}), atom.node, type), number)
+            for factor, shift in zip(factors, (first, boost - first), strict=True)
+        )
+        return Form({Atom(op.make(a, b).node, number.signed): 1})
 
     def _in_32_bits(self, dividend: Atom, divisor: int) -> Form | None:
         """For a dividend too wide for one 16-bit multiply. LLVM does well with what remains."""
@@ -220,6 +262,9 @@ class _WordRescaler(_Rescaler):
 
     def _split(self, form: Form, divisor: int, needed: int, like: Node) -> Form | None:
         return super()._split(form, divisor, needed, like) if needed > 32 else None
+
+    def _of_product(self, form: Form, divisor: int) -> Form | None:
+        return None
 
     def _of_few_values(self, form: Form, divisor: int) -> Form | None:
         ((atom, scale),) = form.terms.items()

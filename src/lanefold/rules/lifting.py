@@ -40,7 +40,20 @@ from lanefold.ir.terms import (
 )
 from lanefold.ir.types import INTEGERS, UNSIGNED, Number, i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
-from lanefold.rules.variables import NARROW, NARROW_SIGNED, NARROW_UNSIGNED, K, N, a, b, k, n, x
+from lanefold.rules.variables import (
+    NARROW,
+    NARROW_SIGNED,
+    NARROW_UNSIGNED,
+    K,
+    N,
+    a,
+    b,
+    c,
+    k,
+    n,
+    p,
+    x,
+)
 
 rule = RuleSet(types=NARROW)
 
@@ -80,12 +93,62 @@ rule(
     saturating_sub(a, narrow(-K)),
     when=fits(half, -K),
     types=NARROW_UNSIGNED,
+    always=True,
+)
+rule(
+    saturate(unsigned_half, cast(signed, widen(a) + K)),
+    saturating_add(a, narrow(K)),
+    when=fits(half, K),
+    types=[u8],
+    always=True,
+)
+# A wide term that fits is narrowed first. A signed one wants the other centred on zero.
+total = cast(signed, widen(a) + x)
+rule(saturate(unsigned_half, total), saturating_add(a, narrow(x)), when=fits(half, x), types=[u8])
+rule(
+    saturate(unsigned_half, total),
+    saturating_add(cast(signed, a ^ 128), narrow(cast(signed, x))) ^ -128,
+    when=fits(half, cast(signed, x)),
+    types=[u8],
 )
 rule(maximum(a, b) - b, saturating_sub(a, b), types=UNSIGNED)
 rule(a - minimum(a, b), saturating_sub(a, b), types=UNSIGNED)
 for above in (b < a, b <= a):
     rule(select(above, a - b, 0), saturating_sub(a, b), types=UNSIGNED)
     rule(select(above, a - b, b - a), absolute_difference(a, b), types=INTEGERS)
+
+# A comparison with a narrow value cannot see one end of the other's range.
+bounded, small, large = (
+    saturate(unsigned_half, cast(signed, x)),
+    cast(signed, widen(a)),
+    cast(signed, x),
+)
+for wide, narrowed, condition in (
+    (small <= large, a <= bounded, large >= 0),
+    (large < small, bounded < a, large >= 0),
+    (small < large, a < bounded, large <= highest(unsigned_half, large)),
+    (large <= small, bounded <= a, large <= highest(unsigned_half, large)),
+):
+    rule(wide, narrowed, when=condition, types=[u8], always=True)
+# Nor can one with a positive constant see how negative a difference is.
+difference, threshold = cast(signed, widen(a) - widen(b)), cast(signed, K)
+for compare in (operator.lt, operator.le, operator.gt, operator.ge):
+    rule(
+        compare(difference, threshold),
+        compare(saturating_sub(a, b), narrow(K)),
+        when=fits(half, K) & (K > 0),
+        types=[u8, u16],
+    )
+# A value is within all of its bounds if it is within the tightest.
+for compare, tightest in (
+    (operator.le, minimum),
+    (operator.lt, minimum),
+    (operator.ge, maximum),
+    (operator.gt, maximum),
+):
+    both = compare(c, tightest(a, b))
+    rule(compare(c, a) & compare(c, b), both, types=[u8, u16, i16])
+    rule(p & compare(c, a) & compare(c, b), p & both, types=[u8, u16, i16])
 
 rule(abs(cast(signed, widen(a) - widen(b))), widen(absolute_difference(a, b)))
 rule(
@@ -99,6 +162,10 @@ rule((widen(a) + widen(b)) >> 1, widen(mean(a, b)))
 # Nor does its low half show which kind of shift made it.
 for total, average in ((widen(a) + widen(b) + 1, rounding_mean), (widen(a) + widen(b), mean)):
     rule(narrow(cast(unsigned, total) >> 1), average(a, b), types=NARROW_SIGNED)
+rule(rounding_shift(a + b, 1), rounding_mean(a, b), when=a <= ~b, types=[u8, u16])
+rule(
+    narrow(rounding_mean(widen(a), x)), rounding_mean(a, narrow(x)), when=fits(half, x), types=[u8]
+)
 for carry, average in (((a | b) & 1, rounding_mean), (a & b & 1, mean)):
     rule((a >> 1) + (b >> 1) + carry, average(a, b), types=INTEGERS)
     rule((a >> 1) + carry + (b >> 1), average(a, b), types=INTEGERS)
@@ -124,6 +191,20 @@ rule(
     types=INTEGERS,
 )
 
+rule(
+    rounding_shift(widen(a) + widen(b), N),
+    widen(rounding_shift(mean(a, b), narrow(N - 1))),
+    when=(N > 1) & (N <= 16),
+    types=[u16, i16],
+)
+# A sum that saturates is still too large for a byte.
+rule(
+    saturate(u8, rounding_shift(mean(a, b), n)),
+    saturate(u8, rounding_shift(saturating_add(a, b), n + 1)),
+    when=(n > 0) & (n < 7),
+    types=[i16],
+    always=True,
+)
 rule(
     rounding_shift(a >> k, n),
     rounding_shift(a, k + n),
@@ -161,6 +242,12 @@ rule(
     & fits(half, widen(a) << (size - 1 - N))
     & (b > -highest(same, b) - 1),
     types=[i16],
+)
+rule(
+    rounding_shift(product, N),
+    widen(rounding_shift(mul_high(a, b), narrow(N - size))),
+    when=(N > size) & (N < 2 * size),
+    types=[u16, i16],
 )
 
 # Dot products of neighbouring lanes.

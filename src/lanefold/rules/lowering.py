@@ -49,10 +49,19 @@ from lanefold.rules.variables import (
 rule = RuleSet()
 
 rule(mean(a, k), rounding_mean(a, k - 1), when=k != lowest(same, k))
+rule(rounding_mean(a, b), (a + b + 1) >> 1, when=a < ~b, types=UNSIGNED)
 # Means in their own lanes: the common bits, and half of the others.
 rule(mean(a, b), (a & b) + ((a ^ b) >> 1))
 rule(rounding_mean(a, b), (a | b) - ((a ^ b) >> 1))
 rule(mean(a, b), rounding_mean(a, b) - ((a ^ b) & 1))
+
+for difference, subtracted in ((a - b, b), (a + k, -k)):
+    rule(
+        maximum(difference, 0),
+        saturating_sub(cast(unsigned, a), cast(unsigned, subtracted)),
+        when=(a >= 0) & (subtracted >= 0),
+        types=[i16],
+    )
 
 # Unsigned saturation by a bound that leaves just enough room.
 rule(saturating_sub(a, b), maximum(a, b) - b, types=UNSIGNED)

@@ -9,7 +9,7 @@ from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Cost, Instruction
 from lanefold.select.target import Target
 
-_FREE = (ops.ROW, ops.FREEZE, ops.BITCAST)
+_FREE = (ops.ROW, ops.WEAVE, ops.FREEZE, ops.BITCAST)
 _SLOW = 16  # Per byte of a lane, for what no vector unit does.
 _LEAST_GATHER = 64  # Each lane may read another cache line, however small a register is.
 _LARGEST_REGISTER_TABLE = 256

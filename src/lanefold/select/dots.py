@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from lanefold.analysis.facts import Facts
-from lanefold.analysis.linear import Atom
+from lanefold.analysis.linear import Atom, Form
 from lanefold.analysis.ranges import Bounds
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
@@ -28,9 +28,10 @@ Group: TypeAlias = tuple[Product | None, ...]  # What one instruction sums; None
 
 
 class Cover(NamedTuple):
-    """The sum of `low`, of `high` shifted up by the width of a weight, and of the `rest`.
+    """The sum of `low`, of `high` shifted up, and of the `rest`.
 
-    `side` is the operand of `dot` that takes the data.
+    `side` is the operand of `dot` that takes the data. With a `boost`, the data of `high` is
+    shifted by that; otherwise its sum is, by the width of a weight.
     """
 
     dot: Dot
@@ -38,14 +39,25 @@ class Cover(NamedTuple):
     high: tuple[Group, ...]
     low: tuple[Group, ...]
     rest: tuple[Product, ...]
+    boost: int
 
     @property
     def shift(self) -> int:
-        return self.dot.factors[1 - self.side].bits
+        return self.boost or self.dot.factors[1 - self.side].bits
 
     def products(self) -> Iterator[tuple[int, Product]]:
         for scale, groups in ((1 << self.shift, self.high), (1, (*self.low, self.rest))):
             yield from ((scale, product) for group in groups for product in group if product)
+
+    def biased(self, uniform: Form) -> Form:
+        """What to add to the products, given what a `dot` that flips takes from them."""
+        weights = (
+            (scale * self.dot.bias, Form({}, w) if isinstance(w, int) else Form({w: 1}))
+            for scale, groups in ((1 << self.shift, self.high), (1, self.low))
+            for group in groups
+            for _, w in filter(None, group)
+        )
+        return Form.sum([(1, uniform), *weights])
 
 
 def _totals(products: Iterator[tuple[int, Product]]) -> dict[Hashable, int]:
@@ -80,7 +92,8 @@ class Coverer:
         seen, wanted = list[list[Cover]](), _totals((1, each) for each in products)
         is_one_way = dot.has_scalar_weights or dot.flips or dot.factors[0] == dot.factors[1]
         for side in range(1 if is_one_way else 2):
-            high, low, rest = self._sorted(products, dot, side)
+            boost = self._boost(products, dot, side)
+            high, low, rest = self._sorted(products, dot, side, boost)
             is_windowed = any(_is_windowed(product, dot, lanes[0]) for product in low)
             grids = [grid for grid in (4, 2, 1) if is_windowed and grid <= dot.group]
             for grid in [*grids, 0] if high or low else ():
@@ -91,7 +104,7 @@ class Coverer:
                     )
                     if upper is None or lower is None:
                         break
-                    covers.append(Cover(dot, side, upper, lower, tuple(rest)))
+                    covers.append(Cover(dot, side, upper, lower, tuple(rest), boost))
                     assert _totals(covers[-1].products()) == wanted
                 else:
                     covers *= len(lanes) // len(covers)
@@ -99,8 +112,18 @@ class Coverer:
                         seen.append(covers)
                         yield covers
 
+    def _boost(self, products: Sequence[Product], dot: Dot, side: int) -> int:
+        """A shift that large weights can leave to their data, so that the sum accumulates."""
+        if not dot.accumulates or dot.factors[0] != dot.factors[1] or dot.has_scalar_weights:
+            return 0
+        number = dot.factors[side]
+        large = [(a, w) for a, w in products if isinstance(w, int) and not self.fits(w, number)]
+        boost = max((abs(weight) // number.highest for _, weight in large), default=0).bit_length()
+        bounds = (bound for data, _ in large for bound in self.bounds(data))
+        return boost if all(self.fits(bound << boost, number) for bound in bounds) else 0
+
     def _sorted(
-        self, products: Sequence[Product], dot: Dot, side: int
+        self, products: Sequence[Product], dot: Dot, side: int, boost: int
     ) -> tuple[list[Product], list[Product], list[Product]]:
         """The high and low parts of the products that `dot` should do, and the other products."""
         data_number, weight_number = dot.factors[side], dot.factors[1 - side]
@@ -124,7 +147,8 @@ class Coverer:
             is_shift = abs(weight).bit_count() == 1 and (abs(weight) == 1 or not dot.adding)
             is_cheap = is_shift and (data.node.type.bits >= bits or dot.group == 1)
             lowest, highest = weight_number.lowest, weight_number.highest
-            upper = (weight - lowest) >> weight_number.bits
+            shift = boost or weight_number.bits
+            upper = weight >> boost if boost else (weight - lowest) >> shift
             if is_cheap or not holds(data, data_number):
                 rest.append(product)
             elif _MOST_PIECES * lowest <= weight <= _MOST_PIECES * highest:
@@ -135,7 +159,7 @@ class Coverer:
                 and weight_number.bits < bits
             ):
                 high.append(Product(data, upper))
-                if part := weight - (upper << weight_number.bits):
+                if part := weight - (upper << shift):
                     low.append(Product(data, part))
             else:
                 rest.append(product)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
-from lanefold.analysis.linear import Atom, Form
+from lanefold.analysis.linear import Atom
 from lanefold.analysis.ranges import Bounds, corners
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, transform
@@ -15,7 +15,7 @@ from lanefold.ir.types import Number, Type
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.sums import resized, sum_of_terms
 from lanefold.rules.packing import blend
-from lanefold.select.dots import Cover, Product
+from lanefold.select.dots import Product
 from lanefold.select.machine import unwrapped
 from lanefold.select.step import VectorStep
 from lanefold.select.sums import Registers, Sum, SumSelector
@@ -32,14 +32,6 @@ def shifted_fields(node: Node, values: Values) -> Vector | None:
     mask = machine.const(node.type, node.type.mask >> amount)
     words = [machine.apply(ops.LSHR, machine.cast(each, machine.word), by) for each in registers]
     return Vector([machine.apply(ops.AND, machine.cast(w, node.type), mask) for w in words], lanes)
-
-
-def _weights(cover: Cover) -> Form:
-    """The sum of the weights that a cover's dot products take."""
-    return Form.sum(
-        (scale, Form({}, weight) if isinstance(weight, int) else Form({weight: 1}))
-        for scale, (_, weight) in cover._replace(rest=()).products()
-    )
 
 
 class _Term(NamedTuple):
@@ -72,8 +64,7 @@ class FieldSums(SumSelector):
         """The sum in words, by each cover of each dot product."""
         for dot in self.machine.target.dots:
             for covers in self.coverer.covers(total.products, dot, lanes):
-                parts = [(1, total.uniform), (128 * dot.flips, _weights(covers[0]))]
-                uniform = sum_of_terms(Form.sum(parts), root, self.machine.word)
+                uniform = sum_of_terms(covers[0].biased(total.uniform), root, self.machine.word)
                 start = None if uniform.constant == 0 else self.values.registers(uniform, lanes)
                 yield self._covered(start, covers, lanes)
 

@@ -81,6 +81,14 @@ def _make_permute(permute: Permute, indices: Sequence[int], *tables: Node) -> No
     return apply_permute(permute, control, *tables)
 
 
+def _make_cleared(unit: int, kept: Sequence[int], move: Move, *registers: Node) -> Node:
+    graph, type = registers[0].graph, Type(8 * unit, len(kept))
+    moved = graph.bitcast(move.make(*registers), type)
+    return graph.apply(
+        ops.SELECT, graph.const(Type(1, len(kept)), kept), moved, graph.const(type, 0)
+    )
+
+
 def _make_shuffle(unit: int, mask: Sequence[int], *registers: Node) -> Node:
     graph, type = registers[0].graph, Type(8 * unit, len(mask))
     return graph.shuffle([graph.bitcast(register, type) for register in registers], mask)
@@ -152,10 +160,25 @@ class Moves:
             *self._fixed(wanted),
             *self._general(wanted, (0, 1)[: 1 + (max(wanted) >= self.size)]),
         ]
+        if not found and ZERO in wanted and self.target.mask_pin:
+            found += self._cleared(wanted)
         if not found and ZERO in wanted and max(wanted) < self.size:
             from_zeros = [self.size + i if byte == ZERO else byte for i, byte in enumerate(wanted)]
             found += self._general(tuple(from_zeros), (0, ZERO))
         return min(found, key=lambda move: self.target.weight(move.cost), default=None)
+
+    def _cleared(self, wanted: Map) -> Iterator[Move]:
+        """A permute under a mask."""
+        operands = (0, 1)[: 1 + (max(wanted) >= self.size)]
+        moved = tuple([ANY if byte == ZERO else byte for byte in wanted])
+        for permute in self._permutes:
+            lanes = permute.sources == len(operands) and _in_lanes(wanted, permute.unit)
+            if lanes and (move := self._permute(permute, moved, operands)):
+                kept = [int(lane != ZERO) for lane in lanes]
+                made = [b if kept[i // permute.unit] else ZERO for i, b in enumerate(move.map)]
+                make = functools.partial(_make_cleared, permute.unit, kept, move)
+                yield move._replace(map=tuple(made), make=make)
+                return
 
     def _fixed(self, wanted: Map) -> Iterator[Move]:
         target, matters = _packed(wanted), _packed([-(byte != ANY) for byte in wanted])

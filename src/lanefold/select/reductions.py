@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
@@ -56,9 +57,8 @@ class Reducer:
             return reduce(partial(self.machine.apply, combine), vector.registers)
         machine = self.machine
         options = [[self._folded(each, value.type)] for each in self._partials(value)]
-        if machine.target.packing:  # Unpacking the operands counts, since a dot product spares it.
-            return min(options, key=lambda option: machine.cycles(machine.usage(option)))[0]
-        return self.values.gatherer.cheapest(options)[0]
+        # Unpacking and multiplying the operands counts, since a dot product spares it.
+        return min(options, key=lambda option: machine.cycles(machine.usage(option)))[0]
 
     def _kept(self, value: Node, otherwise: int = 0) -> Node:
         if self.keep is None:
@@ -90,15 +90,20 @@ class Reducer:
             yield _Partials([summed], (0, differences.returns.bits // 8 * high))
 
         one = Atom(value.graph.const(u8.type(), 1), False)
-        pairs = [pair for pair in (self.sums.factors(core, bits), [core, one]) if pair]
+        factors = self.sums.factors(core, bits)
+        pairs = [pair for pair in (factors, [core, one]) if pair]
         for dot in machine.target.dots:
             number, result = dot.factors[0], dot.instruction.returns
+            if dot.bias < 0:  # `_expanded` does the same.
+                continue
             if dot.group == 1 or number.bits * values.positions < 8 * machine.size:
                 continue
+            if factors and not self.keep:
+                yield from self._expanded(factors, dot)
             for a, b in (order for pair in pairs for order in (pair, pair[::-1])):
-                least, most = corners(int.__mul__, self.coverer.bounds(a), self.coverer.bounds(b))
-                least, most = dot.group * min(least, 0), dot.group * max(most, 0)
-                is_exact = result.lowest <= least and most <= result.highest
+                least, most = self._bounds(a, b, dot)
+                number_of_sum = result if dot.saturates else Number.integer(result.bits, least < 0)
+                is_exact = number_of_sum.lowest <= least and most <= number_of_sum.highest
                 wraps_alike = result.bits >= bits and not dot.saturates
                 is_allowed = not (dot.has_scalar_weights and values.varies(b.node))
                 if (
@@ -129,6 +134,39 @@ class Reducer:
         if machine.target.packing:  # Only whole words add up well.
             core = core._replace(node=resized(core, max(core.node.type.bits, machine.word.bits)))
         yield _Partials(values.vector(self._kept(values.legal(core.node))).registers, (low, high))
+
+    def _bounds(self, a: Atom, b: Atom, dot: Dot) -> Bounds:
+        """Of a group of products, some of which may be left out."""
+        least, most = corners(int.__mul__, self.coverer.bounds(a), self.coverer.bounds(b))
+        return 0 if a == b else dot.group * min(least, 0), dot.group * max(most, 0)
+
+    def _expanded(self, factors: Sequence[Atom], dot: Dot) -> Iterator[_Partials]:
+        """`(a + j) * (b + k)` for bytes a and b, as the dot products that its terms are."""
+        machine, values = self.machine, self.values
+        atoms, biases = zip(*map(self.sums.unbiased, factors), strict=True)
+        is_plain = dot.accumulates and not (dot.flips or dot.has_scalar_weights)
+        if not is_plain or {*(a.node.type.bits for a in atoms), dot.factors[0].bits} != {8}:
+            return
+        lanes, bytes, shifts = values.lanes_for(1, [a.node for a in atoms]), [], []
+        for atom, bias, number in zip(atoms, biases, dot.factors, strict=True):
+            (register,) = values.registers(atom.node, lanes)
+            flips = not self.coverer.fits(atom, number)
+            bytes.append(machine.flipped(register) if flips else register)
+            shifts.append(bias + flips * (128 if number.signed else -128))
+        terms, constant = [bytes], math.prod(shifts)
+        for side, number in enumerate(dot.factors):
+            register, weight, other = bytes[side], shifts[1 - side], dot.factors[1 - side]
+            if not self.coverer.fits(weight, other):  # The complement counts down.
+                ones = machine.const(u8.type(), 255)
+                register = machine.apply(ops.XOR, machine.cast(register, u8.type()), ones)
+                weight, constant = -weight, constant + weight * (number.lowest + number.highest)
+            if not self.coverer.fits(weight, other):
+                return
+            terms += [[register, machine.const(u8.type(), weight)][:: 1 - 2 * side]] * bool(weight)
+        total = machine.const(dot.instruction.returns.type(), dot.group * constant)
+        for operands in terms:
+            total = machine.execute(dot.instruction, total, *operands)
+        yield _Partials([total], self._bounds(factors[0], factors[1], dot))
 
     def _offset(self, dot: Dot, weights: Node) -> Node:
         """What flipping the other operand takes from a dot product."""

@@ -72,6 +72,9 @@ class Router:
                 best = route if best is None or route.weight < best.weight else best
                 if best.length <= shortest or len(sources) > _MOST_SOURCES_TO_SEARCH:
                     break
+            if best and self.target.moves_bytes_in_blocks and len(sources) in (2, 4):
+                shared = self._transposed(sources, wanted)
+                best = shared if shared and shared.length <= best.length else best
         assert best is not None
         assert satisfies(best.map, wanted)
         return best
@@ -122,6 +125,25 @@ class Router:
         pairs = zip(first.map, second.map, strict=True)
         made = tuple([a if b == ZERO else b if a == ZERO else ANY for a, b in pairs])
         yield self._then(made, Move(made, (0, 1), _make_or, self.moves.logic), (first, second))
+
+    def _transposed(self, sources: Sequence[Route], wanted: Map) -> Route | None:
+        """One of as many interleaved channels as there are sources. Each block is sorted by
+        channel and the sources are then interleaved, so other channels share most of the moves."""
+        ways, block = len(sources), self.target.block
+        needed = {byte for byte in wanted if byte != ANY}
+        unit = next((u for u in (1, 2, 4) if len({b // u % ways for b in needed}) == 1), None)
+        is_local = all(b < 0 or b % self.size // block == i // block for i, b in enumerate(wanted))
+        if not unit or not is_local or ZERO in needed:
+            return None
+        order = sorted(range(self.size), key=lambda byte: (byte // block, byte // unit % ways))
+        parts = [route for each in sources if (route := self._moved([each], order))]
+        if ways == 2:
+            return self._after(parts, wanted)
+        for move in (each for each in self.moves.fixed if len(each.operands) == 2):
+            pairs = [self._apply(move, parts[:2]), self._apply(move, parts[2:])]
+            if needed <= {*pairs[0].map, *pairs[1].map} and (route := self._after(pairs, wanted)):
+                return route
+        return None
 
     def _merges(self, sources: Sequence[Route], wanted: Map) -> Iterator[Route | None]:
         """Ways to take bytes from several sources."""

@@ -57,6 +57,14 @@ class Window(NamedTuple):
         return f"{self.stream.name}[{self.row}]+{self.start}"
 
 
+class Weave(NamedTuple):
+    """The attribute of `ops.WEAVE`: which `part` of the step's elements it is, and any `spare`
+    channel, whose lanes may hold anything."""
+
+    part: int
+    spare: int | None
+
+
 class Output(NamedTuple):
     """A value and where it goes. With `combine` it is combined with what is there; if its stream
     does not step, that goes for all positions."""
@@ -111,7 +119,7 @@ class Variance:
         known = self._known
         if root not in known:
             for node in walk([root], known):
-                directions = 0
+                directions = ACROSS if node.op is ops.WEAVE else 0
                 for arg in node.args:
                     directions |= known[arg]
                 if node.op is ops.LOAD and isinstance(node.attr, Cell | Window):

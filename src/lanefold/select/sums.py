@@ -50,18 +50,32 @@ class SumSelector:
             found.append(factor)
         return sorted(found, key=lambda factor: not self.values.varies(factor.node))
 
+    def unbiased(self, factor: Atom) -> tuple[Atom, int]:
+        """A narrower atom and a constant that add up to `factor`, or else it and zero."""
+        bits = factor.node.type.bits
+        form = self.forms.exact(self.forms[factor.node], Number.integer(bits, factor.signed))
+        if form and [*form.terms.values()] == [1]:
+            (atom,) = form.terms
+            if atom.node.type.bits < bits:
+                return atom, form.constant
+        return factor, 0
+
     def read(self, root: Node) -> Sum:
         (terms, constant), bits = self.forms[root], root.type.bits
-        total = Sum([], Form({}, constant))
+        total, hoisted = Sum([], Form({}, constant)), list[tuple[int, Form]]()
         for atom, coefficient in terms.items():
             is_own = atom.node is root or self.uses.get(atom.node, 0) <= 1
             if not self.values.varies(atom.node):
                 total.uniform.terms[atom] = coefficient
             elif is_own and coefficient == 1 and (factors := self.factors(atom, bits)):
-                total.products.append(Product(*factors))
+                data, weight = factors
+                if not self.values.varies(weight.node):  # A zero point is then hoisted.
+                    data, bias = self.unbiased(data)
+                    hoisted.append((bias, Form({weight: 1})))
+                total.products.append(Product(data, weight))
             else:
                 total.products.append(Product(atom, coefficient))
-        return total
+        return total._replace(uniform=Form.sum([(1, total.uniform), *hoisted]))
 
     def operands(self, root: Node) -> list[Node]:
         products = self.read(root).products
@@ -80,9 +94,13 @@ class SumSelector:
         ]
         dots = [dot for dot in self.machine.target.dots if dot.instruction.returns.bits == bits]
         for start, products in ways:
-            for dot in dots:
+            for dot in (each for each in dots if not each.flips):
                 for covers in self.coverer.covers(products, dot, lanes):
                     options.append(self._covered(start, covers, lanes))
+        for dot in (each for each in dots if each.flips):
+            for covers in self.coverer.covers(total.products, dot, lanes):
+                biased = total._replace(uniform=covers[0].biased(total.uniform))
+                options.append(self._covered(self._start(biased, root, lanes), covers, lanes))
         return Vector(values.gatherer.cheapest(options), lanes)
 
     def _accumulating(
@@ -181,7 +199,9 @@ class SumSelector:
         machine, element, totals = self.machine, covers[0].dot.instruction.returns.type(), []
         for number, (cover, positions) in enumerate(zip(covers, lanes, strict=True)):
             total = start[number] if start else None
-            if upper := self._dots(None, cover, cover.high, positions):
+            if cover.boost:
+                total = self._dots(total, cover, cover.high, positions, cover.boost)
+            elif upper := self._dots(None, cover, cover.high, positions):
                 upper = machine.apply(ops.SHL, upper, machine.const(element, cover.shift))
                 total = machine.apply(ops.ADD, upper, total) if total else upper
             total = self._dots(total, cover, cover.low, positions)
@@ -190,7 +210,12 @@ class SumSelector:
         return self._plain(totals, covers[0].rest, element, lanes)
 
     def _dots(
-        self, total: Node | None, cover: Cover, groups: Sequence[Group], positions: Positions
+        self,
+        total: Node | None,
+        cover: Cover,
+        groups: Sequence[Group],
+        positions: Positions,
+        boost: int = 0,
     ) -> Node | None:
         machine, dot, side = self.machine, cover.dot, cover.side
         element = dot.instruction.returns.type()
@@ -198,6 +223,10 @@ class SumSelector:
             data: list[Atom | int | None] = [each and each.data for each in group]
             weights: list[Atom | int | None] = [each.weight if each else 0 for each in group]
             operands = [self._operand(data, dot.factors[side], element, positions)]
+            if boost:
+                lane = dot.factors[side].type()
+                shifted = machine.cast(operands[0], lane), machine.const(lane, boost)
+                operands[0] = machine.apply(ops.SHL, *shifted)
             if dot.flips:
                 operands[0] = machine.flipped(operands[0])
             if dot.has_scalar_weights:

@@ -70,8 +70,8 @@ class Dot(NamedTuple):
     lane. If it `saturates`, it is right only for sums that fit its result. `adding` is its twin
     with an accumulator. Scalar weights are one group's, in the low bytes of their operand.
 
-    With `flips`, the instruction is signed, and takes an unsigned first factor with its top bit
-    flipped. That is 128 less, so the selector adds 128 times each second factor.
+    With `flips`, the instruction wants a first factor of the other sign, and takes it with its top
+    bit flipped. That is `bias` less, so the selector adds as many times each second factor.
     """
 
     instruction: Instruction
@@ -81,6 +81,10 @@ class Dot(NamedTuple):
     adding: Instruction | None = None
     has_scalar_weights: bool = False
     flips: bool = False
+
+    @property
+    def bias(self) -> int:
+        return self.flips * (-128 if self.factors[0].signed else 128)
 
     @property
     def accumulates(self) -> bool:
@@ -223,6 +227,7 @@ class Target:
     differences      an instruction that sums absolute differences of bytes into wide lanes
     options          those of `rules.options` that are set
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
+    mask_pin         the same for a mask, where one lets a permute clear lanes at no cost
     for_kernels      makes the tables for kernels, if those for LLVM IR do not serve
     """
 
@@ -251,6 +256,7 @@ class Target:
     has_float_lanes: bool = True
     differences: Instruction | None = None
     pin: str | None = None
+    mask_pin: str | None = None
     lane_costs: LaneCosts = LaneCosts()  # noqa: RUF009
     packing: Packing | None = None
     for_kernels: Callable[[Target], Target] | None = None
@@ -286,6 +292,11 @@ class Target:
         """Whether one instruction takes any bytes of two registers."""
         return any(p.unit == 1 and self.entries(p) == 2 * self.register for p in self.permutes)
 
+    @property
+    def moves_bytes_in_blocks(self) -> bool:
+        """Whether the best permute of bytes keeps them within parts of a register."""
+        return self.lookup is not None and (self.lookup.block or self.register) < self.register
+
     def entries(self, permute: Permute) -> int:
         return permute.sources * (permute.block or self.register)
 
@@ -297,6 +308,11 @@ class Target:
             for pack in self.packs
             if pack.op is node.op and pack.signature == node.attr[:2] and shift in pack.shifts
         ]
+
+    def signed_packs(self, bits: int) -> list[Pack]:
+        """Those that saturate signed lanes of so many bits to signed ones."""
+        signature = Number("i", bits // 2), Number("i", bits)
+        return [p for p in self.packs if p.op is saturate and p.signature == signature]
 
     def has_lanes(self, type: Type) -> bool:
         return type.bits <= self.widest_lane and (self.has_float_lanes or not type.is_float)

@@ -19,6 +19,7 @@ from lanefold.rewrite.fold import fold_literals
 from lanefold.select.gather import ANY_BYTE, ZERO_BYTE, Byte, Gatherer, Line
 from lanefold.select.lanes import Widths, raised
 from lanefold.select.machine import Machine
+from lanefold.select.promises import pack_order
 from lanefold.select.step import ACROSS
 from lanefold.select.target import Layout, Pack, Positions
 
@@ -33,11 +34,16 @@ class Vector(NamedTuple):
 
 class Strategy(NamedTuple):
     """One way to vectorize a step: lanes of up to `natural` bytes are in order, and wider ones in
-    `layout`. With `packs`, values that fit are narrowed by saturating."""
+    `layout`. With `packs`, values that fit are narrowed by saturating.
+
+    With a `spread`, the narrowest lanes are as packing so many registers block by block leaves
+    them. Memory that is so many times as wide then needs no move between blocks.
+    """
 
     layout: Layout
     natural: int
     packs: bool
+    spread: int = 1
 
 
 def byte_shift(node: Node) -> int:
@@ -49,7 +55,7 @@ def byte_shift(node: Node) -> int:
 def is_view(node: Node) -> bool:
     if node.op in (ops.TRUNC, ops.ZEXT, ops.ROW, ops.FREEZE, ops.BITCAST, raised):
         return node.type.bits > 1 and node.args[0].type.bits > 1
-    return node.op is ops.LOAD
+    return node.op in (ops.LOAD, ops.WEAVE, ops.UNWEAVE)
 
 
 class Values:
@@ -70,8 +76,9 @@ class Values:
         self._planes: dict[tuple[Node, int], list[Plane]] = {}
         self._registers: dict[tuple[Node, Lanes], list[Node]] = {}
         self._default: dict[int, Lanes] = {}
-        lanes: Lanes = (tuple(range(positions)),)
         blocks, size = machine.size // machine.target.block, machine.size // positions
+        run = max(positions // (strategy.spread * blocks), 1)
+        lanes: Lanes = (tuple(sorted(range(positions), key=lambda p: p // run % blocks)),)
         while size <= 8:
             self._default[size] = lanes
             layout = Layout.NATURAL if size < strategy.natural else strategy.layout
@@ -125,6 +132,25 @@ class Values:
 
         return [p for p in self.machine.target.packs if p.op is saturate and does_it(*p.signature)]
 
+    def packed(self, packs: Sequence[Pack], wide: Vector, shifts: Sequence[Node] = ()) -> Vector:
+        """By a pack, and an order of its operands, that leaves the lanes as others want them."""
+        machine, usual = self.machine, self.lanes_for(packs[0].signature[0].bits // 8)
+        shift = [machine.splat(each, len(wide.lanes[0])) for each in shifts]
+
+        def by(pack: Pack, turn: int) -> Vector:
+            registers, lanes, order = [], [], pack_order(pack, 8 * machine.size)
+            for first in range(0, len(wide.lanes), 2):
+                operands = [*wide.registers[first : first + 2][::turn], *shift]
+                registers.append(
+                    machine.execute(pack.instruction, *operands[: len(pack.instruction.operands)])
+                )
+                positions = sum(wide.lanes[first : first + 2][::turn], ())
+                lanes.append(tuple([positions[lane] for lane in order]))
+            return Vector(registers, tuple(lanes))
+
+        options = [by(pack, turn) for pack in packs for turn in (1, -1)]
+        return min(options, key=lambda vector: (vector.lanes != usual, vector.lanes[0][0]))
+
     def registers(self, node: Node, lanes: Lanes) -> list[Node]:
         if (node, lanes) not in self._registers:
             self._registers[node, lanes] = self._arrange(node, lanes)
@@ -172,6 +198,9 @@ class Values:
             return [[(line, start + byte) for start in starts] for byte in range(count)]
         if op is ops.ROW:
             return self._moved_down(self.planes(node.args[0], count), node.attr)
+        if op in (ops.WEAVE, ops.UNWEAVE):
+            strands = zip(*(self.planes(arg, count) for arg in node.args), strict=True)
+            return [self._rewoven(node, each) for each in strands]
         source = node.args[0]
         if op is raised:
             return ([[ANY_BYTE] * self.positions] * (size // 2) + self.planes(source, size // 2))[
@@ -185,6 +214,14 @@ class Values:
             if passes and skipped + count <= own:
                 return self.planes(source, skipped + count)[skipped:]
         return self.planes_of(self.vector(node), size)[:count]
+
+    def _rewoven(self, node: Node, strands: Sequence[Plane]) -> Plane:
+        if node.op is ops.UNWEAVE:
+            return [byte for strand in strands for byte in strand][node.attr :: len(strands)]
+        (part, spare), count = node.attr, self.positions
+        strands = [[ANY_BYTE] * count if i == spare else each for i, each in enumerate(strands)]
+        woven = [byte for pixel in zip(*strands, strict=True) for byte in pixel]
+        return woven[part * count : (part + 1) * count]
 
     def _moved_down(self, planes: list[Plane], rows: int) -> list[Plane]:
         moved: dict[Node | Line | None, Node | Line | None] = {None: None}
@@ -215,8 +252,17 @@ class Values:
         machine = self.machine
         old, new = (machine.size // len(each[0]) for each in (mask.lanes, lanes))
         type = machine.vector(Type(8 * old))
-        spread = [machine.node(ops.SEXT, type, [register]) for register in mask.registers]
-        planes = self.planes_of(Vector(spread, mask.lanes), old)
-        moved = self.gathered([planes[byte % old] for byte in range(new)], lanes, Type(8 * new))
+        spread = Vector([machine.node(ops.SEXT, type, [r]) for r in mask.registers], mask.lanes)
+
+        def moved(vector: Vector, size: int) -> list[Node]:
+            planes = self.planes_of(vector, size)
+            return self.gathered([planes[byte % size] for byte in range(new)], lanes, Type(8 * new))
+
+        # LLVM sees that a signed pack leaves a mask, and need not compare again.
+        options, size = [moved(spread, old)], old
+        while size > new and (packs := machine.target.signed_packs(8 * size)):
+            spread, size = self.packed(packs, spread), size // 2
+        if size < old:
+            options.insert(0, moved(spread, size))
         zero = machine.const(Type(8 * new), 0)
-        return [machine.apply(ops.SLT, register, zero) for register in moved]
+        return [machine.apply(ops.SLT, each, zero) for each in self.gatherer.cheapest(options)]

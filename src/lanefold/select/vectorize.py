@@ -19,7 +19,6 @@ from lanefold.select.fields import FieldSums, in_words, shifted_fields
 from lanefold.select.gather import ANY_BYTE, BYTE, Byte, Line
 from lanefold.select.lookups import select_lookup
 from lanefold.select.machine import Machine
-from lanefold.select.promises import pack_order
 from lanefold.select.reductions import Reducer
 from lanefold.select.step import (
     ACROSS,
@@ -33,7 +32,7 @@ from lanefold.select.step import (
     Write,
 )
 from lanefold.select.sums import SumSelector, is_sum
-from lanefold.select.target import Layout, Pack, Target
+from lanefold.select.target import Layout, Target
 from lanefold.select.values import Lanes, Strategy, Values, Vector, byte_shift, is_view
 
 # Planning gathers is most of the selector's time. Once it has planned this many, which takes a
@@ -55,7 +54,7 @@ class Selection:
         self.positions = max(target.register // self.narrowest, 1)
 
         # A permute of two registers narrows and orders at once, which no pack can better.
-        has_packs = target.packs and not target.has_universal_permute
+        has_packs = bool(target.packs) and not target.has_universal_permute
         truncates = has_packs and any(node.op is ops.TRUNC for node in varying)
         layouts = target.layouts if len(sizes) > 1 else target.layouts[:1]
         # Memory is in natural order, so that may serve up to the width of the widest stream.
@@ -67,9 +66,15 @@ class Selection:
             Strategy(layout, anchor, packs)
             for anchor in anchors
             for layout in layouts
-            for packs in {False, bool(truncates)}
+            for packs in {False, truncates}
             if layout is not Layout.NATURAL or anchor == self.narrowest
         ]
+        if target.moves_bytes_in_blocks:
+            streams = [n.attr.stream for n in varying if n.op is ops.LOAD]
+            streams += [output.cell.stream for output in outputs]
+            spread = max(each.step * each.size for each in streams) // self.narrowest
+            if spread in (2, 4):
+                strategies[:0] = [Strategy(Layout.BLOCKS, self.narrowest, truncates, spread)]
         self.least, gathers = math.inf, 0
         for strategy in strategies:
             vectorizer = _Vectorizer(self, strategy, None)
@@ -173,7 +178,7 @@ class _Vectorizer:
         if node.op is ops.LOOKUP:
             return select_lookup(node, values)
         if packs := self.machine.target.packs_for(node) or values.packs_for(node):
-            return self._packed(packs, node)
+            return values.packed(packs, values.vector(node.args[0]), node.args[1:])
         if node.op is ops.SEXT and node.args[0].type.bits > 1:
             return self._sign_extended(node)
         if node.op is ops.LSHR and (fields := shifted_fields(node, values)):
@@ -196,27 +201,6 @@ class _Vectorizer:
         return Vector(
             [self.machine.node(node.op, type, each, node.attr) for each in operands], lanes
         )
-
-    def _packed(self, packs: Sequence[Pack], node: Node) -> Vector:
-        """By a pack, and an order of its operands, that leaves the lanes as others want them."""
-        values, machine = self.values, self.machine
-        wide = values.vector(node.args[0])
-        usual = values.lanes_for(node.type.bytes)
-
-        def by(pack: Pack, turn: int) -> Vector:
-            registers, lanes, order = [], [], pack_order(pack, 8 * machine.size)
-            shift = [machine.splat(n, len(wide.lanes[0])) for n in node.args[1:]]
-            for first in range(0, len(wide.lanes), 2):
-                operands = [*wide.registers[first : first + 2][::turn], *shift]
-                registers.append(
-                    machine.execute(pack.instruction, *operands[: len(pack.instruction.operands)])
-                )
-                positions = sum(wide.lanes[first : first + 2][::turn], ())
-                lanes.append(tuple([positions[lane] for lane in order]))
-            return Vector(registers, tuple(lanes))
-
-        options = [by(pack, turn) for pack in packs for turn in (1, -1)]
-        return min(options, key=lambda vector: (vector.lanes != usual, vector.lanes[0][0]))
 
     def _sign_extended(self, node: Node) -> Vector:
         """Either by an arithmetic shift down from the top of each lane, or by a conversion."""
@@ -311,12 +295,7 @@ class _Vectorizer:
         machine = self.machine
         size, block = machine.size, machine.target.block
         count, blocks = len(wanted) // size, size // block
-        if (
-            count == 1
-            or blocks == 1
-            or machine.target.lookup is None
-            or not machine.target.lookup.block
-        ):
+        if count == 1 or not machine.target.moves_bytes_in_blocks:
             return
         writes = []
         for register in range(count):

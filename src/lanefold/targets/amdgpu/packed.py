@@ -12,11 +12,12 @@ from lanefold.ir.fixed_point import (
     mean,
     mul_high,
     rounding_mean,
+    saturating_add,
 )
 from lanefold.ir.instruction import Cost, Instruction, declare
 from lanefold.ir.intrinsics import maxnum, minnum
 from lanefold.ir.ops import Op
-from lanefold.ir.terms import Term, Variable, cast, fits, maximum, minimum
+from lanefold.ir.terms import Term, Variable, cast, fits, maximum, minimum, narrow, widen
 from lanefold.ir.types import Number, f32, f64, i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules import packing
@@ -102,6 +103,7 @@ PACKS = [Pack(gcn.v_cvt_pk_i16_i32), Pack(gcn.v_cvt_pk_u16_u32)]
 rule = RuleSet()
 
 # The one arithmetic instruction with lanes of bytes.
+rule(saturating_add(a, b), narrow(minimum(widen(a) + widen(b), 255)), types=[u8], always=True)
 rule(mean(a, b), gcn.v_lerp_u8(a, b, 0), types=[u8])
 rule(rounding_mean(a, b), gcn.v_lerp_u8(a, b, 1), types=[u8])
 for number in (u32, i32):

@@ -29,6 +29,7 @@ AVX512 = frozenset({"avx512f", "avx512bw", "avx512dq", "avx512vl"})
 
 # Between the rates of recent Intel and AMD cores. A load of a window usually spans two cache lines.
 THROUGHPUT = {"any": 3.5, "multiply": 2, "shift": 2, "shuffle": 1.75, "load": 1.5, "store": 1}
+THROUGHPUT |= {"interleave": 2.5}
 
 _SATURATING = [(number, number) for number in (u8, i8, u16, i16)]
 _EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
@@ -76,7 +77,7 @@ MOVES = [
         for sign in (-1, 1)
     ),
     *(
-        Fixed(moves.interleave(number, BLOCK_BITS, upper), 2, SHUFFLE)
+        Fixed(moves.interleave(number, BLOCK_BITS, upper), 2, Cost("interleave"))
         for number in UNSIGNED
         for upper in (False, True)
     ),
@@ -94,8 +95,9 @@ PERMUTES = [
 DOTS = [
     Dot(x86.vpmaddubsw, 2, (u8, i8), saturates=True),
     Dot(x86.vpdpbusd, 4, (u8, i8)),
-    Dot(x86.vpdpwssd, 2, (i16, i16)),
+    Dot(x86.vpdpbusd, 4, (i8, i8), flips=True),
     Dot(x86.vpmaddwd, 2, (i16, i16)),
+    Dot(x86.vpdpwssd, 2, (i16, i16)),
     Dot(x86.vpmuldq, 1, (i32, i32)),
     Dot(x86.vpmuludq, 1, (u32, u32)),
 ]
@@ -129,5 +131,6 @@ def target(features: frozenset[str]) -> Target | None:
         packs=PACKS,
         differences=x86.vpsadbw,
         pin="v",
+        mask_pin="k" if bits == 512 else None,
         lane_costs=AVX512_LANES if bits == 512 else AVX2_LANES,
     )
