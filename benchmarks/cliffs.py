@@ -111,6 +111,14 @@ def cases() -> Iterator[tuple[str, Call, Call]]:
         )
     yield "gaussian3x3: BGR view", Call(gaussian3x3, (image(HEIGHT, 426, 3)[..., ::-1],)), blurred
     yield "gaussian3x3: RGB of RGBA", Call(gaussian3x3, (image(HEIGHT, 426, 4)[..., :3],)), blurred
+    tensor = image(13, 512, 7, 7)
+    yield "alpha_blend: NxCx7x7", Call(alpha_blend, (tensor, tensor.copy(), tensor.copy())), blend
+    table = image(8, 8)
+    yield (
+        "a table for each 8x8 block",
+        Call(lambda x: x * table, (image(5120, 8, 8),)),
+        Call(lambda x: x * 3, (plane,)),
+    )
     for batch in ((4, 64, WIDTH), (320, 32, 32)):
         yield f"gaussian3x3: batch {batch}", Call(blur_batch, (image(*batch),)), blurred
 

@@ -124,3 +124,28 @@ def test_a_large_frame_after_early_exits_keeps_its_registers():
 
     args = np.ones((150, 130), bool), (np.arange(39000.0) % 131).reshape(150, 260)[:, ::2], 0
     assert lanefold.jit(kernel)(*args) == kernel(*args)
+
+
+BATCHED = {
+    "elementwise": lambda x: x // 3 + 1,
+    "a number for each plane": lambda x: x + x[:, :, :1, :1],
+    "a number for each row": lambda x: x + x[..., :1],
+    "one plane for all": lambda x: x + x[0, 0],
+    "stencil": lambda x: x[..., 1:, 1:] - x[..., :-1, :-1],
+    "every second row": lambda x: x[:, :, ::2] + 1,
+    "row sums": lambda x: x.sum(axis=-1),
+    "plane sums": lambda x: x.sum(axis=(2, 3)),
+    "batch sums": lambda x: x.sum(axis=0),
+    "total": lambda x: x.sum(),
+}
+
+
+@pytest.mark.parametrize("program", BATCHED)
+def test_planes_join_only_where_they_follow_on(monkeypatch, program):
+    treat_all_as_large(monkeypatch)
+    function = BATCHED[program]
+    fast = lanefold.jit(function, threads=3)
+    for shape in [(17, 3, 18, 19), (2, 20, 18, 19), (3, 2, 22, 70)]:
+        whole = random(*shape)
+        for x in (whole, whole[1:], whole[:, 1:], whole[:, :, 1:], whole[..., 1:], whole[:, ::-1]):
+            np.testing.assert_array_equal(fast(x), function(x), strict=True)

@@ -104,7 +104,9 @@ import signal
 fast, before = lanefold.jit(gaussian5x5, threads=2), os.listdir("/proc/self/task")
 fast(large)
 (worker,) = (int(each) for each in os.listdir("/proc/self/task") if each not in before)
-status = dict(line.split(":", 1) for line in open(f"/proc/self/task/{worker}/status"))
+status = {"State": ""}
+while "sleeping" not in status["State"]:  # Until a thread has run, libc blocks all its signals.
+    status = dict(line.split(":", 1) for line in open(f"/proc/self/task/{worker}/status"))
 print(*(int(status["SigBlk"], 16) >> each - 1 & 1 for each in (signal.SIGTERM, signal.SIGSEGV)))
 print(len(signal.pthread_sigmask(signal.SIG_BLOCK, [])))
 cores = sorted(os.sched_getaffinity(0))[-2:]

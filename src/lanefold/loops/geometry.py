@@ -110,6 +110,7 @@ class Geometry:
         self.placements: dict[Stream, Placement] = {}
 
         moving = [load for load in loads if _axes(load, self.across) or _axes(load, self.down)]
+        self._fixed = set(loads).difference(moving)
         cells = self._streams({load: self._split(load) for load in moving}, is_stored=False)
         targets = self._streams(self._split_stores(stores), is_stored=True)
 
@@ -131,6 +132,32 @@ class Geometry:
 
     def all_contiguous(self) -> Node:
         return self.index.all(self.is_contiguous(s) for s in self.placements if s.step)
+
+    def joined_planes(self, extents: Sequence[Node]) -> list[Node]:
+        """The loop down takes over each outer loop whose planes follow on like further rows."""
+        index, joined = self.index, list(extents)
+        if self.down is None:
+            return joined
+        for loop in reversed(self.outer):
+            if any(_axes(load, loop) for load in self._fixed):
+                continue
+            follows = index.all(
+                index.apply(
+                    ops.EQ,
+                    self._stride(placement.origin, loop),
+                    index.product(joined[self.down], self._stride(placement.origin, self.down)),
+                )
+                for placement in self.placements.values()
+            )
+            rows = index.product(joined[self.down], joined[loop])
+            joined[self.down] = index.choice(follows, rows, joined[self.down])
+            joined[loop] = index.choice(follows, 1, joined[loop])
+        return joined
+
+    def _stride(self, access: Access, loop: int | None) -> Node:
+        """The bytes from one iteration to the next."""
+        steps = (_step(subscript, loop) for subscript in access.subscripts)
+        return self.index.sum(*map(self.index.product, access.buffer.strides, steps))
 
     def joined_rows(self, contiguous: Node, extents: Sequence[Node]) -> tuple[Node, Node]:
         """The height, and the width in iterations. Rows that follow on without a gap are one."""
@@ -236,8 +263,7 @@ class Geometry:
             (shape.pixel_axis, self.across, left),
         ):
             if axis is None:
-                steps = (_step(subscript, loop) for subscript in index)
-                strides.append(self.index.sum(*map(self.index.product, buffer.strides, steps)))
+                strides.append(self._stride(shape.start, loop))
             else:
                 index[axis] = index[axis]._replace(offset=first)
                 strides.append(buffer.strides[axis])

@@ -30,6 +30,7 @@ from lanefold.select.target import Target
 
 CHECK_FAILED, NO_MEMORY = 1, 2
 _ROW_GRAIN, _POSITION_GRAIN = 8, 512
+_MANY_PLANES = 16
 
 
 def _count(buffer: Buffer) -> int:
@@ -52,30 +53,47 @@ def _instructions(schedule: Schedule) -> Node:
     return index.product(steps, size + len(schedule.step.roots))
 
 
-def _emit_part(schedules: Sequence[Schedule], memory: Memory, part: Part | None) -> None:
-    *fillings, schedule = schedules
+def _emit_part(schedules: Sequence[Schedule], memory: Memory, *parts: Part) -> None:
+    (*fillings, schedule), index = schedules, memory.index
     function, tables = memory.function, [each.nest.stores[0].access.buffer for each in fillings]
     own = {each: function.stack(_count(each) * each.dtype.itemsize) for each in tables}
     memory = memory.inside(function, {**memory.pointers, **own})
-    with function.when(function.value(part.has_any(memory.index)) if part else "true"):
+    with function.when(function.value(index.all(each.has_any(index) for each in parts))):
         for filling in fillings:
             NestEmitter(filling, memory).emit()
-        NestEmitter(schedule, memory, part).emit()
+        NestEmitter(schedule, memory, parts).emit()
 
 
 def _emit_shared(schedules: Sequence[Schedule], memory: Memory, most_threads: int) -> None:
-    """Threads divide the rows if they can, or else the positions, or an outer loop."""
-    geometry, nest = schedules[-1].geometry, schedules[-1].nest
-    loops = (each for each in (geometry.down, geometry.across, *geometry.outer) if each is not None)
-    totals = totals_of(nest)
-    loop = next((each for each in loops if totals or writes_apart(nest, each)), None)
-    if loop is None or most_threads == 1:
-        _emit_part(schedules, memory, None)
+    """Threads divide the first outer loop that is long. Without one, they divide the rows if they
+    can, or else the positions, or an outer loop."""
+    geometry, nest, index = schedules[-1].geometry, schedules[-1].nest, memory.index
+    totals, loops = totals_of(nest), (geometry.down, geometry.across, *geometry.outer)
+    free = [each for each in loops if each is not None and (totals or writes_apart(nest, each))]
+    if not free or most_threads == 1:
+        _emit_part(schedules, memory)
         return
-    grain = {geometry.down: _ROW_GRAIN, geometry.across: _POSITION_GRAIN}.get(loop, 1)
+    outer, chosen = [each for each in free if each in geometry.outer], index.node(free[0])
+    total = nest.extents[free[0]]
+    grain = index.node(
+        {geometry.down: _ROW_GRAIN, geometry.across: _POSITION_GRAIN}.get(free[0], 1)
+    )
+    for loop in reversed(outer):
+        is_long = index.apply(ops.SLE, _MANY_PLANES, nest.extents[loop])
+        chosen, grain = index.choice(is_long, loop, chosen), index.choice(is_long, 1, grain)
+        total = index.choice(is_long, nest.extents[loop], total)
+
+    def part(loop: int, span: Span) -> Part:
+        is_cut = index.apply(ops.EQ, chosen, loop) if outer else index.all([])
+        first, stop = span
+        return Part(
+            loop,
+            Span(index.choice(is_cut, first, 0), index.choice(is_cut, stop, nest.extents[loop])),
+        )
+
     work = _instructions(schedules[-1])
-    with shared(memory, nest.extents[loop], grain, work, most_threads, totals) as (inner, span):
-        _emit_part(schedules, inner, Part(loop, span))
+    with shared(memory, total, grain, work, most_threads, totals) as (inner, span):
+        _emit_part(schedules, inner, *(part(loop, span) for loop in sorted({free[0], *outer})))
 
 
 class Plan:
@@ -139,7 +157,7 @@ class Plan:
     def _emit_pipeline(self, memory: Memory, most_threads: int) -> None:
         pipeline, index = self.pipeline, memory.index
         work = index.sum(*(_instructions(schedules[-1]) for schedules in self._banded))
-        grain = _ROW_GRAIN if pipeline.has_tall_bands else 1
+        grain = index.node(_ROW_GRAIN if pipeline.has_tall_bands else 1)
         totals = {b: op for nest in pipeline.nests for b, op in totals_of(nest).items()}
         with shared(memory, pipeline.height, grain, work, most_threads, totals) as (memory, span):
             function, count = memory.function, index.apply(ops.SUB, span.stop, span.first)

@@ -28,7 +28,7 @@ _ATOMIC_NAMES = {ops.SMIN: "min", ops.SMAX: "max"}  # The others have their own.
 def shared(
     memory: Memory,
     total: Node,
-    grain: int,
+    grain: Node,
     instructions: Node,
     most_threads: int,
     totals: Mapping[Buffer, ops.Op],
@@ -81,7 +81,7 @@ def shared(
     with caller.when(is_small):
         caller.call(task, [context, "0", stop])
     with caller.when(caller.emit(f"xor i1 {is_small}, true")):
-        numbers = [("i64", each) for each in (stop, str(grain), threads)]
+        numbers = [("i64", each) for each in (stop, caller.value(grain), threads)]
         caller.external(SHARE, "void", [("ptr", task.name), ("ptr", context), *numbers])
     for buffer, type in types.items():
         memory.store(type, memory.load(type, common[buffer]), memory.pointers[buffer])

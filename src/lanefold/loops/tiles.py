@@ -8,6 +8,7 @@ rows that follow.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import accumulate
 from typing import NamedTuple
@@ -44,23 +45,24 @@ class Room(NamedTuple):
 
 
 class NestEmitter:
-    """Emits all of a nest, or a `part`."""
+    """Emits all of a nest, or some `parts` of its loops."""
 
-    def __init__(self, schedule: Schedule, memory: Memory, part: Part | None = None) -> None:
+    def __init__(self, schedule: Schedule, memory: Memory, parts: Sequence[Part] = ()) -> None:
         self.schedule, self.memory = schedule, memory
         self.function, self.index, self.geometry = memory.function, memory.index, schedule.geometry
         self.steps = StepEmitter(schedule, memory)
         self.stepping = {s: p for s, p in self.geometry.placements.items() if s.step}
         self.extents, self._firsts = list(self.geometry.extents), dict[int, Node]()
-        if part and part.loop is not None:
-            first, stop = part.span
-            self.extents[part.loop] = self.index.apply(ops.SUB, stop, first)
-            self._firsts[part.loop] = first
+        for loop, (first, stop) in parts:
+            if loop is not None:
+                self.extents[loop] = self.index.apply(ops.SUB, stop, first)
+                self._firsts[loop] = first
 
     def emit(self) -> None:
         function, index, geometry = self.function, self.index, self.geometry
         has_work = index.all(index.apply(ops.SLT, 0, extent) for extent in self.extents)
         with function.when(function.value(has_work)), ExitStack() as loops:
+            self.extents = geometry.joined_planes(self.extents)
             for loop in geometry.outer:
                 self._open(loops, loop, self.extents[loop], index.node(1))
             self.steps.hoist()
