@@ -67,6 +67,9 @@ IDIOMS = [
     ("vpsubusb", lambda a, b: wide(a) - b > 20, u8),
     ("vpaddsw", lambda a, b: to_u8((wide(a) + b + 64) >> 7), i16),
     ("vpmulhrsw", lambda a, b: to_i16((wide(a & 4095) * (b & 511) + 128) >> 8), i16),
+    ("vpmulhw", lambda a, b: (wide(a) * b >> 15).astype(np.int16), i16),
+    ("vpmulhuw", lambda a, b: to_u8((wide(a & 255) * b.astype(np.uint16) + 2048) >> 12), i16),
+    ("vpaddusb", lambda a, b: wide(a) + b > 99, u8),
     ("vdivps", lambda a, b: a // (b | 1), u8),
 ]
 
@@ -115,6 +118,19 @@ def test_a_filter_is_separated_however_it_was_written():
     one, other = selected(flat, u8()), selected(down_first, u8())
     assert one == other
     assert not one["vpmulld"] + one["vpmullw"]  # Binomial taps down are additions.
+
+
+def test_a_filter_is_separated_but_for_its_centre():
+    taps = np.array([1, 4, 6, 4, 1])
+
+    def detail(img):
+        weights = -np.outer(taps, taps)
+        weights[2, 2] += 256
+        h, w = img.shape[0] - 4, img.shape[1] - 4
+        terms = (int(k) * wide(img[i : i + h, j : j + w]) for (i, j), k in np.ndenumerate(weights))
+        return to_u8(sum(terms) >> 7)
+
+    assert not selected(detail, u8())["vpdpbusd"]
 
 
 def test_channels_that_are_treated_alike_are_not_pulled_apart():

@@ -172,6 +172,10 @@ class Schedule:
 
         first = size(1)
         further = max(size(2) - first, 1)
+        if further >= first and not (self.target.align or self.target.packing):
+            # Rows may have nothing in common with the next, and much with the one after.
+            has_rows = any(node.op is ops.ROW for node in walk(roots))
+            further = max(size(3) - 2 * first, 1) if has_rows else first
         if further >= first:
             return 1
         wanted = 8 if first - further <= _WARM_UP * 8 * further else 16

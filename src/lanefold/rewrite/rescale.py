@@ -18,7 +18,13 @@ from lanefold.analysis.linear import Atom, Form, LinearForms
 from lanefold.analysis.ranges import Bounds, Range
 from lanefold.ir import ops
 from lanefold.ir.evaluate import Array
-from lanefold.ir.fixed_point import floor_divide, floor_modulo, mul_high, rounding_mul_high
+from lanefold.ir.fixed_point import (
+    floor_divide,
+    floor_modulo,
+    mul_high,
+    rounding_mul_high,
+    rounding_shift,
+)
 from lanefold.ir.graph import Node, transform
 from lanefold.ir.terms import Value, Variable, build, cast
 from lanefold.ir.types import Number, f32, i16, i32, to_signed, u16, u32
@@ -213,11 +219,17 @@ class _Rescaler:
         bounds = [self.facts.range(each.node).bounds(each.signed) for each in factors]
         op = rounding_mul_high if form.constant else mul_high
         number = i16 if form.constant or min(min(bounds)) < 0 else u16
-        sizes = [max(-low, high).bit_length() for low, high in bounds]
-        rooms = [number.highest.bit_length() - size for size in sizes]
+        rooms = [number.highest.bit_length() - max(~low, high).bit_length() for low, high in bounds]
         boost = 17 - bool(form.constant) - divisor.bit_length()
-        if min(*rooms, boost) < 0 or boost > sum(rooms):
-            return None
+        may_wrap = form.constant and max(low for low, _ in bounds) < 0 and boost == sum(rooms)
+        if min(*rooms, boost) < 0 or boost > sum(rooms) or may_wrap:
+            # One more bit of the product rounds it too.
+            finer = form.constant and self._of_product(Form(form.terms), divisor // 2)
+            if not finer:
+                return None
+            ((node, signed),) = finer.terms
+            rounded = rounding_shift.make(Value(node, Number.integer(16, signed)), 1)
+            return Form({Atom(rounded.node, signed): 1})
         first = boost if boost <= rooms[0] else 0 if boost <= rooms[1] else rooms[0]
         type = number.type(atom.node.type.lanes)
         a, b = (

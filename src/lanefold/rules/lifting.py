@@ -82,6 +82,11 @@ for target, number in ((half, i32), (unsigned_half, i32), (half, u32)):
         rule(narrow(clamped), plain, when=fits(target, clamped), types=[number])
         rule(saturate(target, clamped), plain, types=[number])
 
+# Even that is dearer than a bound in 32 bits.
+rule(
+    saturate(unsigned_half, x), maximum(narrow(x), 0), when=fits(half, x), types=[i32], always=True
+)
+
 # Saturating arithmetic. The wide result may be read as signed, since it has a bit to spare.
 rule(saturate(half, widen(a) + widen(b)), saturating_add(a, b))
 rule(saturate(half, widen(a) - widen(b)), saturating_sub(a, b), types=NARROW_SIGNED)
@@ -101,6 +106,15 @@ rule(
     when=fits(half, K),
     types=[u8],
     always=True,
+)
+# The same, where the result stays wide.
+rule(minimum(widen(a) + widen(b), 255), widen(saturating_add(a, b)), types=[u8])
+rule(maximum(cast(signed, widen(a) - widen(b)), 0), widen(saturating_sub(a, b)), types=[u8])
+rule(
+    maximum(cast(signed, widen(a) + K), 0),
+    widen(saturating_sub(a, narrow(-K))),
+    when=fits(half, -K),
+    types=[u8],
 )
 # A wide term that fits is narrowed first. A signed one wants the other centred on zero.
 total = cast(signed, widen(a) + x)
@@ -139,6 +153,15 @@ for compare in (operator.lt, operator.le, operator.gt, operator.ge):
         when=fits(half, K) & (K > 0),
         types=[u8, u16],
     )
+# Or how far a sum is above it.
+for exact, saturated in (
+    (widen(a) + widen(b), saturating_add(a, b)),
+    (widen(a) + widen(b) + widen(c), saturating_add(saturating_add(a, b), c)),
+):
+    for compare in (operator.lt, operator.le, operator.gt, operator.ge):
+        when = K < highest(half, K)
+        rule(compare(exact, K), compare(saturated, narrow(K)), when=when, types=[u8, u16])
+rule(saturate(unsigned_half, cast(signed, exact)), saturated, types=[u8])
 # A value is within all of its bounds if it is within the tightest.
 for compare, tightest in (
     (operator.le, minimum),

@@ -53,7 +53,7 @@ def optimize(
         fast_math,
         rules(algebraic, portable_cost),
         lambda graph: collapse(graph, facts),
-        lambda graph: regroup(graph, facts, functools.partial(StagedSums, adds=packs)),
+        lambda graph: regroup(graph, facts, StagedSums),
         lambda graph: rescale(graph, facts, use_floats=target.has_float_lanes, in_words=packs),
         rules(fixed_point, portable_cost),
         group_by_row,

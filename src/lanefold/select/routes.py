@@ -73,7 +73,8 @@ class Router:
                 if best.length <= shortest or len(sources) > _MOST_SOURCES_TO_SEARCH:
                     break
             if best and self.target.moves_bytes_in_blocks and len(sources) in (2, 4):
-                shared = self._transposed(sources, wanted)
+                shared = self._in_pairs(sources, wanted) if len(sources) == 4 else None
+                shared = shared or self._transposed(sources, wanted)
                 best = shared if shared and shared.length <= best.length else best
         assert best is not None
         assert satisfies(best.map, wanted)
@@ -137,8 +138,11 @@ class Router:
             return None
         order = sorted(range(self.size), key=lambda byte: (byte // block, byte // unit % ways))
         parts = [route for each in sources if (route := self._moved([each], order))]
-        if ways == 2:
-            return self._after(parts, wanted)
+        return self._after(parts, wanted) if ways == 2 else self._in_pairs(parts, wanted)
+
+    def _in_pairs(self, parts: Sequence[Route], wanted: Map) -> Route | None:
+        """Four registers, joined two by two by the same fixed move."""
+        needed = {byte for byte in wanted if byte >= 0}
         for move in (each for each in self.moves.fixed if len(each.operands) == 2):
             pairs = [self._apply(move, parts[:2]), self._apply(move, parts[2:])]
             if needed <= {*pairs[0].map, *pairs[1].map} and (route := self._after(pairs, wanted)):

@@ -7,8 +7,9 @@ nodes read it. However a filter was written, its weights decide its stages.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import reduce
 from typing import TypeAlias
 
@@ -93,15 +94,27 @@ def _primitive(weights: Sequence[int]) -> tuple[int, Taps]:
     return scale, tuple(weight // scale for weight in weights)
 
 
+def _make_proportional(lines: Sequence[dict[Atom, int]]) -> None:
+    """Changes the one weight that keeps a line from being a multiple of the first, as where a blur
+    is taken from its centre. What is left of that weight stays outside the stages."""
+    model = lines[0]
+    for line in (each for each in lines[1:-1] if len(each) > 3 and each.keys() == model.keys()):
+        ratios = Counter(Fraction(line[atom], weight) for atom, weight in model.items())
+        ((ratio, count),) = ratios.most_common(1)
+        if count == len(line) - 1 and ratio.denominator == 1:
+            wanted = {atom: int(ratio * weight) for atom, weight in model.items()}
+            # Taking too much would hide the sign of the sum from analysis.
+            if all((weight - wanted[atom]) * weight >= 0 for atom, weight in line.items()):
+                line.update(wanted)
+
+
 class StagedSums(SumBuilder):
     """Splits a sum over several rows into filters across, which are stages, and filters down.
+    No stage only subtracts, which would take a negation or a bit more."""
 
-    With `adds`, no stage only subtracts, for a target whose stages are seldom dot products.
-    """
-
-    def __init__(self, forms: LinearForms, *, adds: bool = False) -> None:
+    def __init__(self, forms: LinearForms) -> None:
         super().__init__(forms)
-        self.rows, self.adds = Rows(), adds
+        self.rows = Rows()
 
     def arrange(self, form: Form, like: Node, bits: int) -> Form:
         form = super().arrange(form, like, bits)
@@ -116,6 +129,7 @@ class StagedSums(SumBuilder):
                 places[base, row] = atom
                 lines[row, cell.stream, cell.row % cell.stream.row_step][base] = form.terms[atom]
 
+        _make_proportional([lines[key] for key in sorted(lines, key=lambda key: key[0])])
         # Lines with proportional weights are one filter across, with a tap for each line.
         across: dict[tuple[tuple[Atom, ...], Taps], dict[int, int]] = defaultdict(dict)
         for (row, *_), line in lines.items():
@@ -135,7 +149,7 @@ class StagedSums(SumBuilder):
             distances, rest = factor(taps)
             if len(taps) == 1 or (len(filter_across) == 1 and not distances):
                 continue
-            sign = -1 if self.adds and max(filter_across.values()) < 0 else 1
+            sign = -1 if max(filter_across.values()) < 0 else 1
             weights_across = {atom: sign * weight for atom, weight in filter_across.items()}
             rest = tuple(sign * tap for tap in rest)
             stage = self._stage(Form(weights_across), like, bits)

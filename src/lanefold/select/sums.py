@@ -271,6 +271,14 @@ class SumSelector:
             scalar = sum_of_terms(packed, next(filter(None, nodes)), element)
             return self.machine.splat(scalar, len(positions))
         planes: list[Plane] = []
+        is_signed_bytes = all(n.op is ops.SEXT and n.args[0].type.bits == 8 for n in nodes if n)
+        if is_signed_bytes and slot == 16 and self.machine.target.lookup:
+            # They are extended after they are paired, so that no pair waits for two extensions.
+            spare = [ANY_BYTE] * values.positions
+            for node in nodes:
+                planes += [spare, values.planes(node.args[0], 1)[0] if node else spare]
+            raised = values.gathered(planes, (positions,), Type(16))[0]
+            return self.machine.apply(ops.ASHR, raised, self.machine.const(Type(16), 8))
         for node in nodes:
             own = values.planes(node, number.bits // 8) if node else []
             planes += own + [[ANY_BYTE] * values.positions] * (slot // 8 - len(own))

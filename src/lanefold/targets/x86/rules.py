@@ -3,7 +3,7 @@
 from functools import partial
 
 from lanefold.ir.fixed_point import mean, mul_high, rounding_mean, rounding_mul_high
-from lanefold.ir.terms import cast, cast_like, highest, narrow, select, signed, unsigned
+from lanefold.ir.terms import cast, cast_like, highest, narrow, select, signed, unsigned, widen
 from lanefold.ir.types import i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import K, N, a, b, j, k, p, x
@@ -16,6 +16,12 @@ rule(rounding_mean(a, b), vpavgw(a, b), types=[u16])
 rule(mul_high(a, b), vpmulhw(a, b), types=[i16])
 rule(mul_high(a, b), vpmulhuw(a, b), types=[u16])
 rule(rounding_mul_high(a, b), vpmulhrsw(a, b), types=[i16])
+
+# The halves of a product are one instruction each, and need no moves.
+for number, high in ((i16, vpmulhw), (u16, vpmulhuw)):
+    joined = high(a, b) << narrow(16 - N) | cast(unsigned, a * b) >> narrow(N)
+    for product in (widen(a) * widen(b), cast(unsigned, widen(a) * widen(b)))[: 1 + number.signed]:
+        rule(narrow(product >> N), joined, when=(N > 0) & (N < 16), types=[number], always=False)
 
 # The upper halves of 64-bit lanes are only picked, and the rest of the work has half the lanes.
 upper = narrow(cast(unsigned, x) >> 32)
