@@ -8,7 +8,7 @@ import pytest
 import lanefold
 from lanefold import targets
 from lanefold.llvm import codegen, routines
-from lanefold.trace.elements import FORMULAS
+from lanefold.trace.elements import APPROXIMATE, FORMULAS
 from tests.hexagon import guest
 from tests.hexagon.calling import Caller, Layout
 
@@ -66,8 +66,8 @@ def operands(dtype):
 
 
 def ufuncs_of(dtype):
-    """A function that applies every ufunc that NumPy has for this dtype."""
-    code, ufuncs = dtype.char, [getattr(np, name) for name in FORMULAS]
+    """A function that applies every exact ufunc that NumPy has for this dtype."""
+    code, ufuncs = dtype.char, [getattr(np, name) for name in FORMULAS if name not in APPROXIMATE]
     ufuncs = [
         ufunc
         for ufunc in ufuncs
@@ -123,6 +123,17 @@ def test_ufuncs(dtype, target):
         names, results_of(kernel, args, expected), expected, strict=True
     ):
         assert_same_bits(found, wanted, args, name)
+
+
+@pytest.mark.parametrize("target", ["x86-64", "hexagon-v66"])
+def test_approximations_need_no_library_either(target):
+    def everything(a, b):
+        ufuncs = [getattr(np, name) for name in APPROXIMATE]
+        return tuple(ufunc(*(a, b)[: ufunc.nin]) for ufunc in ufuncs)
+
+    x = np.ones(100, np.float32)
+    kernel = lanefold.compile(everything, x, x, target=target, fastmath=True)
+    assert not undefined_symbols(kernel.object)
 
 
 @everywhere
