@@ -70,6 +70,7 @@ IDIOMS = [
     ("vpmulhw", lambda a, b: (wide(a) * b >> 15).astype(np.int16), i16),
     ("vpmulhuw", lambda a, b: to_u8((wide(a & 255) * b.astype(np.uint16) + 2048) >> 12), i16),
     ("vpaddusb", lambda a, b: wide(a) + b > 99, u8),
+    ("vpmaddwd", lambda a, b: (wide(a[:, ::2]) + a[:, 1::2] >> 1).astype(np.int16), i16),
     ("vdivps", lambda a, b: a // (b | 1), u8),
 ]
 
@@ -131,6 +132,16 @@ def test_a_filter_is_separated_but_for_its_centre():
         return to_u8(sum(terms) >> 7)
 
     assert not selected(detail, u8())["vpdpbusd"]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("height", [5, 7, 9])
+def test_a_box_of_odd_height_is_exact(height, sign):
+    def box(img):
+        rows = sum(wide(img[k : len(img) - height + 1 + k]) for k in range(height))
+        return (sign * (rows[:, 1:] + rows[:, :-1])).astype(np.int16)
+
+    selected(box, u8(40, 200))
 
 
 def test_channels_that_are_treated_alike_are_not_pulled_apart():

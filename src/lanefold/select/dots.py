@@ -10,8 +10,10 @@ from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, Form
 from lanefold.analysis.ranges import Bounds
 from lanefold.ir import ops
-from lanefold.ir.graph import Node
-from lanefold.ir.types import Number
+from lanefold.ir.definitions import expand
+from lanefold.ir.fixed_point import mean, rounding_mean
+from lanefold.ir.graph import Node, transform
+from lanefold.ir.types import Number, i16
 from lanefold.rewrite.sums import resized
 from lanefold.select.step import Cell
 from lanefold.select.target import Dot, Positions
@@ -252,6 +254,20 @@ def _is_windowed(product: Product, dot: Dot, positions: Positions) -> bool:
     is_regular = positions[-1] - positions[0] == distance * (len(positions) - 1)
     is_dense = distance * stream.step == dot.group or (len(positions) == 1 and stream.step != 0)
     return is_regular and is_dense and 8 * stream.size * dot.group == dot.instruction.returns.bits
+
+
+def paired_means(roots: Sequence[Node]) -> list[Node]:
+    """Writes out the means of neighbouring signed halves, which a dot product adds in place."""
+
+    def written_out(node: Node) -> Node:
+        if node.op not in (mean, rounding_mean) or node.attr[0] != i16:
+            return node
+        a, b = (arg.attr for arg in node.args)
+        is_loaded = isinstance(a, Cell) and isinstance(b, Cell) and a.stream.step == 2
+        is_pair = is_loaded and b in (a._replace(column=a.column + side) for side in (-1, 1))
+        return expand(node) if is_pair else node
+
+    return transform(roots, written_out)
 
 
 def memory_order(node: Node) -> tuple[str, int, int]:

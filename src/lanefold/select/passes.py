@@ -18,6 +18,7 @@ from lanefold.rewrite.rescale import rescale
 from lanefold.rewrite.tabulate import tabulate
 from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, LOWERING
 from lanefold.select.costs import TargetCosts, portable_cost
+from lanefold.select.dots import paired_means
 from lanefold.select.stages import StagedSums, group_by_row
 from lanefold.select.step import ACROSS, Variance
 from lanefold.select.target import Target
@@ -57,6 +58,7 @@ def optimize(
         lambda graph: rescale(graph, facts, use_floats=target.has_float_lanes, in_words=packs),
         rules(fixed_point, portable_cost),
         group_by_row,
+        paired_means if target.lookup else list,
         as_extremes if packs else list,  # A vector's minimum is that select already.
         rules(instructions, costs),  # A lowered operand would hide a pattern from its user.
         rules(selection, costs),

@@ -146,18 +146,21 @@ class StagedSums(SumBuilder):
 
         parts = [(1, form)]
         for (first, taps), filter_across in down.items():
-            distances, rest = factor(taps)
+            # A box of odd height has no factors, but all its rows except the last do.
+            last = (1,) * (len(taps) > 3 and len(taps) % 2 and set(taps) == {1})
+            distances, rest = factor(taps[: len(taps) - len(last)])
             if len(taps) == 1 or (len(filter_across) == 1 and not distances):
                 continue
             sign = -1 if max(filter_across.values()) < 0 else 1
             weights_across = {atom: sign * weight for atom, weight in filter_across.items()}
-            rest = tuple(sign * tap for tap in rest)
+            rest, last = (tuple(sign * tap for tap in each) for each in (rest, last))
             stage = self._stage(Form(weights_across), like, bits)
+            parts += [(tap, Form({_below(stage, first + len(taps) - 1): 1})) for tap in last]
             for distance in distances:
                 stage = self._stage(Form({stage: 1, _below(stage, distance): 1}), like, bits)
             parts += [(tap, Form({_below(stage, first + row): 1})) for row, tap in enumerate(rest)]
             # What the stages stand for comes out again, so the two must cancel exactly.
-            for row, tap in enumerate(reduce(_times_one_plus, distances, rest)):
+            for row, tap in enumerate(reduce(_times_one_plus, distances, rest) + last):
                 if tap:
                     terms = {places[a, first + row]: w for a, w in weights_across.items()}
                     parts.append((-tap, Form(terms)))
