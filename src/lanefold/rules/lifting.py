@@ -162,6 +162,9 @@ for exact, saturated in (
         when = K < highest(half, K)
         rule(compare(exact, K), compare(saturated, narrow(K)), when=when, types=[u8, u16])
 rule(saturate(unsigned_half, cast(signed, exact)), saturated, types=[u8])
+# Two signs differ where that of the differing bits is set.
+for differ in (operator.ne, operator.xor):
+    rule(differ(a < 0, b < 0), (a ^ b) < 0, types=NARROW_SIGNED)
 # A value is within all of its bounds if it is within the tightest.
 for compare, tightest in (
     (operator.le, minimum),

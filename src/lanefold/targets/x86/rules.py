@@ -3,8 +3,18 @@
 from functools import partial
 
 from lanefold.ir.fixed_point import mean, mul_high, rounding_mean, rounding_mul_high
-from lanefold.ir.terms import cast, cast_like, highest, narrow, select, signed, unsigned, widen
-from lanefold.ir.types import i8, i16, i32, u8, u16, u32
+from lanefold.ir.terms import (
+    cast,
+    cast_like,
+    fits,
+    highest,
+    narrow,
+    select,
+    signed,
+    unsigned,
+    widen,
+)
+from lanefold.ir.types import f32, i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import K, N, a, b, j, k, p, x
 from lanefold.targets.x86.instructions import vpavgb, vpavgw, vpmulhrsw, vpmulhuw, vpmulhw
@@ -22,6 +32,14 @@ for number, high in ((i16, vpmulhw), (u16, vpmulhuw)):
     joined = high(a, b) << narrow(16 - N) | cast(unsigned, a * b) >> narrow(N)
     for product in (widen(a) * widen(b), cast(unsigned, widen(a) * widen(b)))[: 1 + number.signed]:
         rule(narrow(product >> N), joined, when=(N > 0) & (N < 16), types=[number], always=False)
+
+# A byte reaches a word in one move, so a stop on the way to a float only adds another.
+rule(
+    cast(f32, widen(cast(signed, widen(a) + K))),
+    cast(f32, cast(i32, a) + cast(i32, cast(signed, K))),
+    when=fits(i16, cast(i32, a) + cast(i32, cast(signed, K))),
+    types=[u8, i8],
+)
 
 # The upper halves of 64-bit lanes are only picked, and the rest of the work has half the lanes.
 upper = narrow(cast(unsigned, x) >> 32)
