@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
@@ -76,19 +77,28 @@ def imports() -> None:
     print("; ".join(f"{name}: {each:.3f} s" for name, each in zip(commands, times, strict=True)))
 
 
+def after_a_pause(call: Callable[[], object]) -> float:
+    """The threads are asleep by then."""
+    time.sleep(0.002)
+    return timeit.timeit(call, number=1)
+
+
 def threads() -> None:
-    sizes = (16, 64), (128, 1280), (1080, 1920), (4320, 7680)
+    sizes = (16, 64), (128, 1280), (1080, 1920), (2160, 3840)
     table = [["kernel", *(f"{h}x{w}" for h, w in sizes), ""]]
-    for name in ("gaussian7x7", "conv3x3", "fir16", "sobel3x3", "alpha_blend", "row_sad"):
+    for name in ("gaussian7x7", "fir16", "yuv_to_rgb", "sobel3x3", "alpha_blend", "row_sad"):
         (function, make_inputs), gains = CASES[name], []
         for size in sizes:
             args = make_inputs(np.random.default_rng(1), *size)
             versions = lanefold.jit(function, threads=1), lanefold.jit(function)
-            out, number = versions[0](*args), 1 + (1 << 21) // (size[0] * size[1] + 4096)
-            one, every = least([lambda f=f, a=args, o=out: f(*a, out=o) for f in versions], number)
-            gains.append(cell(one / every, "x"))
+            out, number = versions[0](*args), 10 + (1 << 23) // (size[0] * size[1] + 4096)
+            both = [lambda f=f, a=args, o=out: f(*a, out=o) for f in versions]
+            one, every = least(both, number, rounds=25)
+            lone = np.median([[*map(after_a_pause, both)] for _ in range(41)], axis=0)
+            gains.append(f"{cell(one / every, 'x')} ({cell(lone[0] / lone[1], 'x')})")
         table.append([name, *gains, ""])
-    print(f"the gain of threads, on {len(os.sched_getaffinity(0))} cores")
+    cores = len(os.sched_getaffinity(0))
+    print(f"the gain of threads on {cores} cores, in a loop of calls (and for a lone call)")
     print_table(table)
 
 

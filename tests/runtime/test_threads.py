@@ -98,7 +98,7 @@ print(np.array_equal(nearest, upwards), all((fast(x, y) == upwards).all() for _ 
 
 
 @needs_two_cores
-def test_a_worker_follows_its_caller_to_other_cores_and_leaves_it_the_signals():
+def test_a_worker_takes_its_callers_other_cores_and_leaves_it_the_signals():
     program = """
 import signal
 fast, before = lanefold.jit(gaussian5x5, threads=2), os.listdir("/proc/self/task")
@@ -111,7 +111,8 @@ print(*(int(status["SigBlk"], 16) >> each - 1 & 1 for each in (signal.SIGTERM, s
 print(len(signal.pthread_sigmask(signal.SIG_BLOCK, [])))
 cores = sorted(os.sched_getaffinity(0))[-2:]
 os.sched_setaffinity(0, cores)
-print(any(fast(large).size and os.sched_getaffinity(worker) == {*cores} for _ in range(5000)))
+fast(large)
+print(os.sched_getaffinity(worker) in ({core} for core in cores))
 """
     assert run(program) == ["1", "0", "0", "True"]
 

@@ -18,8 +18,8 @@ from lanefold.select.reductions import identity
 # task(context, first, stop) for parts of 0 to `total` that start on multiples of `grain`.
 SHARE = "lanefold_share"
 
-# A sleeping thread takes about as long to wake as so many instructions take to run.
-INSTRUCTIONS_PER_THREAD = 150_000
+# With less work for each, waking a thread that sleeps costs more than it gains.
+INSTRUCTIONS_PER_THREAD = 250_000
 _SLOT = 8
 _ATOMIC_NAMES = {ops.SMIN: "min", ops.SMAX: "max"}  # The others have their own.
 

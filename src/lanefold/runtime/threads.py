@@ -3,7 +3,8 @@
 One call at a time has the pool; any other runs alone. The caller asks some workers, and takes parts
 of the work itself until none is left. So it never waits for a worker to wake, only for one that is
 in the middle of a part. A forked child has no workers, and knows that by its process id.
-A worker takes on the caller's CPU affinity and its rounding of floats.
+A worker takes on the caller's rounding of floats, and its CPU affinity without the core that it is
+on: a virtual machine's kernel often wakes a thread there, though another core is idle.
 """
 
 from __future__ import annotations
@@ -31,7 +32,8 @@ _SPARE_FAULTS = "\n".join(f"call i32 @sigdelset(ptr %blocked, i32 {each:d})" for
 
 _AFFINITY = """
 declare i32 @sched_getaffinity(i32, i64, ptr)
-declare i32 @sched_setaffinity(i32, i64, ptr)
+declare i32 @sched_getcpu()
+declare i32 @pthread_setaffinity_np(ptr, i64, ptr)
 
 ; Fills the mask, and counts its cores.
 define internal i64 @read_cores(ptr %mask) nounwind {
@@ -43,15 +45,24 @@ define internal i64 @read_cores(ptr %mask) nounwind {
   ret i64 %cores
 }
 
-; Takes the calling thread, which is on the cores of `own`, to those of the mask.
-define internal void @move_to(ptr %mask, ptr %own) nounwind {
-  %wanted = load i1024, ptr %mask
-  %held = load i1024, ptr %own
+; Takes a worker to the cores of the mask, but for the caller's.
+define internal void @place(ptr %state, ptr %mask) nounwind {
+  %core = call i32 @sched_getcpu()
+  %index = and i32 %core, 1023
+  %shift = zext i32 %index to i1024
+  %own = shl i1024 1, %shift
+  %others = xor i1024 %own, -1
+  %allowed = load i1024, ptr %mask
+  %wanted = and i1024 %allowed, %others
+  %held.at = getelementptr %worker, ptr %state, i64 0, i32 3
+  %held = load i1024, ptr %held.at
   %is_there = icmp eq i1024 %wanted, %held
   br i1 %is_there, label %done, label %move
 move:
-  store i1024 %wanted, ptr %own
-  call i32 @sched_setaffinity(i32 0, i64 128, ptr %own)
+  store i1024 %wanted, ptr %held.at
+  %thread.at = getelementptr %worker, ptr %state, i64 0, i32 2
+  %thread = load ptr, ptr %thread.at
+  call i32 @pthread_setaffinity_np(ptr %thread, i64 128, ptr %held.at)
   br label %done
 done:
   ret void
@@ -59,10 +70,12 @@ done:
 """
 _NO_AFFINITY = f"""
 define internal i64 @read_cores(ptr %mask) nounwind {{ ret i64 {os.cpu_count() or 1} }}
-define internal void @move_to(ptr %mask, ptr %own) nounwind {{ ret void }}
+define internal void @place(ptr %state, ptr %mask) nounwind {{ ret void }}
 """
 
 _SOURCE = f"""
+; Its state, the lock that it sleeps on, its thread and its cores.
+%worker = type {{ i64, ptr, ptr, <16 x i64> }}
 {_AFFINITY if sys.platform == "linux" else _NO_AFFINITY}
 declare i32 @getpid()
 declare i32 @sched_yield()
@@ -76,12 +89,10 @@ declare ptr @PyThread_allocate_lock()
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
 
-%worker = type {{ i64, ptr, [14 x i64] }}  ; Its state, and the lock that it sleeps on.
 @workers = internal global [{MOST_THREADS} x %worker] zeroinitializer, align 128
 @started = internal global i64 0
 @process = internal global i32 0  ; The one that started them.
 @holder = internal global i32 0  ; The one in which a call has the pool.
-@cores = internal global <16 x i64> zeroinitializer
 @floats = internal global <16 x i64> zeroinitializer  ; Room for any fenv_t.
 @task = internal global ptr null
 @context = internal global ptr null
@@ -113,8 +124,6 @@ define internal ptr @serve(ptr %state) nounwind {{
 start:
   %lock.at = getelementptr %worker, ptr %state, i64 0, i32 1
   %lock = load ptr, ptr %lock.at
-  %own_cores = alloca <16 x i64>
-  call i64 @read_cores(ptr %own_cores)
   br label %look
 look:
   %yields = phi i32 [0, %start], [0, %work], [0, %sleep], [0, %doze], [%more, %wait]
@@ -122,7 +131,6 @@ look:
   %asked = extractvalue {{ i64, i1 }} %answer, 1
   br i1 %asked, label %work, label %wait
 work:
-  call void @move_to(ptr @cores, ptr %own_cores)
   call i32 @fesetenv(ptr @floats)
   call void @take_parts()
   store atomic i64 {_IDLE}, ptr %state release, align 8
@@ -143,7 +151,7 @@ sleep:
 
 ; Returns 0 if the worker runs.
 define internal i32 @start_worker(ptr %state) nounwind {{
-  %thread = alloca ptr
+  %thread = getelementptr %worker, ptr %state, i64 0, i32 2
   %blocked = alloca <16 x i64>  ; Room for any sigset_t.
   %usual = alloca <16 x i64>
   call i32 @sigfillset(ptr %blocked)
@@ -175,7 +183,7 @@ create:
   call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
   %state = getelementptr %worker, ptr @workers, i64 %started
   %lock.at = getelementptr %worker, ptr %state, i64 0, i32 1
-  store i64 {_IDLE}, ptr %state
+  store %worker zeroinitializer, ptr %state  ; Idle, and not yet placed.
   store ptr %lock, ptr %lock.at
   %error = call i32 @start_worker(ptr %state)
   %one_more = add i64 %started, 1
@@ -212,8 +220,6 @@ divide:
   %last = sub i64 %beyond, 1
   %grains = udiv i64 %last, %round
   %part = mul i64 %grains, %grain
-  %allowed = load <16 x i64>, ptr %mask
-  store <16 x i64> %allowed, ptr @cores
   call i32 @fegetenv(ptr @floats)
   store ptr %task, ptr @task
   store ptr %context, ptr @context
@@ -228,6 +234,7 @@ each:
   br i1 %all_asked, label %work, label %ask
 ask:
   %state = getelementptr %worker, ptr @workers, i64 %number
+  call void @place(ptr %state, ptr %mask)
   %was = atomicrmw xchg ptr %state, i64 {_ASKED} release
   %sleeps = icmp eq i64 %was, {_ASLEEP}
   br i1 %sleeps, label %wake, label %each
