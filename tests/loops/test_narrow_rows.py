@@ -27,7 +27,11 @@ def doubled(x):
     return np.stack([x[:, 1:], x[:, :-1]], axis=-1)
 
 
-@pytest.mark.parametrize("function", [blur, row_sums, every_second, doubled])
+def less_the_last_row(x):
+    return x - x[-1]
+
+
+@pytest.mark.parametrize("function", [blur, row_sums, every_second, doubled, less_the_last_row])
 def test_nothing_past_the_last_row_is_touched(function):
     fast, rng = lanefold.jit(function), np.random.default_rng(0)
     for width in (5, 6, 9, 17, 32, 33, 63, 64, 65):
@@ -55,3 +59,15 @@ def test_a_page_between_rows_is_not_read():
         address = ctypes.c_void_p(fence.ctypes.data)
         assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
     assert np.array_equal(lanefold.jit(blur)(x), blur(x))
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (5, 3), (16, 2)])
+def test_a_constant_for_each_element_of_a_block_is_one_stream(shape):
+    rng = np.random.default_rng(0)
+    table, blocks = rng.integers(1, 99, shape), rng.integers(-999, 999, (70, *shape), np.int16)
+
+    def quantize(x):
+        return ((x * table + 128) >> 8).astype(np.int16)
+
+    assert np.array_equal(lanefold.jit(quantize)(blocks), quantize(blocks))
+    assert lanefold.compile(quantize, blocks).explain().startswith("out.0: in vectors")

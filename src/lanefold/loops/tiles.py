@@ -146,10 +146,13 @@ class NestEmitter:
             height, iterations = (self._cut(loops, is_whole, *axis) for axis in axes)
             size = height, index.product(iterations, geometry.unit)
             runs_over = index.all([may_run_over, index.apply(ops.SLT, spare, height)])
-            has_room = index.apply(ops.OR, is_wide(iterations), runs_over)
+            fills_step = is_wide(iterations)
 
             streams, copies, in_scratch = self._in_place(), {}, self._in_scratch(*tile_size)
             for stream, placement in self.stepping.items():
+                has_room = fills_step
+                if stream.row_step:  # A row that all share is copied.
+                    has_room = index.apply(ops.OR, fills_step, runs_over)
                 suits = index.all([geometry.is_contiguous(stream), has_room])
                 copy = _Copy(self, stream, streams[stream], in_scratch[stream], suits, size)
                 copies[stream] = copy
@@ -173,8 +176,7 @@ class NestEmitter:
         index, schedule = self.index, self.schedule
         if schedule.target.align or any(
             stream.step < 0
-            or not stream.row_step
-            or (placement.is_stored and (schedule.last_step or stream.row_step > 1))
+            or (placement.is_stored and (schedule.last_step or stream.row_step != 1))
             for stream, placement in self.stepping.items()
         ):
             return index.node(0), index.false
@@ -186,6 +188,8 @@ class NestEmitter:
             index.apply(ops.SLT, index.product(spare, 2), height),
         ]
         for stream, placement in self.stepping.items():
+            if not stream.row_step:
+                continue
             pitch = index.product(placement.row_stride, stream.row_step)
             dense = index.product(width, stream.step * stream.size)
             conditions.append(index.apply(ops.SLE, dense, pitch))

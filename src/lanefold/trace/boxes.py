@@ -75,11 +75,17 @@ class Box(NamedTuple):
             box = box.unrolled(loop, SHORT if is_channels else CHANNELS) or box
         return box
 
-    def unroll_for(self, index: Index) -> None:
-        """Splits off a short loop that `index` depends on, if there is one."""
+    def unroll_for(self, index: Index, *, keeping_rows: bool = False) -> None:
+        """Splits off a short loop that `index` depends on, if there is one.
+
+        `keeping_rows` spares the last loop around unrolled channels: with it, an 8x8 block is one
+        row of 64 elements, and without it 64 separate streams.
+        """
+        has_blocks = keeping_rows and len(self.points) > 1 and len(self.extents) > 1
         for at in index:
             for loop in at.by_loop()[1]:
-                if box := self.unrolled(loop):
+                is_kept = has_blocks and loop == len(self.extents) - 1
+                if not is_kept and (box := self.unrolled(loop)):
                     raise Split([box])
 
     def _cut(self, loop: int, at: Size) -> Split:

@@ -120,7 +120,7 @@ class Known(Field):
 
     def reads(self, index: Index, box: Box) -> Reads:
         if not self._is_uniform:
-            box.unroll_for(index)
+            box.unroll_for(index, keeping_rows=True)
         return ()
 
     def value(self, index: Index, box: Box, operands: list[Node]) -> Node:
