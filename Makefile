@@ -22,7 +22,7 @@ lint: .venv/has-dev
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/run.py $(BENCH)
 ifndef BENCH
-	$(BIN)/python benchmarks/run.py --quick --size 1080x1920
+	$(BIN)/python benchmarks/run.py --quick --size 1080x1920 --rounds 24
 	$(BIN)/python benchmarks/run.py --quick --target x86-64-v3
 	$(BIN)/python benchmarks/run.py --quick benchmarks/held_out_kernels.py
 	$(BIN)/python benchmarks/cliffs.py
