@@ -13,7 +13,6 @@ from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import Speller, spell, spell_type
 from lanefold.llvm.writer import Module
-from lanefold.loops.copies import advance
 from lanefold.loops.indexing import Indexing
 from lanefold.loops.memory import Memory
 from lanefold.loops.program import Access, Buffer
@@ -152,15 +151,8 @@ class DeviceKernel(Memory):
         return self.load(type, pointer, metadata=", !invariant.load !{}")
 
     def look_up(self, node: Node, indices: str) -> str:
-        function, element, index_type = self.function, node.type.element, node.args[0].type
-        table, stride = self.table(node.attr, element.bytes)
-
-        def entry(index: str) -> str:
-            if index_type.bits < 64:
-                index = function.emit(f"zext i{index_type.bits} {index} to i64")
-            return self.read(element, advance(function, table, index, stride))
-
-        return self.vector(node.type, map(entry, self.lanes(index_type, indices)))
+        entry = self._entries(node, self.read)
+        return self.vector(node.type, map(entry, self.lanes(node.args[0].type, indices)))
 
     def lanes(self, type: Type, vector: str) -> list[str]:
         if type.lanes == 1:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op, Table
@@ -121,17 +121,22 @@ class Memory:
             self.copy(Tile(copy, "0", "1", "1"), source, 1, "1", str(table.length), 1)
         return function.emit(f"select i1 {is_whole}, ptr {pointer}, ptr {copy}")
 
-    def look_up(self, node: Node, indices: str) -> str:
-        """Reads a table lane by lane, which is as fast as a gather instruction and more general."""
+    def _entries(self, node: Node, load: Callable[[Type, str], str]) -> Callable[[str], str]:
+        """What reads a lookup's table at one index."""
         function, element, index_type = self.function, node.type.element, node.args[0].type
         table, stride = self.table(node.attr, element.bytes)
 
         def entry(index: str) -> str:
             if index_type.bits < 64:
                 index = function.emit(f"zext i{index_type.bits} {index} to i64")
-            return self.load(element, advance(function, table, index, stride))
+            return load(element, advance(function, table, index, stride))
 
-        lanes = node.type.lanes
+        return entry
+
+    def look_up(self, node: Node, indices: str) -> str:
+        """Reads a table lane by lane, which is as fast as a gather instruction and more general."""
+        function, element, index_type = self.function, node.type.element, node.args[0].type
+        entry, lanes = self._entries(node, self.load), node.type.lanes
         if lanes == 1:
             return entry(indices)
         wanted, found = (function.stack(lanes * type.bytes) for type in (index_type, element))

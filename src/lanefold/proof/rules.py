@@ -154,12 +154,7 @@ def prove(
     jobs: int | None = None,
     progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> list[Result]:
-    """A result for each rule: of a set, of a rule file (which is run), or else the built-in ones.
-
-    time_limit  seconds of processor time for a rule at one type
-    jobs        how many processes to use; by default, as many as there are cores and work for
-    progress    is told how many rules have been judged, and how many there are
-    """
+    """A result for each rule, judged alone. `lanefold.prove` describes the options."""
     todo = _collect(rules)
     results: dict[int, Result] = {}
 
