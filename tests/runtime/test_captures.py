@@ -1,5 +1,6 @@
 """Whatever a function reads besides its arguments never goes stale."""
 
+import sys
 import types
 
 import numpy as np
@@ -131,3 +132,30 @@ def test_a_memory_map(tmp_path, image, slow_calls, same):
         table[...] = image(65536)
         same(fast(x), table[x])
     assert len(slow_calls) == 1
+
+
+SCRIPT = """
+class Settings:
+    offset = 1
+
+def scaled(x):
+    return x * GAIN + Settings.offset
+
+def looked_up(x):
+    return TABLE[x]
+"""
+
+
+@pytest.mark.parametrize("is_named", [False, True], ids=["no module", "a library's name"])
+def test_code_is_the_users_whatever_its_module_is_called(is_named, monkeypatch, tmp_path):
+    x, module = np.arange(100, dtype=np.uint8), types.ModuleType("wave")
+    module.__file__ = str(tmp_path / "wave.py")
+    monkeypatch.setitem(sys.modules, "wave", module)
+    scope = vars(module) if is_named else {}
+    exec(SCRIPT, scope)
+    scaled = lanefold.jit(scope["scaled"])
+    for gain, offset in ((2, 1), (3, 1), (3, 5)):
+        scope["GAIN"], scope["Settings"].offset = gain, offset
+        np.testing.assert_array_equal(scaled(x), x * gain + offset)
+    scope["TABLE"] = x[::-1].copy()
+    np.testing.assert_array_equal(lanefold.jit(scope["looked_up"])(x), x[::-1])

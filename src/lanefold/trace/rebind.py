@@ -10,11 +10,13 @@ import builtins
 import dis
 import inspect
 import math
+import os
 import sys
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from numbers import Number
+from pathlib import Path
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -50,12 +52,27 @@ _IMPURE = {
     *("builtins.input", "builtins.globals", "builtins.eval", "builtins.exec"),
 }
 _PASS_IT = "Pass what it gives as an argument."
+_MADE_AT_RUN_TIME = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 
 
 def _home(value: Any) -> str:
     if isinstance(value, ModuleType):
         return value.__name__
     return getattr(value, "__module__", None) or type(value).__module__
+
+
+def _is_pythons(value: Any, package: str) -> bool:
+    """A module's name does not tell: a user's may have the same, and `exec` may give none."""
+    if package not in sys.stdlib_module_names:
+        return False
+    library = f"{Path(inspect.__file__).parent}{os.sep}", "<frozen "
+    if isinstance(value, FunctionType):
+        return value.__code__.co_filename.startswith(library)
+    if package == "builtins":
+        kind = value if isinstance(value, type) else type(value)
+        return not kind.__flags__ & _MADE_AT_RUN_TIME
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return file.startswith(library) or not file.endswith(".py")
 
 
 def _check_identity_tests(code: CodeType) -> None:
@@ -294,13 +311,12 @@ class Binder:
             return _OfNumPy(value, self, own)
         if isinstance(value, type) and value in (int, float, type):
             return _Builtin(value, self, own)
-        if isinstance(value, FunctionType) and (
-            package not in sys.stdlib_module_names or value.__closure__
-        ):
+        is_pythons = _is_pythons(value, package)
+        if isinstance(value, FunctionType) and (not is_pythons or value.__closure__):
             return self._function(value)
         if hasattr(value, "__wrapped__") and not isinstance(value, FunctionType):
             return self.wrap(value.__wrapped__)  # A cached or jitted function.
-        if package in sys.stdlib_module_names and (callable(value) or package == "typing"):
+        if is_pythons and (callable(value) or package == "typing"):
             return _BUILTINS.get(value, value) if package == "builtins" else value
         if isinstance(value, type) and issubclass(value, tuple | BaseException | Enum):
             return value
