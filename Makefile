@@ -10,7 +10,7 @@ demo: .venv/has-lanefold
 	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
 
 test: .venv/has-dev
-	@.ci/hexagon-tools .venv || echo 'QEMU or lld is missing: the tests that run Hexagon code will skip, or fail under CI.'
+	@.ci/qemu-tools .venv || echo 'QEMU or lld is missing: the tests that run under QEMU will skip, or fail under CI.'
 	$(BIN)/pytest -q -n auto $(TESTS)
 
 lint: .venv/has-dev

@@ -15,7 +15,7 @@ from lanefold.llvm.spelling import spell_type
 from lanefold.proof.cases import edge_values, random_values
 from lanefold.targets.hexagon import instructions, moves, products
 from lanefold.targets.hexagon.encoding import BITS
-from tests.hexagon.guest import needs_tools, run
+from tests.qemu.guest import needs_tools, run
 
 INSTRUCTIONS = [*instructions.INSTRUCTIONS, *moves.INSTRUCTIONS, *products.INSTRUCTIONS]
 DEFINED = [*INSTRUCTIONS, *instructions.MUL_HIGH]
@@ -90,7 +90,7 @@ def memory_after():
         with main.loop(str(CASES * SLOT), SLOT) as offset:
             main.call(function_for(instruction, module), [main.offset(cases, offset)])
     main.do("ret void")
-    after = run(codegen.object_code(module, cpu), "run", memory.tobytes())
+    after = run("hexagon-v66", codegen.object_code(module, cpu), "run", memory.tobytes())
     cases = np.frombuffer(after, np.uint8).reshape(-1, CASES, SLOT)
     return dict(zip(DEFINED, cases, strict=True))
 

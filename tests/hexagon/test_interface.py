@@ -6,8 +6,8 @@ import pytest
 import lanefold
 from lanefold import targets
 from lanefold.llvm import codegen
-from tests.hexagon import guest
-from tests.hexagon.calling import Caller, Layout
+from tests.qemu import guest
+from tests.qemu.calling import Caller, Layout
 
 TARGET = "hexagon-v66"
 
@@ -43,9 +43,9 @@ def test_reading_a_guard_page_fails(offset):
     function.emit(f"load volatile i8, ptr {function.offset(function.parameters[0], offset)}")
     function.do("ret void")
     code, memory = codegen.object_code(function.module, cpu), bytes(3 * guest.PAGE)
-    assert guest.run(code, "peek", memory) == memory
+    assert guest.run(TARGET, code, "peek", memory) == memory
     with pytest.raises(guest.GuestError, match="Segmentation"):
-        guest.run(code, "peek", memory, guards=[guest.PAGE])
+        guest.run(TARGET, code, "peek", memory, guards=[guest.PAGE])
 
 
 @guest.needs_tools
@@ -103,5 +103,5 @@ def test_a_query_writes_one_word_for_each_extent():
     function.do("ret void")
     memory = np.array([70, 900, -1, -1, -1, *[0] * 6], np.int32).tobytes()
     code = codegen.object_code(function.module, cpu)
-    after = guest.run(code, "query", memory, libraries=[kernel.object])
+    after = guest.run(TARGET, code, "query", memory, libraries=[kernel.object])
     assert np.frombuffer(after, np.int32, 5).tolist() == [70, 900, 68, 899, -1]

@@ -5,8 +5,8 @@ import pytest
 
 import lanefold
 from benchmarks import kernels, more_kernels
-from tests.hexagon import guest
-from tests.hexagon.calling import Caller, Layout
+from tests.qemu import guest
+from tests.qemu.calling import Caller, Layout
 
 CASES = kernels.CASES | more_kernels.CASES
 PLACEMENTS = [

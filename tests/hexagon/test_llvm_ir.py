@@ -8,7 +8,7 @@ import pytest
 import lanefold
 from lanefold import targets
 from lanefold.llvm import codegen
-from tests.hexagon.guest import needs_tools, run
+from tests.qemu.guest import needs_tools, run
 
 ROOM = 1024  # Bytes for each operand, and for the result.
 CPU = targets.cpu("hexagon-v66")
@@ -169,7 +169,7 @@ def test_qemu_gives_the_same_values(name, size):
     memory = np.where(rng.random(3 * ROOM) < 0.6, rng.choice(extremes, 3 * ROOM), noise).tobytes()
     before = function(name, size)
     old, new = (
-        run(codegen.object_code(text, CPU), "f", memory)
+        run("hexagon-v66", codegen.object_code(text, CPU), "f", memory)
         for text in (before, lanefold.optimize(before, "hexagon-v66"))
     )
     assert new == old != memory
@@ -219,5 +219,5 @@ def test_a_shifted_product_keeps_its_upper_bits(passes):
       ret void
     }"""
     text = lanefold.optimize(text, "hexagon-v66") if passes else text
-    found = run(codegen.object_code(text, CPU), "f", bytes(range(128)))
+    found = run("hexagon-v66", codegen.object_code(text, CPU), "f", bytes(range(128)))
     assert found == b"\0" + b"\xff" * 127

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import lanefold
-from tests.hexagon import guest
-from tests.hexagon.calling import Caller, Layout
+from tests.qemu import guest
+from tests.qemu.calling import Caller, Layout
 
 RNG = np.random.default_rng(0)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import lanefold
-from tests.hexagon import guest
-from tests.hexagon.calling import Caller, Layout
+from tests.qemu import guest
+from tests.qemu.calling import Caller, Layout
 from tests.test_random_kernels import DTYPES, EXAMPLES, random_array, random_kernel
 from tests.trace.interpreter import assert_same
 

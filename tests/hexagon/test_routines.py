@@ -9,8 +9,8 @@ import lanefold
 from lanefold import targets
 from lanefold.llvm import codegen, routines
 from lanefold.trace.elements import APPROXIMATE, FORMULAS
-from tests.hexagon import guest
-from tests.hexagon.calling import Caller, Layout
+from tests.qemu import guest
+from tests.qemu.calling import Caller, Layout
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(f"f{size}") for size in (2, 4, 8)]

@@ -6,26 +6,26 @@ import numpy as np
 
 from lanefold import targets
 from lanefold.llvm import codegen
-from tests.hexagon import guest
+from tests.qemu import guest
 
-VECTOR = 128
+VECTOR = 128  # The widest.
 
 # Nothing is freed, so the heap only has to outlast one run.
 HEAP = """
 @heap = internal global [67108864 x i8] zeroinitializer, align 8
-@used = internal global i32 8
-define ptr @malloc(i32 %size) {
-  %used = load i32, ptr @used
-  %padded = add i32 %size, 7
-  %taken = and i32 %padded, -8
-  %after = add i32 %used, %taken
-  store i32 %after, ptr @used
-  %block = getelementptr i8, ptr @heap, i32 %used
+@used = internal global {word} 8
+define ptr @malloc({word} %size) {{
+  %used = load {word}, ptr @used
+  %padded = add {word} %size, 7
+  %taken = and {word} %padded, -8
+  %after = add {word} %used, %taken
+  store {word} %after, ptr @used
+  %block = getelementptr i8, ptr @heap, {word} %used
   ret ptr %block
-}
-define void @free(ptr %block) {
+}}
+define void @free(ptr %block) {{
   ret void
-}"""
+}}"""
 
 
 class Layout(NamedTuple):
@@ -62,7 +62,7 @@ class Caller:
     def __init__(self, kernel):
         self.kernel, self.cpu = kernel, targets.cpu(kernel.target)
         self.module = codegen.new_module(self.cpu)
-        self.module.declare(HEAP)
+        self.module.declare(HEAP.format(word=self.module.word))
         self.function = self.module.function("calls", "void", ["ptr"], exported=True)
         # The first page has each call's status.
         self.size, self.guards = 2 * guest.PAGE, [guest.PAGE]
@@ -90,7 +90,9 @@ class Caller:
         for each in self.inputs:
             each.view(before)[...] = each.like
         driver, kernel = codegen.object_code(self.module, self.cpu), self.kernel.object
-        after = guest.run(driver, "calls", before, libraries=[kernel], guards=self.guards)
+        after = guest.run(
+            self.kernel.target, driver, "calls", before, libraries=[kernel], guards=self.guards
+        )
         for each in (each for results in self.results for each in results):
             bits = each._replace(like=each.like.view(f"u{each.like.itemsize}"))
             bits.view(before)[...] = bits.view(after)
@@ -117,16 +119,20 @@ class Caller:
         return Placed(array, low - sum(reach for reach in reaches if reach < 0), strides)
 
     def _descriptor(self, placed):
-        function = self.function
-        words = (np.array(each, np.int32).tobytes() for each in (placed.like.shape, placed.strides))
-        descriptor = function.stack(12)
+        function, word = self.function, self.cpu.convention.word // 8
+        lists = placed.like.shape, placed.strides
+        words = (np.array(each, f"i{word}").tobytes() for each in lists)
+        descriptor = function.stack(3 * word)
         for number, field in enumerate(
             [self._at(placed.offset), *map(self.module.constant, words)]
         ):
-            function.do(f"store ptr {field}, ptr {function.offset(descriptor, 4 * number)}")
+            function.do(f"store ptr {field}, ptr {function.offset(descriptor, word * number)}")
         return "ptr", descriptor
 
 
 def _number(value):
-    """Floats travel in the same registers as integers."""
-    return f"i{8 * value.itemsize}", str(value.view(f"i{value.itemsize}"))
+    integer, bits = f"i{8 * value.itemsize}", str(value.view(f"i{value.itemsize}"))
+    if value.dtype.kind != "f" or value.itemsize == 2:  # C gets a half as its bits.
+        return integer, bits
+    real = "float" if value.itemsize == 4 else "double"
+    return real, f"bitcast ({integer} {bits} to {real})"
