@@ -52,7 +52,7 @@ def machine_instructions() -> dict[tuple[str, tuple[int, ...]], tuple[Instructio
         for each in (group if isinstance(group, list) else [group])
         if isinstance(each, Instruction)
         for encoding in each.encodings.values()
-        if encoding.intrinsic
+        if encoding.intrinsic and "n" not in encoding.form  # Another has any amount.
     }
 
 
@@ -325,6 +325,8 @@ class Operations:
                 for other in others:
                     is_modelled = f.apply(ops.AND, is_modelled, f.apply(ops.EQ, low, other))
                 arg = arg * (sum(lane.type.bits for lane in operands[0]) // arg[0].type.bits)
+            if letter == "i":
+                arg = [f.resize(arg[0], operands[0][0].type.bits)] * len(operands[0])
             half = len(arg) // 2
             operands += [arg[:half], arg[half:]] if letter == "w" else [arg]
         inputs, lanes = [], []

@@ -8,6 +8,7 @@ from lanefold.ir.terms import (
     Term,
     cast,
     half,
+    leading_zeros,
     maximum,
     minimum,
     narrow,
@@ -94,6 +95,16 @@ def saturate_rounded(number: Number, x: Term, n: Term) -> Term:
 @operation(static=1)
 def truncate_shifted(number: Number, x: Term, n: Term) -> Term:
     return cast(number, x >> n)
+
+
+@operation(static=1)
+def truncate_rounded(number: Number, x: Term, n: Term) -> Term:
+    return cast(number, rounding_shift(x, n))
+
+
+def redundant_signs(a: Term) -> Term:
+    """How many bits below the top one are equal to it."""
+    return maximum(leading_zeros(a), leading_zeros(~a)) - 1
 
 
 @operation(commutative=True)

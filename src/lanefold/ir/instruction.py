@@ -35,7 +35,9 @@ class Encoding(NamedTuple):
     With no name, LLVM finds the instruction in its definition.
 
     form       how the intrinsic takes the operands, if not each as it is: `v` is one register, `w`
-               two that are a pair, and a digit that many low bytes, repeated to fill a scalar word
+               two that are a pair, and a digit that many low bytes, repeated to fill a scalar word.
+               LLVM must see that these are constants: `k`, which is written as it is, `n`, which is
+               negated, and `i`, which is one i32
     constants  further scalar words, which come last
     word       the width of the lanes that the intrinsic has for all vectors, if it has only one
     order      the operand in each place of the intrinsic, if they are not in order
@@ -71,6 +73,11 @@ class Instruction(Operation):
         encoding = self.encodings.get(bits)
         return encoding is not None and (not encoding.feature or encoding.feature in features)
 
+    def must_see(self, operand: int) -> bool:
+        """Whether a constant there goes into the instruction itself."""
+        forms = (encoding.form.replace("w", "vv") for encoding in self.encodings.values())
+        return any(form[operand : operand + 1] in ("k", "n", "i") for form in forms)
+
     def make(self, *args: Any) -> Value:
         nodes = [value.node for value in coerce(args)]
         if [node.type.element for node in nodes] != [number.type() for number in self.operands]:
@@ -94,7 +101,7 @@ def declare(
     definition: Callable[..., Term],
     operands: Sequence[Number],
     result: Number,
-    encoding: Encoding,
+    encodings: Encoding | Iterable[Encoding],
     cost: Cost,
     *,
     lanewise: bool = False,
@@ -106,4 +113,6 @@ def declare(
 
     named.__name__ = name
     named.__annotations__ = {str(i): Annotated[Term, n] for i, n in enumerate([*operands, result])}
-    return Instruction(named, [encoding], cost, lanewise)
+    return Instruction(
+        named, [encodings] if isinstance(encodings, Encoding) else encodings, cost, lanewise
+    )

@@ -174,6 +174,14 @@ def _in_words(
     return _recast(function, called, result, node.type.element)[1]
 
 
+def _immediate(constant: Node, letter: str) -> tuple[str, str]:
+    assert constant.constant is not None
+    if letter == "i":
+        return "i32", str(constant.constant)
+    negated = constant.graph.const(constant.type, -constant.constant)
+    return spell_type(constant.type), spell_constant(negated)
+
+
 def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
     op, type = node.op, node.type
     assert isinstance(op, Operation)
@@ -183,6 +191,9 @@ def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
     if encoding and encoding.intrinsic and encoding.word:
         return _in_words(function, node, operands, encoding, Type(encoding.word))
     if encoding and encoding.intrinsic:
+        for place, letter in enumerate(encoding.form):
+            if letter in "in":
+                arguments[place] = _immediate(node.args[place], letter)
         return _call(function, encoding, type, arguments)
     parameters = [node.graph.variable(arg.type, (op, i)) for i, arg in enumerate(node.args)]
     body = op.body(node.attr, parameters).node

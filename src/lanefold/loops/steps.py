@@ -50,8 +50,8 @@ class StepEmitter:
         for node in walk(schedule.roots):
             if not schedule.unroller.variance[node]:
                 self.value(node)
-            elif schedule.target.pin and _is_chosen(node, schedule.target):
-                pinned |= {arg: None for arg in node.args if arg.op is ops.CONST and arg.attr != 0}
+            elif schedule.target.pin:
+                pinned |= dict.fromkeys(_hidden_operands(node, schedule.target).values())
         # A constant may have other users, such as shifts, that must see it.
         for node in pinned:
             pin = schedule.target.mask_pin if node.type.bits == 1 else schedule.target.pin
@@ -81,8 +81,9 @@ class StepEmitter:
             elif node.op is ops.LOOKUP:
                 values[node] = self.memory.look_up(node, values[node.args[0]])
             else:
-                hidden = self._pinned if _is_chosen(node, self.schedule.target) else {}
-                operands = [hidden.get(arg) or values[arg] for arg in node.args]
+                operands = [values[arg] for arg in node.args]
+                for place, arg in _hidden_operands(node, self.schedule.target).items():
+                    operands[place] = self._pinned.get(arg, operands[place])
                 values[node] = self.memory.spell(node, operands)
         return values[root]
 
@@ -153,6 +154,17 @@ class StepEmitter:
 def totals_of(step: VectorStep, row: int) -> slice:
     """Where a row's totals are among those of a block."""
     return slice(row * len(step.partials), (row + 1) * len(step.partials))
+
+
+def _hidden_operands(node: Node, target: Target) -> dict[int, Node]:
+    """The constants that LLVM should not see, by their place."""
+    op = node.op
+    return {
+        place: arg
+        for place, arg in enumerate(node.args)
+        if arg.op is ops.CONST and arg.attr != 0 and _is_chosen(node, target)
+        if not (isinstance(op, Instruction) and op.must_see(place))
+    }
 
 
 def _is_chosen(node: Node, target: Target) -> bool:

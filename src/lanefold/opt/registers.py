@@ -58,7 +58,8 @@ def fitted(node: Node, target: Target) -> Node:
         return _packed(node, packs, target)
     if not isinstance(op, Instruction):
         return node
-    bits, total = node.type.bits, node.type.bits * node.type.lanes
+    first = node.args[0].type
+    total = first.bits * first.lanes
     sizes = [
         size
         for size in op.encodings
@@ -70,4 +71,4 @@ def fitted(node: Node, target: Target) -> Node:
     found: list[lanes.Lane | None] = []
     for start in range(0, total, size):
         found += lanes.identity(op.node(*(register_of(arg, start, size) for arg in node.args)))
-    return lanes.assemble(tuple(found[: total // bits]), node.type.element, node.graph)
+    return lanes.assemble(tuple(found[: node.type.lanes]), node.type.element, node.graph)

@@ -1,35 +1,29 @@
-"""Costs for NEON. It has no table of instructions, so LLVM selects from portable IR."""
+"""The tables for NEON."""
 
 import dataclasses
 
-from lanefold.ir import ops
-from lanefold.ir.fixed_point import saturating_add, saturating_sub
-from lanefold.ir.instruction import Cost
-from lanefold.ir.types import INTEGERS
-from lanefold.rewrite.rule import Rule
 from lanefold.rules.options import FOR_CPUS
-from lanefold.select.target import LaneCosts, Target, costs
+from lanefold.select.target import Target
+from lanefold.targets.aarch64.costs import COSTS, LANES
+from lanefold.targets.aarch64.rules import FOR_IR, SELECTION
 from lanefold.targets.portable import PORTABLE
 
-RULES: list[Rule] = []
+RULES = [*SELECTION, *FOR_IR]
 
-NEON = dataclasses.replace(
-    PORTABLE,
-    name="neon",
-    options=FOR_CPUS,
-    costs={
-        **PORTABLE.costs,
-        **dict(costs([ops.MUL], (8, 16, 32), Cost("any"))),
-        **dict(costs([ops.MUL], [64], Cost("any", 8))),
-        **dict(costs([ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX], [64], Cost("any", 2))),
-        **dict(costs([saturating_add, saturating_sub], [(n, n) for n in INTEGERS], Cost("any"))),
-    },
-    # A general shuffle loads a table of indices, and a reduction is one instruction.
-    lane_costs=LaneCosts(
-        permute=1.5, permute_two=2.5, blend=1.5, narrow=0.5, widen_again=1, reduction_step=0.5
-    ),
-)
+THROUGHPUT = {"any": 2, "multiply": 1, "shift": 1, "shuffle": 2, "load": 2, "store": 1}
 
 
 def target(features: frozenset[str]) -> Target | None:
-    return NEON if "neon" in features else None
+    if "neon" not in features:
+        return None
+    return dataclasses.replace(
+        PORTABLE,
+        name="neon",
+        features=features,
+        options=FOR_CPUS,
+        throughput=THROUGHPUT,
+        costs=COSTS,
+        rules=RULES,
+        lane_costs=LANES,
+        for_kernels=lambda tables: dataclasses.replace(tables, rules=SELECTION),
+    )

@@ -9,7 +9,6 @@ from lanefold.ir.terms import (
     Term,
     cast,
     half,
-    leading_zeros,
     maximum,
     minimum,
     narrow,
@@ -65,10 +64,6 @@ def _saturated_magnitude(a: Term) -> Term:
     return saturate(half, abs(widen(a)))
 
 
-def _redundant_signs(a: Term) -> Term:
-    return maximum(leading_zeros(a), leading_zeros(~a)) - 1
-
-
 _FIRST = {u8: 60, u16: 60, i16: 60, i32: 60}
 _SINCE_62, _SINCE_65 = ({**_FIRST, i8: version, u32: version} for version in (62, 65))
 
@@ -79,7 +74,9 @@ vadd_sat = _family("vadd{}sat", fixed_point.saturating_add, _SINCE_62)
 vsub_sat = _family("vsub{}sat", fixed_point.saturating_sub, _SINCE_62)
 vabsdiff = _family("vabsdiff{}", fixed_point.absolute_difference, _FIRST, unsigned, cost=MULTIPLY)
 vabs_sat = _family("vabs{}_sat", _saturated_magnitude, {i16: 60, i32: 60}, arity=1)
-vnormamt = _family("vnormamt{}", _redundant_signs, {i16: 60, i32: 60}, arity=1, cost=SHIFT)
+vnormamt = _family(
+    "vnormamt{}", fixed_point.redundant_signs, {i16: 60, i32: 60}, arity=1, cost=SHIFT
+)
 
 vmin = _family("vmin{}", minimum, {u8: 60, i32: 60, i8: 62})
 vmax = _family("vmax{}", maximum, {u8: 60, i32: 60, i8: 62})

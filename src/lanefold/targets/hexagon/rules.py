@@ -11,11 +11,9 @@ from lanefold.ir.fixed_point import (
     rounding_shift,
     saturate,
     saturate_rounded,
-    saturate_shifted,
     saturating_add,
     saturating_rounding_mul_high,
     saturating_sub,
-    truncate_shifted,
 )
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.terms import (
@@ -43,6 +41,7 @@ from lanefold.rules.variables import K, N, a, b, is_power_of_two, k, n, x
 from lanefold.targets.hexagon import instructions as hvx
 from lanefold.targets.hexagon.encoding import BITS
 from lanefold.targets.hexagon.moves import PACKS
+from lanefold.targets.rules import divide_by_255, fold_shifts, split_long_shifts
 
 rule, where_it_pays = RuleSet(always=True), RuleSet()
 
@@ -118,8 +117,7 @@ rule(
     types=[u16],
     needs="hvxv62",
 )
-rule(mul_high(a, 257), (a + (a >> 8)) >> 8, when=a <= 0xFF00, types=[u16])
-rule(mul_high(a, 0x8081) >> 7, mul_high(a + 1, 257), when=a < 0xFF00, types=[u16])
+divide_by_255(rule)
 
 where_it_pays(a / b, long_division(a, b), types=[u8, u16, u32])
 # A negative quotient, rounded down, is the complement of one between magnitudes.
@@ -164,27 +162,7 @@ rule(mul_high(a, b), truncated >> 1, when=is_not_lowest(b), types=[i32])
 # The one product that saturates is that of the two lowest numbers, and it falls short by one.
 rule(mul_high(a, b), hvx.vavg[i32](truncated, cast(i32, maximum(a, b) == i32.lowest)), types=[i32])
 
-
-# A narrow takes in the shift before it, but only for the amounts that its instruction can encode.
-SHIFTS = {saturate_shifted: x >> N, saturate_rounded: rounding_shift(x, N)}
-for pack in PACKS:
-    source, result = pack.instruction.operands[0], pack.instruction.returns
-    encodable, needs = (pack.shifts[0] <= N) & (pack.shifts[-1] >= N), version(pack.instruction)
-    if pack.op is truncate_shifted:
-        packed = truncate_shifted(result, cast(source, x), cast(source, N))
-        rule(narrow(x >> N), packed, when=encodable, types=[i16, u16], needs=needs)
-    elif (shifted := SHIFTS.get(pack.op)) is not None:
-        packed = pack.op(result, cast(source, x), cast(source, N))
-        # A value that is not negative may use the instruction of either sign.
-        for number in (signed(result), unsigned(result)):
-            usable = encodable if number.kind == source.kind else encodable & fits(source, x)
-            rule(saturate(result, shifted), packed, when=usable, types=[number], needs=needs)
-            if not number.signed:
-                as_signed = saturate(result, cast(signed, shifted))
-                is_same = usable & fits(signed, shifted)
-                rule(as_signed, packed, when=is_same, types=[number], needs=needs)
-            fitting = usable & fits(result, shifted)
-            rule(narrow(shifted), packed, when=fitting, types=[number], needs=needs)
+fold_shifts(rule, PACKS)
 
 # A rounding shift of halfwords may have become a multiply by a power of two.
 for result in (u8, i8):
@@ -194,9 +172,4 @@ for result in (u8, i8):
     rule(saturate(result, scaled), packed, when=is_shift, types=[i8])
     rule(narrow(scaled), packed, when=is_shift & fits(result, scaled), types=[i8])
 
-# A longer shift starts by taking the upper half, which is only a move.
-for shift in (Term.__rshift__, rounding_shift):
-    rest, is_long = shift(narrow(x >> 16), narrow(N - 16)), (N > 16) & (N < 32)
-    for narrowed in (narrow(shift(x, N)), saturate(half, shift(x, N))):
-        rule(narrowed, rest, when=is_long, types=[i16, u16])
-rule(saturate(half, x >> 16), narrow(x >> 16), types=[i16, u16])
+split_long_shifts(rule, [i16, u16])

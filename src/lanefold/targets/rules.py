@@ -1,0 +1,81 @@
+"""Rules that suit more than one target. Each function adds its rules to a target's set."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from lanefold.ir.fixed_point import (
+    mul_high,
+    rounding_shift,
+    saturate,
+    saturate_rounded,
+    saturate_shifted,
+    truncate_rounded,
+    truncate_shifted,
+)
+from lanefold.ir.terms import Term, cast, fits, half, narrow, signed, twice, unsigned
+from lanefold.ir.types import Number, u16
+from lanefold.rewrite.rule import RuleSet
+from lanefold.rules.variables import N, a, x
+from lanefold.select.target import Pack
+
+# What a rounding shift of some number has become by the time that its user is matched.
+Rounding = Callable[[Number], Callable[[Term, Term], Term]]
+
+
+def _portable(number: Number) -> Callable[[Term, Term], Term]:
+    return rounding_shift
+
+
+def fold_shifts(rule: RuleSet, packs: Sequence[Pack], rounding: Rounding = _portable) -> None:
+    """A narrow takes in the shift before it, but only for the amounts that its instruction can
+    encode."""
+    for pack in (each for each in packs if each.op is not saturate):
+        result, source = pack.signature
+        encodable = (pack.shifts[0] <= N) & (pack.shifts[-1] >= N)
+        needs = {encoding.feature for encoding in pack.instruction.encodings.values()}
+        packed = pack.op(result, cast(source, x), cast(source, N))
+        for number in (signed(result), unsigned(result)):
+            rounds = pack.op in (saturate_rounded, truncate_rounded)
+            shifted = rounding(twice(number))(x, N) if rounds else x >> N
+            if pack.op not in (saturate_shifted, saturate_rounded):
+                rule(narrow(shifted), packed, when=encodable, types=[number], needs=needs)
+                continue
+            # A value that is not negative may use the instruction of either sign.
+            usable = encodable if number.kind == source.kind else encodable & fits(source, x)
+            rule(saturate(result, shifted), packed, when=usable, types=[number], needs=needs)
+            if not number.signed:
+                as_signed = saturate(result, cast(signed, shifted))
+                is_same = usable & fits(signed, shifted)
+                rule(as_signed, packed, when=is_same, types=[number], needs=needs)
+            if not _truncates_too(pack, packs):
+                fitting = usable & fits(result, shifted)
+                rule(narrow(shifted), packed, when=fitting, types=[number], needs=needs)
+
+
+def _truncates_too(pack: Pack, packs: Iterable[Pack]) -> bool:
+    """Whether another pack does the same shift without saturating."""
+    twin = truncate_rounded if pack.op is saturate_rounded else truncate_shifted
+    return any(
+        each.op is twin and each.signature[0].bits == pack.signature[0].bits for each in packs
+    )
+
+
+def split_long_shifts(
+    rule: RuleSet, numbers: Iterable[Number], rounding: Rounding = _portable
+) -> None:
+    """A shift by more bits than the result has starts by taking the upper half, which is a move."""
+    for number in numbers:
+        bits, wide = number.bits, twice(number)
+        upper, rest, is_long = narrow(x >> bits), narrow(N - bits), (N > bits) & (N < 2 * bits)
+        for long, short in (
+            (x >> N, upper >> rest),
+            (rounding(wide)(x, N), rounding_shift(upper, rest)),
+        ):
+            for narrowed in (narrow(long), saturate(half, long)):
+                rule(narrowed, short, when=is_long, types=[number])
+        rule(saturate(half, x >> bits), upper, types=[number])
+
+
+def divide_by_255(rule: RuleSet) -> None:
+    """That is multiplying by 257 / 65536: a sum with the upper byte."""
+    rule(mul_high(a, 257), (a + (a >> 8)) >> 8, when=a <= 0xFF00, types=[u16])
+    rule(mul_high(a, 0x8081) >> 7, mul_high(a + 1, 257), when=a < 0xFF00, types=[u16])
