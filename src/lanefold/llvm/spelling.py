@@ -195,7 +195,10 @@ def _defined(function: Function, node: Node, operands: Sequence[str]) -> str:
             if letter in "in":
                 arguments[place] = _immediate(node.args[place], letter)
         return _call(function, encoding, type, arguments)
-    parameters = [node.graph.variable(arg.type, (op, i)) for i, arg in enumerate(node.args)]
+    parameters = [  # An instruction in the body may need to see a constant.
+        arg if arg.op is ops.CONST else node.graph.variable(arg.type, (op, i))
+        for i, arg in enumerate(node.args)
+    ]
     body = op.body(node.attr, parameters).node
     values = dict(zip(parameters, operands, strict=True))
     for inner in walk([body], values):

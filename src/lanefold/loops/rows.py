@@ -11,7 +11,7 @@ from lanefold.loops.copies import advance
 from lanefold.loops.schedule import moved_down
 from lanefold.loops.steps import StepEmitter, Streams, totals_of
 from lanefold.select.reductions import identity
-from lanefold.select.step import VectorStep
+from lanefold.select.step import Cell, VectorStep
 
 
 class RowEmitter:
@@ -141,12 +141,13 @@ class RowEmitter:
             run(self.schedule.last_step)
 
         steps.move_to({stream: each for stream, each in streams.items() if not stream.step})
-        values = [
-            _reduced(function, total, each.register.type, each.combine)
-            for each, total in zip(partials, totals, strict=True)
-        ]
-        for (cell, register, combine), value in zip(partials, values, strict=True):
-            steps.store_scalar(cell, register.type.element, value, combine)
+        merged: dict[tuple[Cell, Type, Op], str] = {}
+        for (cell, register, combine), total in zip(partials, totals, strict=True):
+            other = merged.get(key := (cell, register.type, combine))
+            merged[key] = steps.memory.combined(combine, key[1], other, total) if other else total
+        values = [_reduced(function, total, type, op) for (_, type, op), total in merged.items()]
+        for (cell, type, combine), value in zip(merged, values, strict=True):
+            steps.store_scalar(cell, type.element, value, combine)
 
     def _move_to_masked_end(self, streams: Streams, whole: str, rest: str) -> None:
         """Keeps the last `rest` positions of an overlapping step, or the first of a padded one."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -30,6 +30,7 @@ Place = TypeVar("Place", Cell, Window)
 _WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
 _SHORTEST_PART = 4096  # At least what a small tile holds.
 _SMALL_STEP, _REPEATS = 16, 4
+_MOST_ABREAST, _ENOUGH_ABREAST = 4, 96  # Steps side by side, and their instructions in a row.
 _SMALL_SUMS = 64  # Nodes in a step of several rows' sums.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
 _LARGEST_ALIGNED = 1200  # Instructions in one row of a step.
@@ -92,6 +93,8 @@ class Schedule:
     def select(self) -> None:
         if self.geometry.across is not None:
             self._select_step()
+            if self.target.spare_registers and not self.obstacle:
+                self._put_abreast()
         if self.target.options & SIGNS:
             self._lower_signs()
 
@@ -127,10 +130,36 @@ class Schedule:
             return
         if not combines:
             self.rows = self._rows_per_step(self.step.roots)
-        elif self.target.align and not self.step.writes:
+        elif (self.target.align or self._shares_columns()) and not self.step.writes:
             # Rows fill each other's packets. A CPU that reorders only prefetches worse.
             work = sum(bool(self.unroller.variance[node]) for node in walk(self.step.roots))
             self.rows = next((rows for rows in (4, 2) if rows * work <= _SMALL_SUMS), 1)
+
+    def _shares_columns(self) -> bool:
+        """Whether rows have work in common, and there are registers to do several at once."""
+        directions = map(
+            self.unroller.variance.__getitem__, walk(self.step.roots if self.step else ())
+        )
+        return bool(self.target.spare_registers) and ACROSS in directions
+
+    def _put_abreast(self) -> None:
+        """Short registers make a step too small to pay for its counting and its addresses."""
+        assert self.step
+        variance, count = self.unroller.variance, 1
+        nodes = list(walk(self.step.roots))
+        size = sum(self.size(node) for node in nodes if variance[node])
+        hoisted = {
+            arg for node in nodes if variance[node] for arg in node.args if not variance[arg]
+        }
+        carried = self.footprint(self.rows)[1] + self.rows * len(self.step.partials)
+        spare = self.target.spare_registers - len(hoisted)
+        while (
+            count < _MOST_ABREAST
+            and count * size < _ENOUGH_ABREAST
+            and 2 * count * carried <= max(spare, 0)
+        ):
+            count *= 2
+        self.step, self.last_step = (s and s.abreast(count) for s in (self.step, self.last_step))
 
     def _obstacle(self) -> str:
         values = [output.value for output in self.outputs]
@@ -180,6 +209,20 @@ class Schedule:
             return 1
         wanted = 8 if first - further <= _WARM_UP * 8 * further else 16
         return max(2, min(wanted, 1 + (_MOST_INSTRUCTIONS - first) // further))
+
+    def footprint(self, rows: int) -> tuple[int, int]:
+        """The instructions of so many rows, and the registers that the last takes from the rest."""
+        assert self.step
+        unroller, roots = self.unroller, self.step.roots
+
+        def nodes(rows: Iterable[int]) -> set[Node]:
+            unrolled = (unroller.at(root, row) for row in rows for root in roots)
+            return {node for node in walk(unrolled) if unroller.variance[node] & DOWN}
+
+        above = nodes(range(rows - 1))
+        last = nodes([rows - 1]) - above
+        carried = {arg for node in last for arg in node.args if arg in above}
+        return sum(map(self.size, above | last)), len(carried)
 
     @cached_property
     def repeats(self) -> int:

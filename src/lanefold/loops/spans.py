@@ -12,14 +12,14 @@ from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, transform, walk
+from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import spell_type
 from lanefold.loops.device import DeviceKernel
 from lanefold.loops.program import Access
 from lanefold.loops.schedule import Schedule, moved_down
 from lanefold.loops.steps import StepEmitter
-from lanefold.select.step import DOWN, Cell, Stream, Window
+from lanefold.select.step import Cell, Stream, Window, further, window_of
 
 _WORD = Type(32)
 _ACCESS_BYTES = (16, 12, 8, 4)  # What one instruction can load or store.
@@ -42,7 +42,7 @@ class Shape(NamedTuple):
 
 def shape_of(schedule: Schedule) -> Shape:
     """The narrowest stream fills the widest access, if the registers and the code allow."""
-    step, unroller = schedule.step, schedule.unroller
+    step = schedule.step
     assert step
     sizes = [abs(s.step) * s.size * step.positions for s in schedule.geometry.placements if s.step]
     steps = max(
@@ -54,24 +54,10 @@ def shape_of(schedule: Schedule) -> Shape:
     steps = 1 << steps.bit_length() - 1
     rows = min(schedule.rows, _MOST_ROWS) if not schedule.last_step else 1
 
-    def nodes(rows: Iterable[int]) -> set[Node]:
-        roots = (unroller.at(root, row) for row in rows for root in step.roots)
-        return {node for node in walk(roots) if unroller.variance[node] & DOWN}
-
-    above = nodes(range(rows - 1))
-    last = nodes([rows - 1]) - above
-    carried = {arg for node in last for arg in node.args if arg in above}
-    size = sum(map(schedule.size, above | last))
-    while steps > 1 and (steps * size > _MOST_INSTRUCTIONS or steps * len(carried) > _MOST_CARRIED):
+    size, carried = schedule.footprint(rows)
+    while steps > 1 and (steps * size > _MOST_INSTRUCTIONS or steps * carried > _MOST_CARRIED):
         steps //= 2
     return Shape(steps, steps * step.positions, rows)
-
-
-def _window(place: Cell | Window, positions: int = 0) -> Window:
-    """Where a load or a store starts, that many positions further along."""
-    stream = place.stream
-    start = place.start if isinstance(place, Window) else place.column * stream.size
-    return Window(stream, place.row, start + positions * stream.step * stream.size)
 
 
 def _size(type: Type) -> int:
@@ -79,7 +65,7 @@ def _size(type: Type) -> int:
 
 
 def piece_of(place: Cell | Window, type: Type, positions: int = 0) -> Piece:
-    return _window(place, positions), _size(type)
+    return window_of(place, positions), _size(type)
 
 
 def _runs(sizes: Iterable[Piece], accesses: Sequence[int]) -> Iterator[tuple[list[Window], int]]:
@@ -129,7 +115,7 @@ class Span(StepEmitter):
         step, unroller = self.schedule.step, self.schedule.unroller
         assert step
         roots = [unroller.at(root, row) for root in step.roots]
-        return [self._moved(roots, i * step.positions) for i in range(self.shape.steps)]
+        return [further(roots, i * step.positions) for i in range(self.shape.steps)]
 
     def loads(self, row: int) -> dict[Piece, list[Node]]:
         """Those that a row has yet to make."""
@@ -176,16 +162,6 @@ class Span(StepEmitter):
             words = self.cast(self.kernel.vector(type, pieces), type, _in_memory(type))
             self.kernel.store(_in_memory(type), words, at(run[0]))
 
-    def _moved(self, roots: Sequence[Node], positions: int) -> list[Node]:
-        def move(node: Node) -> Node:
-            if node.op is not ops.LOAD or not isinstance(node.attr, Cell | Window):
-                return node
-            if not self.schedule.unroller.variance[node]:
-                return node
-            return node.graph.node(ops.LOAD, node.type, (), _window(node.attr, positions))
-
-        return transform(roots, move)
-
     def cast(self, operand: str, old: Type, new: Type) -> str:
         if old == new:
             return operand
@@ -209,7 +185,7 @@ class Span(StepEmitter):
         if isinstance(place, Access):
             return kernel.read(type, kernel.address(place))
         assert isinstance(place, Cell | Window)
-        return kernel.read(type, self._at(_window(place)))
+        return kernel.read(type, self._at(window_of(place)))
 
 
 def _in_memory(type: Type) -> Type:

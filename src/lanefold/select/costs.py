@@ -85,7 +85,7 @@ class TargetCosts:
         if segments := target.segments:
             parts = -(-node.attr.length // segments.entries)
             return float(size * parts * target.weight(segments.adding.cost) / self._unit)
-        assert target.lookup
-        parts = -(-node.attr.length // target.entries(target.lookup))
-        permutes = parts * target.weight(target.lookup.instruction.cost) / self._unit
-        return float(size * (permutes + 2 * (parts - 1) + (size - 1)))
+        permute = target.lookup_for(node.attr.length)
+        parts = -(-node.attr.length // target.entries(permute))
+        permutes = parts * target.weight(permute.instruction.cost) / self._unit
+        return float(size * (permutes + (1 if permute.keeping else 2) * (parts - 1) + (size - 1)))

@@ -137,6 +137,10 @@ class Coverer:
 
         for product in products:
             data, weight = product
+            if not dot.is_weighted:
+                is_narrow = data.node.type.bits < bits and self.fits(data, data_number)
+                (low if weight == 1 and is_narrow else rest).append(product)
+                continue
             if not isinstance(weight, int):
                 for a, b in ((data, weight), (weight, data)):
                     is_allowed = not ((dot.has_scalar_weights or dot.flips) and self.varies(b.node))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from lanefold.ir.graph import Node, walk
@@ -69,7 +70,9 @@ class Gatherer:
         if self.machine.target.takes_elements:
             return self._from_registers([self._in_element(byte) for byte in wanted])
         options = []
-        for strategy in (self._whole_windows, self._short_window, self._block_windows):
+        stream = lines[0].stream
+        parted = [partial(self._parted, *each) for each in self.structures(stream)]
+        for strategy in (*parted, self._whole_windows, self._short_window, self._block_windows):
             placed: Sequence[Byte] | None = wanted
             for line in lines:
                 placed = placed and strategy(placed, line)
@@ -79,6 +82,41 @@ class Gatherer:
                 if slots.total() - slots["load"] <= 1:
                     break
         return self.cheapest(options)[0]
+
+    def structures(self, stream: Stream) -> list[tuple[int, int]]:
+        """The ways to see a position's bytes as so many channels of so many bytes."""
+        pitch = abs(stream.step) * stream.size
+        found = ((ways, pitch // ways) for ways in self.machine.target.structures)
+        return [
+            (w, unit)
+            for w, unit in found
+            if unit in (1, 2, 4, 8) and w * unit == pitch and unit >= stream.size
+        ]
+
+    def _parted(
+        self, ways: int, unit: int, wanted: Sequence[Byte], line: Line
+    ) -> list[Byte] | None:
+        """From one load that parts the channels. A register that takes some of its positions
+        finds the same load as those that take the others."""
+        (low, high), pitch, size = line.stream.hull(self.positions), ways * unit, ways * self.size
+        bytes = [byte for holder, byte in wanted if holder == line]
+        first, count = (min(bytes) - low) // pitch, len({(byte - low) // pitch for byte in bytes})
+        start = min(
+            low + (first - first // count * count % (self.size // unit)) * pitch, high - size
+        )
+        if (
+            start < low
+            or max(bytes) >= start + size
+            or (ways, unit) not in self.structures(line.stream)
+        ):
+            return None
+        channels = self.machine.channels(*line, start, ways, unit)
+
+        def place(byte: int) -> Byte:
+            position, rest = divmod(byte - start, pitch)
+            return channels[rest // unit], position * unit + rest % unit
+
+        return [place(byte[1]) if byte[0] == line else byte for byte in wanted]
 
     def _in_element(self, byte: Byte) -> Byte:
         """The same byte, in a load of its element alone."""

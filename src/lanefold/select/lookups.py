@@ -37,9 +37,9 @@ def select_lookup(node: Node, values: Values) -> Vector:
     if not is_in_registers(node, machine.target):
         return _through_memory(node, values)
     index = values.vector(resized(Atom(node.args[0], False), 8))
-    planes = []
+    planes, permute = [], machine.target.lookup
+    look_up = _by_segments if not permute else _extended if permute.keeping else _permuted
     for plane in range(node.type.bytes):
-        look_up = _by_segments if machine.target.segments else _permuted
         found = [look_up(node, plane, each, machine) for each in index.registers]
         planes += values.planes_of(Vector(found, index.lanes), 1)
     lanes = index.lanes if node.type.bytes == 1 else values.lanes_for(node.type.bytes)
@@ -72,6 +72,25 @@ def _by_segments(lookup: Node, plane: int, index: Node, machine: Machine) -> Nod
         )
     assert found
     return found
+
+
+def _extended(lookup: Node, plane: int, index: Node, machine: Machine) -> Node:
+    """Each part of the table replaces what was found, where the index falls into it."""
+    ((index,), row), target, size = machine.lifted([index]), machine.target, machine.size
+    first, found = 0, None
+    while first < lookup.attr.length:
+        permute = target.lookup_for(lookup.attr.length - first)
+        assert permute.keeping
+        starts = range(first, first + target.entries(permute), size)
+        tables = [_table_register(lookup, plane, start, size, machine) for start in starts]
+        if found:
+            own = machine.graph.apply(ops.SUB, index, machine.const(BYTE, first))
+            found = permute.keeping.node(found, *tables, own)
+        else:
+            found = apply_permute(permute, index, *tables)
+        first = starts.stop
+    assert found
+    return at_row(found, row)
 
 
 def _permuted(lookup: Node, plane: int, index: Node, machine: Machine) -> Node:

@@ -16,6 +16,7 @@ from lanefold.select.step import DOWN, Stream, Variance, Window
 from lanefold.select.target import Fusion, Packing, Target
 
 _LOAD, _FREE = Cost("load"), Cost("any", 0)
+_PARTING = Cost("shuffle")  # A structure's load or store moves each register inside.
 _SAME = (ops.ROW, ops.BITCAST)
 
 
@@ -67,6 +68,30 @@ class Machine:
         window = Window(stream, row, start)
         type = Type(8 * size) if self.target.packing else Type(8, size)
         return at_row(self.graph.node(ops.LOAD, type, (), window), down)
+
+    def channels(self, stream: Stream, row: int, start: int, ways: int, unit: int) -> list[Node]:
+        """One load of interleaved lanes of `unit` bytes, as a register for each channel."""
+        down, row = divmod(row, stream.row_step) if stream.row_step else (0, row)
+        type = Type(8 * unit, ways * self.size // unit)
+        whole = self.graph.node(ops.LOAD, type, (), Window(stream, row, start))
+        parts = [self.graph.shuffle([whole], range(way, type.lanes, ways)) for way in range(ways)]
+        self._charged |= dict.fromkeys(parts, _PARTING)
+        return [at_row(part, down) for part in parts]
+
+    def interleaved(self, channels: Sequence[Node]) -> Node:
+        """Lanes of each register in turn, which one store then takes."""
+        type, ways = channels[0].type, len(channels)
+        halves = [
+            self.concatenate([*channels, channels[-1]][at : at + 2]) for at in (0, 2) * (ways > 2)
+        ]
+        mask = tuple(way * type.lanes + lane for lane in range(type.lanes) for way in range(ways))
+        whole = self.node(ops.SHUFFLE, type.with_lanes(len(mask)), halves or channels, mask)
+        self._charged |= {unwrapped(half)[0]: _FREE for half in halves}
+        self._charged[unwrapped(whole)[0]] = _PARTING._replace(slots=ways - 1)
+        return whole
+
+    def registers_in(self, value: Node) -> int:
+        return max(value.type.bytes * value.type.lanes // self.size, 1)
 
     def lifted(self, args: Sequence[Node]) -> tuple[list[Node], int]:
         """The operands, moved up until the first is at row 0, and how far that is."""
@@ -165,6 +190,8 @@ class Machine:
         if node.op in (ops.ROW, ops.BITCAST, ops.FREEZE) or not self.variance[node]:
             return None
         if node.op is ops.LOAD:
+            if self.target.structures:
+                return _LOAD._replace(slots=self.registers_in(node))
             is_cut = (
                 self.target.align and isinstance(node.attr, Window) and node.attr.start % self.size
             )

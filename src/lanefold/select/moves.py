@@ -1,4 +1,4 @@
-"""Finds the cheapest single instruction that moves the bytes of one or two registers as wanted.
+"""Finds the cheapest single instruction that moves the bytes of a few registers as wanted.
 
 A *map* says for each byte of a register where it comes from: `source * size + byte`, `ZERO`, or,
 in a wanted map, `ANY`.
@@ -156,10 +156,10 @@ class Moves:
 
     def _find(self, wanted: Map) -> Move | None:
         """Among equals a fixed move is best, since it needs no register of indices."""
-        found = [
-            *self._fixed(wanted),
-            *self._general(wanted, (0, 1)[: 1 + (max(wanted) >= self.size)]),
-        ]
+        operands = tuple(range(1 + max(*wanted, 0) // self.size))
+        if len(operands) > 2:
+            return next(self._permuted(wanted, operands), None)
+        found = [*self._fixed(wanted), *self._general(wanted, operands)]
         if not found and ZERO in wanted and self.target.mask_pin:
             found += self._cleared(wanted)
         if not found and ZERO in wanted and max(wanted) < self.size:
@@ -214,6 +214,9 @@ class Moves:
                     _make_choice if target.networks else _make_shuffle, unit, lanes
                 )
                 yield Move(in_bytes(lanes, unit), operands, make, cost)
+        yield from self._permuted(wanted, operands)
+
+    def _permuted(self, wanted: Map, operands: tuple[int, ...]) -> Iterator[Move]:
         for permute in self._permutes:
             is_able = permute.sources == len(operands) and (permute.zero or ZERO not in wanted)
             if is_able and (move := self._permute(permute, wanted, operands)):

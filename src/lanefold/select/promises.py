@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Iterable
 
 from lanefold.ir.evaluate import evaluate
@@ -27,18 +28,22 @@ def pack_order(pack: Pack, bits: int) -> list[int]:
     return list(evaluate([instruction.node(*operands)], {})[0].bits[0].tolist())
 
 
-def _variables(instruction: Instruction) -> list[Variable]:
-    names = ("total", "a", "b")[-len(instruction.operands) :]
-    return list(map(Variable, names, instruction.operands))
+def _variables(instruction: Instruction, *names: str) -> list[Variable]:
+    """For these operands, after any total."""
+    return list(
+        map(Variable, ("total", *names)[-len(instruction.operands) :], instruction.operands)
+    )
 
 
 def _of_dot(dot: Dot, instruction: Instruction) -> tuple[Term, Term]:
-    *total, a, b = variables = _variables(instruction)
-    result = instruction.returns
+    count, result = 1 + dot.is_weighted, instruction.returns
+    variables = _variables(instruction, *"ab"[:count])
+    total, factors = variables[:-count], list[Term](variables[-count:])
     exact = twice(result) if dot.saturates else result
-    factors = a, repeat(b, dot.group, a) if dot.has_scalar_weights else b
-    x, y = (cast(exact, cast(number, v)) for number, v in zip(dot.factors, factors, strict=True))
-    products = sum_of_groups(x * y, dot.group)
+    if dot.has_scalar_weights:
+        factors[1] = repeat(factors[1], dot.group, factors[0])
+    wide = (cast(exact, cast(number, v)) for number, v in zip(dot.factors, factors, strict=False))
+    products = sum_of_groups(functools.reduce(operator.mul, wide), dot.group)
     products = saturate(result, products) if dot.saturates else products
     return total[0] + products if total else products, instruction(*variables)
 
@@ -74,7 +79,7 @@ def promises(
     for pack in packs:
         promise(pack.instruction, *_of_pack(pack))
     if differences:
-        *total, a, b = variables = _variables(differences)
+        *total, a, b = variables = _variables(differences, "a", "b")
         wide = cast(differences.returns, absolute_difference(a, b))
         summed = sum_of_groups(wide, differences.returns.bits // 8)
         promise(differences, total[0] + summed if total else summed, differences(*variables))

@@ -106,6 +106,7 @@ class Reducer:
                 is_exact = number_of_sum.lowest <= least and most <= number_of_sum.highest
                 wraps_alike = result.bits >= bits and not dot.saturates
                 is_allowed = not (dot.has_scalar_weights and values.varies(b.node))
+                is_allowed &= dot.is_weighted or b == one
                 if (
                     is_allowed
                     and fits(a, number)
@@ -116,7 +117,7 @@ class Reducer:
                     lanes = values.lanes_for(number.bits // 8, nodes)
                     columns = [
                         values.registers(node, lanes)
-                        for node in nodes[: 2 - dot.has_scalar_weights]
+                        for node in nodes[: 1 + dot.is_weighted - dot.has_scalar_weights]
                     ]
                     if dot.has_scalar_weights:
                         columns.append(
@@ -201,6 +202,9 @@ class Reducer:
     def _widened(self, register: Node, number: Number) -> Node:
         """The sum of each two neighbouring lanes, at twice the width."""
         machine, wide = self.machine, Type(2 * number.bits)
+        for dot in machine.target.dots:
+            if not dot.is_weighted and dot.factors[0] == number:
+                return machine.execute(dot.instruction, register)
         pairs, half = machine.cast(register, wide), machine.const(wide, number.bits)
         if number.signed:
             even = machine.apply(ops.ASHR, machine.apply(ops.SHL, pairs, half), half)

@@ -50,6 +50,7 @@ class Router:
         self.zeros = Route((ZERO,) * self.size)
         # The narrowest lanes that can leave their block.
         self.unit = min((p.unit for p in target.permutes if not p.block), default=target.block)
+        self._most_sources = max([2, *(each.sources for each in target.permutes)])
         self._of_one = self._shifts if target.packing else self._across_blocks
         self.route = functools.lru_cache(maxsize=1 << 14)(self._route)
 
@@ -63,7 +64,7 @@ class Router:
         sources = [Route(tuple(range(n * size, (n + 1) * size))) for n in numbers]
         if not sources:
             return self.zeros
-        best = self._after(sources, wanted) if len(sources) <= 2 else None
+        best = self._after(sources, wanted) if len(sources) <= self._most_sources else None
         if best is None:
             # No route is shorter than this, so the search may stop at the first that is as short.
             shortest = max(len(sources) - 1, 2) + (len(sources) > 2 and ZERO in wanted)

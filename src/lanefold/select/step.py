@@ -5,12 +5,12 @@ A step computes a run of neighbouring *positions*. Its input graph is scalar, fo
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node, transform, walk
 from lanefold.ir.ops import Op
 
 
@@ -57,6 +57,26 @@ class Window(NamedTuple):
         return f"{self.stream.name}[{self.row}]+{self.start}"
 
 
+def window_of(place: Cell | Window, positions: int = 0) -> Window:
+    """Where a load or a store starts, that many positions further along."""
+    stream = place.stream
+    start = place.start if isinstance(place, Window) else place.column * stream.size
+    return Window(stream, place.row, start + positions * stream.step * stream.size)
+
+
+def further(roots: Sequence[Node], positions: int) -> list[Node]:
+    """The same registers, that many positions further along."""
+
+    def moved(node: Node) -> Node:
+        if node.op is not ops.LOAD or not isinstance(place := node.attr, Cell | Window):
+            return node
+        if not (place.stream.step or place.stream.row_step):
+            return node
+        return node.graph.node(ops.LOAD, node.type, (), window_of(place, positions))
+
+    return transform(roots, moved)
+
+
 class Weave(NamedTuple):
     """The attribute of `ops.WEAVE`: which `part` of the step's elements it is, and any `spare`
     channel, whose lanes may hold anything."""
@@ -97,6 +117,15 @@ class VectorStep(NamedTuple):
     @property
     def roots(self) -> list[Node]:
         return [each.register for each in self.writes] + [each.register for each in self.partials]
+
+    def abreast(self, count: int) -> VectorStep:
+        """So many steps side by side, as one. They share what both would load."""
+        whole = VectorStep(count * self.positions, [], [])
+        for first in range(0, whole.positions, self.positions):
+            step = self.replacing(dict(zip(self.roots, further(self.roots, first), strict=True)))
+            whole.writes.extend(w._replace(window=window_of(w.window, first)) for w in step.writes)
+            whole.partials.extend(step.partials)
+        return whole
 
     def replacing(self, roots: Mapping[Node, Node]) -> VectorStep:
         return VectorStep(

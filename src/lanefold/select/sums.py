@@ -220,7 +220,8 @@ class SumSelector:
         machine, dot, side = self.machine, cover.dot, cover.side
         element = dot.instruction.returns.type()
         for group in groups:
-            data: list[Atom | int | None] = [each and each.data for each in group]
+            unused = None if dot.is_weighted else 0
+            data: list[Atom | int | None] = [each.data if each else unused for each in group]
             weights: list[Atom | int | None] = [each.weight if each else 0 for each in group]
             operands = [self._operand(data, dot.factors[side], element, positions)]
             if boost:
@@ -231,7 +232,7 @@ class SumSelector:
                 operands[0] = machine.flipped(operands[0])
             if dot.has_scalar_weights:
                 operands.append(scalar_weights(weights, dot.factors[1], machine))
-            else:
+            elif dot.is_weighted:
                 operands.insert(
                     1 - side, self._operand(weights, dot.factors[1 - side], element, positions)
                 )

@@ -51,6 +51,7 @@ class Permute(NamedTuple):
     """An instruction whose index operand picks any lanes of its other, `sources`, operands.
 
     With a `block`, lanes stay within that many bytes. The index `zero`, if any, gives zero.
+    `keeping` is a twin with a first operand, whose lane stays where the index is out of range.
     """
 
     instruction: Instruction
@@ -58,6 +59,7 @@ class Permute(NamedTuple):
     block: int | None = None
     zero: int | None = None
     index_operand: int = 1
+    keeping: Instruction | None = None
 
     @property
     def unit(self) -> int:
@@ -72,6 +74,7 @@ class Dot(NamedTuple):
 
     With `flips`, the instruction wants a first factor of the other sign, and takes it with its top
     bit flipped. That is `bias` less, so the selector adds as many times each second factor.
+    Unless it `is_weighted`, it has no second factor, and only adds its lanes.
     """
 
     instruction: Instruction
@@ -81,6 +84,7 @@ class Dot(NamedTuple):
     adding: Instruction | None = None
     has_scalar_weights: bool = False
     flips: bool = False
+    is_weighted: bool = True
 
     @property
     def bias(self) -> int:
@@ -88,7 +92,7 @@ class Dot(NamedTuple):
 
     @property
     def accumulates(self) -> bool:
-        return len(self.instruction.operands) == 3
+        return len(self.instruction.operands) == 2 + self.is_weighted
 
 
 class Weights(Enum):
@@ -97,17 +101,18 @@ class Weights(Enum):
 
 
 class Tap(NamedTuple):
-    """One product of a `Widening`. For the even and the odd result, it reads a register of the
-    data at the first or second lane of each pair. It may have a fixed `weight`."""
+    """One product of a `Widening`. For the first and the second result, it reads a register of the
+    data, and one of the two parts into which the layout divides it. It may have a fixed `weight`."""
 
-    even: tuple[int, int]
-    odd: tuple[int, int]
+    first: tuple[int, int]
+    second: tuple[int, int]
     weight: int | None = None
 
 
 class Widening(NamedTuple):
     """An instruction that sums products of `data` and `weight` numbers into two registers of twice
-    as wide lanes, and its twin that is `adding` them to two others."""
+    as wide lanes, and its twin that is `adding` them to two others. It may have only the twin.
+    If it `subtracts`, the products count against the sum."""
 
     data: Number
     taps: tuple[Tap, ...]
@@ -115,10 +120,12 @@ class Widening(NamedTuple):
     weights: Weights
     instruction: Instruction | None = None
     adding: Instruction | None = None
+    layout: Layout = Layout.PHASES
+    subtracts: bool = False
 
     @property
     def registers(self) -> int:
-        return 1 + max(register for tap in self.taps for register, _ in (tap.even, tap.odd))
+        return 1 + max(register for tap in self.taps for register, _ in (tap.first, tap.second))
 
 
 class Pack(NamedTuple):
@@ -219,6 +226,7 @@ class Target:
     throughput       issue slots per cycle of each resource; "any" limits all but "load" and "store"
     costs            the lane-wise operations that LLVM makes well from portable IR, per register
     blends           the cost of choosing between two registers, by the bytes in a lane
+    structures       the numbers of channels that one load can part, and one store can interleave
     any_shuffle      the cost of a shuffle of one register that is left to LLVM
     packs            narrows of two registers into one
     sign_extensions  instructions that extend one register into two, in the same order
@@ -228,6 +236,7 @@ class Target:
     options          those of `rules.options` that are set
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
     mask_pin         the same for a mask, where one lets a permute clear lanes at no cost
+    spare_registers  those in which steps side by side may carry their rows, where that pays
     for_kernels      makes the tables for kernels, if those for LLVM IR do not serve
     """
 
@@ -243,6 +252,7 @@ class Target:
     rules: Sequence[Rule] = ()
     moves: Sequence[Fixed] = ()
     permutes: Sequence[Permute] = ()
+    structures: Sequence[int] = ()
     any_shuffle: Cost | None = None
     networks: Networks | None = None
     dots: Sequence[Dot] = ()
@@ -259,6 +269,7 @@ class Target:
     mask_pin: str | None = None
     lane_costs: LaneCosts = LaneCosts()  # noqa: RUF009
     packing: Packing | None = None
+    spare_registers: int = 0
     for_kernels: Callable[[Target], Target] | None = None
 
     @property
@@ -286,6 +297,12 @@ class Target:
         """The byte permute that holds the most table entries. Those of a word hold too few."""
         bytewise = [each for each in self.permutes if each.unit == 1 and not self.packing]
         return max(bytewise, key=self.entries, default=None)
+
+    def lookup_for(self, entries: int) -> Permute:
+        """The one for a table, or for its first part if none holds it all."""
+        assert self.lookup
+        holding = (p for p in self.permutes if p.keeping and self.entries(p) >= entries)
+        return min(holding, key=self.entries, default=self.lookup)
 
     @property
     def has_universal_permute(self) -> bool:

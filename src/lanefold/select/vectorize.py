@@ -91,7 +91,7 @@ class Selection:
 
     def cycles(self, step: VectorStep) -> float:
         slots = self.machine.usage(step.roots)
-        slots["store"] += len(step.writes)
+        slots["store"] += sum(self.machine.registers_in(each.register) for each in step.writes)
         return self.machine.cycles(slots)
 
     def masked(self, mask: Stream) -> VectorStep:
@@ -274,11 +274,14 @@ class _Vectorizer:
         wanted = [found[start + i] for i in range(len(found))]
         machine, paid = self.machine, values.gatherer.paid
         size = min(stream.size, machine.size) if machine.target.takes_elements else machine.size
-        options = [[*self._whole_writes(wanted, size)], *self._block_writes(wanted)]
+        options = [
+            [*self._interleaving(wanted, *each)] for each in values.gatherer.structures(stream)
+        ]
+        options += [[*self._whole_writes(wanted, size)], *self._block_writes(wanted)]
 
         def cycles(option: list[tuple[int, Node]]) -> float:
             slots = machine.usage([register for _, register in option], paid)
-            slots["store"] += len(option)
+            slots["store"] += sum(machine.registers_in(register) for _, register in option)
             return machine.cycles(slots)
 
         best = min(options, key=cycles)
@@ -289,6 +292,14 @@ class _Vectorizer:
         for at in range(0, len(wanted), size):
             register = self.values.gatherer.gather(wanted[at : at + size] + spare, BYTE)
             yield at, machine.low(register, size)
+
+    def _interleaving(self, wanted: list[Byte], ways: int, unit: int) -> Iterator[tuple[int, Node]]:
+        """Stores that take a register for each channel."""
+        size, gather = ways * self.machine.size, self.values.gatherer.gather
+        for at in range(0, len(wanted), size):
+            lanes = [wanted[start : start + unit] for start in range(at, at + size, unit)]
+            channels = ([byte for lane in lanes[way::ways] for byte in lane] for way in range(ways))
+            yield at, self.machine.interleaved([gather(each, Type(8 * unit)) for each in channels])
 
     def _block_writes(self, wanted: list[Byte]) -> Iterator[list[tuple[int, Node]]]:
         """Where bytes leave their block only at a cost, each block can be stored by itself."""
