@@ -33,7 +33,11 @@ Arguments = Annotated[
 ]
 Target = Annotated[
     str | None,
-    typer.Option(metavar="CPU", help="One of `lanefold targets`.", show_default="native"),
+    typer.Option(
+        metavar="CPU",
+        help="One of `lanefold targets`. An Arm CPU may name a system, as in apple-m2:ios.",
+        show_default="native",
+    ),
 ]
 Options = Annotated[
     list[str] | None,

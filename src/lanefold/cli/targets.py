@@ -11,12 +11,12 @@ _NOTABLE = (
 
 def targets() -> None:
     """List the targets, which of them this machine can run, and the commands that take each."""
-    from lanefold.targets import NATIVE, cpu, names
+    from lanefold.targets import NATIVE, cpu, hosted, names
 
     width = max(map(len, names()))
     typer.echo(f"{'target':{width}}  runs here  {'good for':15}  vector features")
     for name in names():
-        found = cpu(name)
+        found = hosted(cpu(name))
         uses = "opt compile" + " jit" * found.runs_here
         features = " ".join(feature for feature in _NOTABLE if feature in found.features)
         remark = f" ({found.name})" if name == NATIVE else ""

@@ -27,6 +27,13 @@ _CPU_ATTRIBUTES = (
     '"min-legal-vector-width"="512" "prefer-vector-width"="512" '
     '"probe-stack"="inline-asm"'  # A large frame must not step over the guard page.
 )
+# An ELF linker leaves each of Arm's branch protections off unless every object declares it. For
+# each such module flag, the attribute that keeps its promise. Older CPUs take these as no-ops.
+_BRANCH_PROTECTION = {
+    "branch-target-enforcement": '"branch-target-enforcement"',
+    "sign-return-address": '"sign-return-address"="non-leaf"',
+    "guarded-control-stack": '"guarded-control-stack"',
+}
 
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
@@ -34,7 +41,10 @@ binding.initialize_native_asmparser()  # For inline assembly.
 
 
 def _feature_list(cpu: Cpu) -> str:
-    features = () if cpu.convention.name_says_all else sorted(cpu.features)
+    features = [] if cpu.convention.name_says_all else sorted(cpu.features)
+    # Code for Armv8.0 may run on a Cortex-A53, where a multiply-add after a load can be wrong.
+    if cpu.architecture == "aarch64" and "rdm" not in cpu.features:
+        features.append("fix-cortex-a53-835769")
     return ",".join([*(f"+{each}" for each in features), *cpu.convention.switches])
 
 
@@ -48,7 +58,13 @@ def new_module(cpu: Cpu, attributes: str = _CPU_ATTRIBUTES, space: int = 0) -> M
     named = {"target-features": _feature_list(cpu), "target-cpu": _base(cpu), "tune-cpu": cpu.name}
     listed = [f'"{key}"="{value}"' for key, value in named.items() if value]
     layout = str(_machine(cpu, False).target_data)
-    return Module(cpu.triple, " ".join([*listed, attributes]), layout, space)
+    is_arm_elf = cpu.architecture == "aarch64" and cpu.system in ("linux", "android")
+    protections = _BRANCH_PROTECTION if is_arm_elf else {}
+    attributes = " ".join([*listed, *protections.values(), attributes])
+    module = Module(cpu.triple, attributes, layout, space)
+    for flag in protections:
+        module.flag(flag)
+    return module
 
 
 @functools.cache

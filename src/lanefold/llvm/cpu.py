@@ -7,6 +7,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 _SYNONYMS = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64", "arm64e": "aarch64"}
+# What a triple may contain, and the operating system that the first match means.
+_SYSTEMS = {
+    "-android": "android",
+    "-linux": "linux",
+    "-darwin": "macos",
+    "-macos": "macos",
+    "-simulator": "ios-simulator",
+    "-ios": "ios",
+}
 
 
 class Convention(NamedTuple):
@@ -22,6 +31,7 @@ class Convention(NamedTuple):
     relocation: str = "pic"
     switches: tuple[str, ...] = ()
     counted_loops: bool = False
+    aligns_loops: bool = True  # Whether we start hot loops on cache lines, or leave it to LLVM.
     options: tuple[tuple[str, str, str], ...] = ()  # Of LLVM's, with our value and the default.
     integer_selects: bool = False
     may_abort: bool = False  # The back end then runs in a child process.
@@ -36,6 +46,7 @@ _HEXAGON = Convention(
     relocation="static",
     switches=("-small-data",),  # Linux has no register for it.
     counted_loops=True,
+    aligns_loops=False,
     options=(
         ("hvc-va", "false", "true"),  # It trades an unaligned load for five packets.
         ("hvc-vi", "false", "true"),  # It takes a shifted product at the wrong width.
@@ -52,12 +63,21 @@ _AMDGCN = Convention(
     # It drops the masks from a wide product of 24-bit factors, and may then multiply all 32 bits.
     options=(("amdgpu-codegenprepare-mul24", "false", "true"),),
 )
-_CONVENTIONS = {"hexagon": _HEXAGON, "amdgcn": _AMDGCN}
+_AARCH64 = Convention(
+    switches=("+reserve-x18",),  # It is Android's, so that one object suits that and Linux.
+    aligns_loops=False,
+)
+_CONVENTIONS = {"aarch64": _AARCH64, "hexagon": _HEXAGON, "amdgcn": _AMDGCN}
 
 
 def architecture_of(triple: str) -> str:
     name = triple.partition("-")[0]
     return _SYNONYMS.get(name, name)
+
+
+def system_of(triple: str) -> str:
+    """The same for every version of a system. One that is not listed is its whole triple."""
+    return next((system for part, system in _SYSTEMS.items() if part in triple), triple)
 
 
 def convention_of(triple: str) -> Convention:
@@ -66,15 +86,21 @@ def convention_of(triple: str) -> Convention:
 
 @dataclass(frozen=True)
 class Cpu:
-    """Code uses only `features`, which have LLVM's names, and is scheduled for the CPU `name`."""
+    """Code uses only `features`, which have LLVM's names, and is scheduled for the CPU `name`.
+    Unless it `names_system`, the triple is only a default."""
 
     name: str
     triple: str
     features: frozenset[str]
+    names_system: bool = False
 
     @property
     def architecture(self) -> str:
         return architecture_of(self.triple)
+
+    @property
+    def system(self) -> str:
+        return system_of(self.triple)
 
     @property
     def convention(self) -> Convention:
@@ -83,7 +109,21 @@ class Cpu:
     @property
     def runs_here(self) -> bool:
         """Whether this process can execute the CPU's code."""
-        return self.triple == host().triple and self.features <= host().features
+        here = host()
+        is_alike = (self.architecture, self.system) == (here.architecture, here.system)
+        return is_alike and self.features <= here.features
+
+
+def _host_features() -> dict[str, bool]:
+    """Whether this machine has each feature that kernels may use."""
+    from llvmlite import binding
+
+    triple = binding.get_process_triple()
+    if architecture_of(triple) != "aarch64":
+        return dict(binding.get_host_cpu_features())
+    from lanefold.llvm import arm_host
+
+    return arm_host.on_macos() if system_of(triple) == "macos" else arm_host.on_linux()
 
 
 @functools.cache
@@ -91,7 +131,7 @@ def host_switches() -> tuple[str, ...]:
     """This machine's `target-features`: what it has, and then what it lacks."""
     from llvmlite import binding
 
-    features = binding.get_host_cpu_features()
+    features = {**binding.get_host_cpu_features(), **_host_features()}
     return tuple(sorted(f"{'+' if on else '-'}{name}" for name, on in features.items()))
 
 
@@ -100,5 +140,5 @@ def host() -> Cpu:
     """This machine, with the features that it really has: a hypervisor may hide some."""
     from llvmlite import binding
 
-    features = frozenset(switch[1:] for switch in host_switches() if switch[0] == "+")
+    features = frozenset(name for name, on in _host_features().items() if on)
     return Cpu(binding.get_host_cpu_name(), binding.get_process_triple(), features)

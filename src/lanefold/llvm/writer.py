@@ -46,6 +46,12 @@ class Module:
             self.declare(f"{name} = {kind} {array}, align {self.alignment}")
         return self._constants[data]
 
+    def flag(self, name: str) -> None:
+        """Sets a module flag, which holds for a linked program only if all its modules set it."""
+        node = f"!{len(self._declarations)}"
+        self.declare(f"{node} = !{{i32 8, !{quote(name)}, i32 1}}")
+        self.declare(f"!llvm.module.flags = !{{{node}}}")
+
     def aligned_loop(self) -> str:
         """Metadata that starts a loop on a cache line. A short loop that spans two may halve."""
         name = f"!{len(self._declarations)}"
@@ -241,7 +247,8 @@ class Function:
         for phi, operand in zip([counter, *phis], [following, *carried], strict=True):
             phi.add(operand, self.block)
         after, again = self.fresh("after"), self.emit(f"icmp {test} {word} {following}, {end}")
-        hint = f", !llvm.loop {self.module.aligned_loop()}" if hot and not is_counted else ""
+        is_aligned = hot and self.module.convention.aligns_loops
+        hint = f", !llvm.loop {self.module.aligned_loop()}" if is_aligned else ""
         self.do(f"br i1 {again}, label %{head}, label %{after}{hint}")
         self.start(after)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from lanefold.llvm.cpu import Cpu, architecture_of, host, host_switches
+from lanefold.llvm.cpu import Cpu, architecture_of, host, host_switches, system_of
 from lanefold.llvm.syntax import Function, Module
 from lanefold.llvm.tokens import NAME
 from lanefold.targets import FAMILIES
@@ -48,8 +48,11 @@ class Machines:
 
     def _suits(self, wanted: Cpu) -> bool:
         """Whether the module's triple is a variant of the target's, such as Android's."""
-        system = "apple" if wanted.name.startswith("apple") else "linux"
-        is_variant = system in self._triple and system in f"{wanted.triple} {wanted.name}"
+        if wanted.names_system:
+            is_variant = system_of(self._triple) == wanted.system
+        else:
+            is_apple = all("apple" in each for each in (self._triple, wanted.triple))
+            is_variant = is_apple or "linux" in self._triple
         return is_variant and architecture_of(self._triple) == wanted.architecture
 
     def _choose(self, own: Choice) -> Choice:

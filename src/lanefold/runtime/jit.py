@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar, overload
 from lanefold import targets
 from lanefold.errors import Error
 from lanefold.garbage import collected_seldom
-from lanefold.llvm.cpu import host
+from lanefold.llvm.cpu import Cpu, host
 from lanefold.rules.options import Given, parse
 from lanefold.runtime.call import OUT, Call, deliver, jit_is_suspended, name_of, plain, signature_of
 from lanefold.runtime.dispatch import Dispatcher
@@ -28,6 +28,14 @@ R = TypeVar("R")
 MOST_SPECIALIZATIONS = 64  # Of one function; the oldest goes first.
 
 
+def _obstacle(cpu: Cpu) -> str:
+    if cpu.architecture != host().architecture:
+        return f"it is {host().architecture}"
+    if cpu.system != host().system:
+        return f"it runs {host().system}"
+    return f"it lacks {' '.join(sorted(cpu.features - host().features))}"
+
+
 class Compiler:
     """The specializations of one function, and all that happens when no entry accepts a call."""
 
@@ -36,13 +44,11 @@ class Compiler:
     ) -> None:
         self.threads = threads
         self.function, self.settings, target = function, settings, settings.target
-        self.cpu = targets.cpu(target)
+        self.cpu = targets.hosted(targets.cpu(target))
         if not self.cpu.runs_here:
-            missing = " ".join(sorted(self.cpu.features - host().features))
-            is_foreign = self.cpu.architecture != host().architecture
-            cause = f"it is {host().architecture}" if is_foreign else f"it lacks {missing}"
             raise Error(
-                f"this machine ({host().name}) cannot run code for {target}: {cause}\n"
+                f"this machine ({host().name}) cannot run code for {target}: "
+                f"{_obstacle(self.cpu)}\n"
                 "lanefold.compile builds for any target, and its run() works anywhere."
             )
         self.takes_out = OUT not in signature_of(function).parameters

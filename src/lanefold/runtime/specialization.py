@@ -129,7 +129,8 @@ class Specialization:
         assert self.loaded
         values = self.values(arguments) | dict(zip(self.program.results, results, strict=True))
         operands = [_to_c(key, value) for key, value in values.items() if key not in self.fixed]
-        return Status(ctypes.CFUNCTYPE(ctypes.c_int)(self.loaded.address)(*operands))
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int, *map(type, operands))
+        return Status(prototype(self.loaded.address)(*operands))
 
     def interpret(
         self, arguments: Arguments, results: Sequence[Array], plan: Plan | None = None

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 def by_name(groups: Mapping[str, str]) -> dict[str, frozenset[str]]:
@@ -23,6 +23,9 @@ class Family:
     implies   chains of features, in which each needs the next
     modes     matches the `target-features` that say how to use a CPU, and not which one it is
     optional  whether `features` are of a coprocessor, which naming the CPU does not turn on
+    generic   our names for the baseline, scheduled for no one CPU
+    systems   the triple for each operating system that a user may name
+    usual     the system of the CPUs whose names start so; the first match counts
     """
 
     architecture: str
@@ -32,6 +35,9 @@ class Family:
     implies: Iterable[str] = ()
     modes: str = ".*"
     optional: bool = False
+    generic: Iterable[str] = ()
+    systems: Mapping[str, str] = field(default_factory=dict)
+    usual: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def known(self) -> frozenset[str]:
