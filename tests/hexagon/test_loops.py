@@ -25,6 +25,17 @@ def assert_exact(kernel, function, calls):
         np.testing.assert_array_equal(found, result, strict=True, err_msg=str(layout))
 
 
+def test_jit_refuses_it():
+    with pytest.raises(lanefold.Error, match=r"cannot run code for hexagon-v66: it is \w+\n"):
+        lanefold.jit(np.negative, target="hexagon-v66")
+
+
+def test_loops_are_hardware_loops():
+    kernel = compiled(lambda a, b: a ^ b, *np.zeros((2, 40, 300), np.uint8))
+    assert "endloop0" in kernel.asm
+    assert not kernel.native
+
+
 @guest.needs_tools
 def test_a_scalar_step_assumes_no_alignment():
     def function(a):

@@ -13,6 +13,7 @@ import pytest
 from lanefold import targets
 from lanefold.llvm import codegen
 
+ARM_TARGETS = "cortex-a53", "neoverse-n1", "neoverse-v1"  # One for each set of instructions.
 PAGE = 1 << 16  # QEMU's for Hexagon, and the largest that AArch64 has.
 
 # `make test` may have unpacked the tools beside the interpreter.

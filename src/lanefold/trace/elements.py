@@ -256,6 +256,21 @@ def ufunc_element(name: str, *numbers: Number) -> Callable[..., Node] | None:
     return instantiate(formula, *operands)
 
 
+# Whether NumPy's `minimum` and `maximum` take -0.0 to be less than 0.0, as they do on Arm.
+ORDERS_ZEROS = bool(np.signbit(np.minimum([0.0, -0.0], [-0.0, 0.0])).all())
+
+
+def with_ordered_zeros(extremum: Formula, number: Number, largest: bool) -> Formula:
+    """Equal floats differ at most in their sign bits."""
+    merge = operator.and_ if largest else operator.or_
+
+    def formula(a: Term, b: Term) -> Term:
+        merged = merge(reinterpret(unsigned, a), reinterpret(unsigned, b))
+        return select(a == b, reinterpret(number, merged), extremum(a, b))
+
+    return formula
+
+
 def float_extremum(largest: bool, first_wins_ties: bool, may_be_nan: Sequence[bool]) -> Formula:
     """A NaN in either operand is the result. Ties matter for 0.0 and -0.0."""
     beats = operator.gt if largest else operator.lt

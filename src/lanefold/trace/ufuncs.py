@@ -44,9 +44,11 @@ def choose(condition: Field, yes: Field, no: Field) -> Field:
 
 @cache
 def _extremum(
-    number: Number, largest: bool, first_wins_ties: bool, *may_be_nan: bool
+    number: Number, largest: bool, first_wins_ties: bool | None, *may_be_nan: bool
 ) -> Callable[..., Node]:
-    formula = elements.float_extremum(largest, first_wins_ties, may_be_nan)
+    formula = elements.float_extremum(largest, bool(first_wins_ties), may_be_nan)
+    if first_wins_ties is None:
+        formula = elements.with_ordered_zeros(formula, number, largest)
     if number == f16:
         formula = elements.through_single(formula, returns_half=True)
     return instantiate(formula, number, number)
@@ -56,13 +58,29 @@ def _may_be_nan(node: Node) -> bool:
     return node.constant is None or math.isnan(float_value(node.constant, node.type.bits))
 
 
-def binary(name: str, a: Field, b: Field, *, first_wins_ties: bool = False) -> Field:
+def _first_wins_ties(largest: bool, a: Node, b: Node) -> bool | None:
+    """In NumPy's `minimum` or `maximum` on this machine. None if that depends on their signs."""
+    if a.type.bits == 16 or not elements.ORDERS_ZEROS:
+        return a.type.bits == 16
+    for node in (a, b):
+        if node.constant is not None:  # All that it can tie with is its equal or the other zero.
+            wins = node.constant != (1 << node.type.bits - 1 if largest else 0)
+            return wins == (node is a)
+    return None
+
+
+def binary(name: str, a: Field, b: Field, *, first_wins_ties: bool | None = None) -> Field:
     """A ufunc whose operands and result have one dtype."""
     own = Number.of(a.dtype)
     if function := ufunc_element(name, own, own, own):
         return elementwise(function, a.dtype, a, b)
-    choice = partial(_extremum, own, name == "maximum", first_wins_ties or own == f16)
-    return elementwise(lambda *nodes: choice(*map(_may_be_nan, nodes))(*nodes), a.dtype, a, b)
+    largest = name == "maximum"
+
+    def choose_one(*nodes: Node) -> Node:
+        ties = _first_wins_ties(largest, *nodes) if first_wins_ties is None else first_wins_ties
+        return _extremum(own, largest, ties, *map(_may_be_nan, nodes))(*nodes)
+
+    return elementwise(choose_one, a.dtype, a, b)
 
 
 def _operands(*values: Any) -> list[Any]:
@@ -256,7 +274,7 @@ def _clip(
         and sizes().example(product(x.shape)) > 1
     )
     for name, bound in zip(("maximum", "minimum"), bounds, strict=True):
-        x = binary(name, x, bound, first_wins_ties=uniform)
+        x = binary(name, x, bound, first_wins_ties=uniform or dtype == np.float16)
     return deliver(x, out)
 
 

@@ -86,7 +86,7 @@ def casts(x):
 
 
 def results_of(kernel, args, expected):
-    if not kernel.target.startswith("hexagon"):
+    if kernel.target.startswith("x86"):
         return kernel.run(*args)
     caller = Caller(kernel)
     caller.add(args, expected, Layout())
@@ -101,13 +101,15 @@ def assert_same_bits(found, expected, args, name):
     assert not differs.any(), (name, *(each[differs][:3] for each in (*args, found, expected)))
 
 
-# The first HVX lacks the most. Version 66 differs in its float64 unit.
+# The first HVX lacks the most. Version 66 differs in its float64 unit, and later Arms in float16.
 everywhere = pytest.mark.parametrize(
     ("dtype", "target"),
     [
         *((dtype, "x86-64") for dtype in FLOATS),
         *(pytest.param(dtype, "hexagon-v60", marks=guest.needs_tools) for dtype in DTYPES),
         *(pytest.param(dtype, "hexagon-v66", marks=guest.needs_tools) for dtype in FLOATS),
+        *(pytest.param(dtype, "cortex-a53", marks=guest.needs_tools) for dtype in DTYPES),
+        pytest.param(FLOATS[0], "neoverse-n1", marks=guest.needs_tools),
     ],
     ids=str,
 )
@@ -125,7 +127,7 @@ def test_ufuncs(dtype, target):
         assert_same_bits(found, wanted, args, name)
 
 
-@pytest.mark.parametrize("target", ["x86-64", "hexagon-v66"])
+@pytest.mark.parametrize("target", ["x86-64", "cortex-a53", "hexagon-v66"])
 def test_approximations_need_no_library_either(target):
     def everything(a, b):
         ufuncs = [getattr(np, name) for name in APPROXIMATE]
@@ -171,14 +173,15 @@ def test_fastmath_needs_no_library(dtype):
 
 @guest.needs_tools
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("target", ["hexagon-v66", "neoverse-n1"])
 @np.errstate(all="ignore")
-def test_extremes_keep_nans_and_signed_zeros(dtype):
+def test_extremes_keep_nans_and_signed_zeros(dtype, target):
     def extremes(a, b):
         chosen = (np.where(wins, a, b) for wins in (a < b, a <= b, a > b, a >= b))
         return *chosen, np.minimum(a, b), np.maximum(a, b), a.clip(1, 127), np.where(a < 0, 0, a)
 
     args = operands(dtype)
-    kernel, expected = lanefold.compile(extremes, *args, target="hexagon-v66"), extremes(*args)
+    kernel, expected = lanefold.compile(extremes, *args, target=target), extremes(*args)
     for number, found in enumerate(results_of(kernel, args, expected)):
         assert_same_bits(found, expected[number], args, number)
 

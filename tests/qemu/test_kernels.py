@@ -1,5 +1,7 @@
 """Whole kernels give NumPy's bits under QEMU, and touch nothing outside their arrays."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,8 @@ PLACEMENTS = [
     ((18, 34), Layout(pad=True)),
     ((20, 278), Layout(step=2, at_end=True)),
     ((18, 150), Layout(step=-1)),
+    ((17, 23), Layout()),
+    ((16, 13), Layout(at_end=True)),
 ]
 
 
@@ -46,6 +50,8 @@ def example(name, size):
     [
         *((name, "hexagon-v66") for name in [*kernels.CASES, *[*more_kernels.CASES][::2]]),
         *((name, "hexagon-v60") for name in [*kernels.CASES][::3]),
+        *itertools.product(kernels.CASES, guest.ARM_TARGETS),
+        *zip([*more_kernels.CASES][1::2], itertools.cycle(guest.ARM_TARGETS)),
     ],
 )
 def test_kernel(name, target):
@@ -75,12 +81,13 @@ def test_v60_reduces_what_it_has_no_maximum_for(dtype):
 
 @guest.needs_tools
 @pytest.mark.parametrize("dtype", [np.int16, np.uint16, np.int32, np.uint32])
-def test_a_product_wraps_before_it_is_shifted(dtype):
+@pytest.mark.parametrize("target", ["hexagon-v66", "neoverse-n1"])
+def test_a_product_wraps_before_it_is_shifted(dtype, target):
     def function(a, b):
         return (a * b >> 15) ^ ((a * a + 64) >> 7)
 
     a, b = np.random.default_rng(0).integers(0, 1 << 32, (2, 9, 300)).astype(dtype)
-    caller = Caller(lanefold.compile(function, a, b, target="hexagon-v66"))
+    caller = Caller(lanefold.compile(function, a, b, target=target))
     caller.add([a, b], [function(a, b)], Layout())
     [(status, [found])] = caller.run()
     assert status == 0
