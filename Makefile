@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PLANE := 'u8[1080,1920]'
 
-.PHONY: demo test lint bench bench-hexagon bench-gcn
+.PHONY: demo test test-arm lint bench bench-hexagon bench-gcn
 
 demo: .venv/has-lanefold
 	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
@@ -12,6 +12,14 @@ demo: .venv/has-lanefold
 test: .venv/has-dev
 	@.ci/qemu-tools .venv || echo 'QEMU or lld is missing: the tests that run under QEMU will skip, or fail under CI.'
 	$(BIN)/pytest -q -n auto $(TESTS)
+
+# The runtime's tests in an emulated AArch64 Python. It takes minutes, and needs micromamba.
+test-arm: .venv/arm/python
+	QEMU_CPU=$(or $(QEMU_CPU),neoverse-n1) $< -m pytest -q $(or $(TESTS),tests/runtime tests/test_kernels.py)
+
+.venv/arm/python: .venv/has-lanefold
+	.ci/qemu-tools .venv
+	PATH="$$PATH:$(CURDIR)/$(BIN)" .ci/arm-python $(BIN)/python $(@D)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

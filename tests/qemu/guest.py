@@ -20,13 +20,13 @@ PAGE = 1 << 16  # QEMU's for Hexagon, and the largest that AArch64 has.
 _PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
 
 
-def _find(*names):
+def find(*names):
     return next(filter(None, (shutil.which(name, path=_PATH) for name in names)), None)
 
 
 _TOOLS = {
-    "ld.lld": _find("ld.lld-22", "ld.lld"),
-    **{name: _find(name, f"{name}-static") for name in ("qemu-hexagon", "qemu-aarch64")},
+    "ld.lld": find("ld.lld-22", "ld.lld"),
+    **{name: find(name, f"{name}-static") for name in ("qemu-hexagon", "qemu-aarch64")},
 }
 _MISSING = " and ".join(name for name, path in _TOOLS.items() if not path)
 
@@ -85,7 +85,7 @@ class GuestError(Exception):
     """Linking failed, or the program did."""
 
 
-def _output(*command, stdin=b""):
+def output(*command, stdin=b""):
     done = subprocess.run(command, input=stdin, capture_output=True, timeout=120)
     if done.returncode:
         cause = signal.strsignal(-done.returncode) if done.returncode < 0 else done.returncode
@@ -129,7 +129,7 @@ def run(target, object, symbol, memory, *, libraries=(), guards=(), model=None):
         for number, code in enumerate([harness, object, *libraries]):
             paths.append(Path(folder, f"{number}.o"))
             paths[-1].write_bytes(code)
-        _output(_TOOLS["ld.lld"], "-static", "--threads=1", *paths, "-o", program)
-        after = _output(*_emulator(cpu, model), program, stdin=bytes(memory))
+        output(_TOOLS["ld.lld"], "-static", "--threads=1", *paths, "-o", program)
+        after = output(*_emulator(cpu, model), program, stdin=bytes(memory))
     assert len(after) == len(memory)
     return after

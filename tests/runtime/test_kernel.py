@@ -7,10 +7,13 @@ import pytest
 
 import lanefold
 from lanefold import targets
-from lanefold.llvm.cpu import Cpu
+from lanefold.llvm.cpu import Cpu, architecture_of, host
 from lanefold.runtime.header import identifier
 
-needs_c = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+needs_c = pytest.mark.skipif(
+    architecture_of(subprocess.getoutput("cc -dumpmachine")) != host().architecture,
+    reason="needs a C compiler for this machine",
+)
 needs_nm = pytest.mark.skipif(not shutil.which("nm"), reason="needs nm")
 
 

@@ -83,14 +83,14 @@ def test_a_bad_limit_is_named(monkeypatch, value):
 
 
 @needs_two_cores
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="it has x86's number for a rounding")
 def test_a_worker_rounds_as_its_caller_does():
-    program = """
+    upward = {"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()]
+    program = f"""
 import ctypes
 x, y = np.random.default_rng(0).random((2, 1000, 2000), np.float32) + 1
 fast = lanefold.jit(lambda x, y: np.sqrt(x / y) / y)
 nearest = fast(x, y)
-ctypes.CDLL(None).fesetround(0x800)
+ctypes.CDLL(None).fesetround({upward})
 upwards = np.sqrt(x / y) / y
 print(np.array_equal(nearest, upwards), all((fast(x, y) == upwards).all() for _ in range(100)))
 """
