@@ -23,18 +23,22 @@ def allocated(
         return
     offsets, total = _laid_out(function, shapes)
     word, alignment = function.module.word, function.module.alignment
-    # Weak, so that the object links where there is no C library.
+    # Weak, so that the object links where there is no C library. Their addresses are data of our
+    # own, since a linker script for such a place may have no room for a table of global offsets.
     function.module.declare(f"declare extern_weak ptr @malloc({word})")
     function.module.declare("declare extern_weak void @free(ptr)")
+    for name in ("malloc", "free"):
+        function.module.declare(f"@.{name} = private constant ptr @{name}")
     stack, failed, done = function.stack(STACK_BYTES), *map(function.fresh, ("failed", "done"))
     large, where = function.emit(f"icmp ugt i64 {total}, {STACK_BYTES}"), ["null", stack]
     with function.when(large, ["ptr", "ptr"], where):
-        for name in ("malloc", "free"):
-            function.branch(function.emit(f"icmp ne ptr @{name}, null"), failed)
+        malloc, free = (function.emit(f"load ptr, ptr @.{name}") for name in ("malloc", "free"))
+        for each in (malloc, free):
+            function.branch(function.emit(f"icmp ne ptr {each}, null"), failed)
         most = 2**function.module.convention.word - 1
         operands = [("i64", _add(function, total, alignment - 1)), ("i64", str(most))]
         size = function.to_word(function.external("llvm.umin.i64", "i64", operands))
-        block = function.emit(f"call ptr @malloc({word} {size})")
+        block = function.emit(f"call ptr {malloc}({word} {size})")
         function.branch(function.emit(f"icmp ne ptr {block}, null"), failed)
         operands = [("ptr", function.offset(block, alignment - 1)), (word, str(-alignment))]
         where[:] = block, function.external(f"llvm.ptrmask.p0.{word}", "ptr", operands)
@@ -42,7 +46,7 @@ def allocated(
     with function.scope():
         yield {buffer: function.offset(base, offset) for buffer, offset in offsets.items()}
     with function.when(large):
-        function.do(f"call void @free(ptr {heap})")
+        function.do(f"call void {function.emit('load ptr, ptr @.free')}(ptr {heap})")
     function.do(f"br label %{done}")
     function.start(failed)
     function.do(on_failure)

@@ -162,8 +162,8 @@ class _Tile:
             for window, register in step.writes:
                 lanes = self._lanes(window, register.type, steps, rows)
                 lanes[...] = next(values).reshape(lanes.shape)
-            for cell, register, combine in step.partials:
-                bits = next(values).reshape(len(rows), 1, -1)
+            for cell, register, combine, shift in step.partials:
+                bits = patterns(next(values) << shift, register.type.bits).reshape(len(rows), 1, -1)
                 self._store(cell, register.type.element, bits, combine, rows)
 
     def _store(self, cell: Cell, type: Type, bits: Array, combine: Op | None, rows: range) -> None:

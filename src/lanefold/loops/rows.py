@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lanefold.ir import ops
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import overload, spell_type
@@ -89,6 +90,8 @@ class RowEmitter:
                 with function.scope():
                     self.steps.move_to(streams, function.emit(f"add i64 {x}, {first}"))
                     totals[:] = self.steps.run(step, 0, totals)
+                if self.schedule.target.spare_registers:  # Or LLVM mixes the steps, and spills.
+                    function.do('call void asm sideeffect "", ""()')
         return whole
 
     def _compute(self, streams: Streams, rows: int, rows_left: str = "") -> None:
@@ -118,7 +121,7 @@ class RowEmitter:
         types = [spell_type(each.register.type) for each in partials]
         totals = [
             function.value(register.graph.const(register.type, identity(combine, register.type)))
-            for _, register, combine in partials
+            for _, register, combine, _ in partials
         ]
 
         def run(step: VectorStep) -> None:
@@ -142,7 +145,10 @@ class RowEmitter:
 
         steps.move_to({stream: each for stream, each in streams.items() if not stream.step})
         merged: dict[tuple[Cell, Type, Op], str] = {}
-        for (cell, register, combine), total in zip(partials, totals, strict=True):
+        for (cell, register, combine, shift), total in zip(partials, totals, strict=True):
+            if shift:
+                amount = function.value(register.graph.const(register.type, shift))
+                total = steps.memory.combined(ops.SHL, register.type, total, amount)
             other = merged.get(key := (cell, register.type, combine))
             merged[key] = steps.memory.combined(combine, key[1], other, total) if other else total
         values = [_reduced(function, total, type, op) for (_, type, op), total in merged.items()]

@@ -17,6 +17,7 @@ from lanefold.loops.program import Nest
 from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.sums import resized
 from lanefold.rules.options import SIGNS
+from lanefold.select.abreast import hoisted_registers, separated, side_by_side
 from lanefold.select.channels import woven
 from lanefold.select.costs import TargetCosts
 from lanefold.select.packing import cheapest_selection
@@ -30,7 +31,7 @@ Place = TypeVar("Place", Cell, Window)
 _WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
 _SHORTEST_PART = 4096  # At least what a small tile holds.
 _SMALL_STEP, _REPEATS = 16, 4
-_MOST_ABREAST, _ENOUGH_ABREAST = 4, 96  # Steps side by side, and their instructions in a row.
+_ENOUGH_ABREAST, _LARGEST_TURN = 96, 256  # Instructions in a row of a step, and of its repeats.
 _SMALL_SUMS = 64  # Nodes in a step of several rows' sums.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
 _LARGEST_ALIGNED = 1200  # Instructions in one row of a step.
@@ -93,8 +94,8 @@ class Schedule:
     def select(self) -> None:
         if self.geometry.across is not None:
             self._select_step()
-            if self.target.spare_registers and not self.obstacle:
-                self._put_abreast()
+            if self.step and self.target.spare_registers and not self.obstacle:
+                self._put_abreast(self.step)
         if self.target.options & SIGNS:
             self._lower_signs()
 
@@ -130,36 +131,33 @@ class Schedule:
             return
         if not combines:
             self.rows = self._rows_per_step(self.step.roots)
-        elif (self.target.align or self._shares_columns()) and not self.step.writes:
+        elif (self.target.align or self._shares_columns(self.step)) and not self.step.writes:
             # Rows fill each other's packets. A CPU that reorders only prefetches worse.
             work = sum(bool(self.unroller.variance[node]) for node in walk(self.step.roots))
             self.rows = next((rows for rows in (4, 2) if rows * work <= _SMALL_SUMS), 1)
 
-    def _shares_columns(self) -> bool:
+    def _shares_columns(self, step: VectorStep) -> bool:
         """Whether rows have work in common, and there are registers to do several at once."""
-        directions = map(
-            self.unroller.variance.__getitem__, walk(self.step.roots if self.step else ())
-        )
+        directions = map(self.unroller.variance.__getitem__, walk(step.roots))
         return bool(self.target.spare_registers) and ACROSS in directions
 
-    def _put_abreast(self) -> None:
+    def _put_abreast(self, step: VectorStep) -> None:
         """Short registers make a step too small to pay for its counting and its addresses."""
-        assert self.step
-        variance, count = self.unroller.variance, 1
-        nodes = list(walk(self.step.roots))
-        size = sum(self.size(node) for node in nodes if variance[node])
-        hoisted = {
-            arg for node in nodes if variance[node] for arg in node.args if not variance[arg]
-        }
-        carried = self.footprint(self.rows)[1] + self.rows * len(self.step.partials)
-        spare = self.target.spare_registers - len(hoisted)
+        variance, last = self.unroller.variance, self.last_step
+        if last:
+            step, last = separated(step, last, self.target)
+        held = self.footprint(self.rows)[1] + self.rows * len(step.partials)
+        spare = self.target.spare_registers - len(hoisted_registers(step, variance))
+        size = sum(self.size(n) for n in walk(step.roots) if variance[n] and n.op is not ops.LOAD)
+        count = 1
         while (
-            count < _MOST_ABREAST
+            count < _REPEATS
             and count * size < _ENOUGH_ABREAST
-            and 2 * count * carried <= max(spare, 0)
+            and 2 * count * held <= max(spare, 0)
         ):
             count *= 2
-        self.step, self.last_step = (s and s.abreast(count) for s in (self.step, self.last_step))
+        self.step = side_by_side(step, count)
+        self.last_step = last and side_by_side(last, count)
 
     def _obstacle(self) -> str:
         values = [output.value for output in self.outputs]
@@ -211,7 +209,7 @@ class Schedule:
         return max(2, min(wanted, 1 + (_MOST_INSTRUCTIONS - first) // further))
 
     def footprint(self, rows: int) -> tuple[int, int]:
-        """The instructions of so many rows, and the registers that the last takes from the rest."""
+        """The instructions of so many rows, and the registers that they hand down half way."""
         assert self.step
         unroller, roots = self.unroller, self.step.roots
 
@@ -219,10 +217,10 @@ class Schedule:
             unrolled = (unroller.at(root, row) for row in rows for root in roots)
             return {node for node in walk(unrolled) if unroller.variance[node] & DOWN}
 
-        above = nodes(range(rows - 1))
-        last = nodes([rows - 1]) - above
-        carried = {arg for node in last for arg in node.args if arg in above}
-        return sum(map(self.size, above | last)), len(carried)
+        above = nodes(range(rows // 2))
+        below = nodes(range(rows // 2, rows)) - above
+        carried = {arg for node in below for arg in node.args if arg in above}
+        return sum(map(self.size, above | below)), len(carried)
 
     @cached_property
     def repeats(self) -> int:
@@ -231,6 +229,8 @@ class Schedule:
         size = sum(self.size(n) for n in walk(self.step.roots) if self.unroller.variance[n])
         has_loop = any(node.op is ops.LOOKUP for node in walk(self.step.roots))
         is_plain = self.rows == 1 and not (self.target.align or self.obstacle or has_loop)
+        if is_plain and self.target.spare_registers:
+            return next((each for each in (_REPEATS, 2) if each * size <= _LARGEST_TURN), 1)
         return _REPEATS if is_plain and size <= _SMALL_STEP else 1
 
     @property

@@ -38,6 +38,7 @@ class StepEmitter:
         self._streams: Streams = {}
         self._pointers: dict[Stream, list[str]] = {}  # To the current position, in each row.
         self._leads: Mapping[Stream, int] = {}
+        self._cursors: dict[tuple[Stream, int], tuple[str, int]] = {}  # After a structure.
         self._pinned: dict[Node, str] = {}
         self._planes: dict[tuple[ops.Table, int], str] = {}
         self._inputs = self.function.module.alias_scope()
@@ -63,7 +64,7 @@ class StepEmitter:
     ) -> None:
         """Makes position `x` the current one. The streams in `leads` are known to be that many
         bytes past an aligned address there, in every row."""
-        self._streams, self._leads = streams, leads or {}
+        self._streams, self._leads, self._cursors = streams, leads or {}, {}
         self._pointers = {
             stream: [advance(self.function, rows.pointer, x, stream.step * stream.size)]
             for stream, rows in streams.items()
@@ -98,8 +99,10 @@ class StepEmitter:
         return self.combine(step, totals, partials)
 
     def write(self, window: Window, register: Node) -> None:
-        value, address = self.value(register), self._address(window)
+        value, address = self.value(register), self._address(window, register.type)
         scope = f", !noalias {self._inputs}"
+        if self.schedule.target.spare_registers:  # LLVM pairs only stores that stay together.
+            scope = ""
         self.memory.store(register.type, value, address, self._alignment(window), scope)
 
     def combine(
@@ -112,7 +115,7 @@ class StepEmitter:
         ]
 
     def store_scalar(self, cell: Cell, type: Type, value: str, combine: Op | None) -> None:
-        address = self._address(cell)
+        address = self._address(cell, type)
         if type.bytes < cell.stream.size:  # A sum that was taken in narrower lanes.
             type, narrow = Type(8 * cell.stream.size), type
             value = self.function.emit(f"sext {narrow} {value} to {type}")
@@ -125,7 +128,7 @@ class StepEmitter:
         placements = self.schedule.geometry.placements
         placement = placements.get(place.stream) if isinstance(place, Cell | Window) else None
         scope = f", !alias.scope {self._inputs}" if placement and not placement.is_stored else ""
-        return self.memory.load(type, self._address(place), self._alignment(place), scope)
+        return self.memory.load(type, self._address(place, type), self._alignment(place), scope)
 
     def _alignment(self, place: object) -> int:
         """The bytes of a register where it is known to be aligned, and else 0."""
@@ -134,7 +137,7 @@ class StepEmitter:
         size = self.schedule.target.register
         return 0 if (place.start + self._leads[place.stream]) % size else size
 
-    def _address(self, place: Access | TablePart | Cell | Window) -> str:
+    def _address(self, place: Access | TablePart | Cell | Window, type: Type) -> str:
         function = self.function
         if isinstance(place, Access):
             return self.memory.address(place)
@@ -148,7 +151,19 @@ class StepEmitter:
         while len(rows) <= place.row:
             rows.append(function.offset(rows[-1], self._streams[place.stream].stride))
         start = place.start if isinstance(place, Window) else place.column * place.stream.size
-        return function.offset(rows[place.row], start)
+        target, size = self.schedule.target, type.bytes * type.lanes
+        if not (target.structures and isinstance(place, Window) and size > target.register):
+            return function.offset(rows[place.row], start)
+        # A structure's address has no offset, but it can step on. LLVM must not see how far.
+        pointer, pointed = self._cursors.get((place.stream, place.row), ("", start))
+        if pointer and pointed == start:
+            pointer = function.emit(
+                f'call ptr asm "", "=r,0"(ptr {function.offset(pointer, size)})'
+            )
+        else:
+            pointer = function.offset(rows[place.row], start)
+        self._cursors[place.stream, place.row] = pointer, start + size
+        return pointer
 
 
 def totals_of(step: VectorStep, row: int) -> slice:

@@ -50,6 +50,14 @@ def _by_nibbles(index: Node, entries: Array, number: Number) -> Iterator[Node]:
             yield graph.apply(op, *halves)
 
 
+def _by_counting(index: Node, entries: Array, number: Number) -> Iterator[Node]:
+    """The table may be that of a count, for which there is an instruction."""
+    values = np.arange(len(entries))
+    counts = {ops.CTPOP: np.bitwise_count(values), ops.CTLZ: 8 - np.frexp(values)[1]}
+    if number.bits == 8:
+        yield from (index.graph.apply(op, index) for op in counts if (counts[op] == entries).all())
+
+
 def tabulate(
     roots: Sequence[Node], facts: Facts, cost: CostModel, is_hoisted: Callable[[Node], bool]
 ) -> list[Node]:
@@ -80,6 +88,7 @@ def tabulate(
             number = of_patterns(values.tolist(), node.type.bits).narrowest()
         table = values[[0] * (low - first) + list(range(len(values)))]
         options = [_looked_up(index, table, number), *_by_nibbles(index, table, number)]
+        options += _by_counting(index, table, number)
         found = min(options, key=lambda option: price(option, [new[source]]))
         if direct <= price(found, [new[source]]):
             return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from lanefold.ir.graph import Node, walk
@@ -16,6 +17,7 @@ from lanefold.select.stages import at_row
 from lanefold.select.step import Stream
 
 BYTE = Type(8)
+_UNITS = (1, 2, 4, 8)
 
 
 class Line(NamedTuple):
@@ -79,44 +81,41 @@ class Gatherer:
             if placed:
                 options.append([self._from_registers(placed)])
                 slots = self.machine.usage(options[-1], self.paid)
-                if slots.total() - slots["load"] <= 1:
+                if slots.total() - slots["load"] <= (strategy not in parted):
                     break
         return self.cheapest(options)[0]
 
     def structures(self, stream: Stream) -> list[tuple[int, int]]:
-        """The ways to see a position's bytes as so many channels of so many bytes."""
-        pitch = abs(stream.step) * stream.size
-        found = ((ways, pitch // ways) for ways in self.machine.target.structures)
-        return [
-            (w, unit)
-            for w, unit in found
-            if unit in (1, 2, 4, 8) and w * unit == pitch and unit >= stream.size
-        ]
+        """The ways to see a stream as pixels of so many channels, each of so many bytes."""
+        pitch, found = abs(stream.step) * stream.size, []
+        for ways in self.machine.target.structures[::-1]:
+            units = dict.fromkeys([stream.size, pitch // ways])
+            fitting = (
+                u for u in units if u in _UNITS and u >= stream.size and pitch % (ways * u) == 0
+            )
+            found += [(ways, unit) for unit in fitting if pitch]
+        return found
 
     def _parted(
         self, ways: int, unit: int, wanted: Sequence[Byte], line: Line
     ) -> list[Byte] | None:
-        """From one load that parts the channels. A register that takes some of its positions
-        finds the same load as those that take the others."""
+        """From loads that part the channels. A register that takes some of a load's pixels finds
+        the same load as those that take the others."""
         (low, high), pitch, size = line.stream.hull(self.positions), ways * unit, ways * self.size
-        bytes = [byte for holder, byte in wanted if holder == line]
-        first, count = (min(bytes) - low) // pitch, len({(byte - low) // pitch for byte in bytes})
-        start = min(
-            low + (first - first // count * count % (self.size // unit)) * pitch, high - size
-        )
-        if (
-            start < low
-            or max(bytes) >= start + size
-            or (ways, unit) not in self.structures(line.stream)
-        ):
+        if high - low < size or (ways, unit) not in self.structures(line.stream):
             return None
-        channels = self.machine.channels(*line, start, ways, unit)
-
-        def place(byte: int) -> Byte:
-            position, rest = divmod(byte - start, pitch)
-            return channels[rest // unit], position * unit + rest % unit
-
-        return [place(byte[1]) if byte[0] == line else byte for byte in wanted]
+        bytes = sorted({byte for holder, byte in wanted if holder == line})
+        first, last = ((byte - low) // pitch for byte in (bytes[0], bytes[-1]))
+        span = 1 << (last - first).bit_length()
+        origin = low + (first - first // span * span % (self.size // unit)) * pitch
+        found: dict[int, Byte] = {}
+        for start, covered in groupby(bytes, lambda byte: byte - (byte - origin) % size):
+            start = min(start, high - size)
+            channels = self.machine.channels(*line, start, ways, unit)
+            for byte in covered:
+                pixel, rest = divmod(byte - start, pitch)
+                found[byte] = channels[rest // unit], pixel * unit + rest % unit
+        return [found[byte[1]] if byte[0] == line else byte for byte in wanted]
 
     def _in_element(self, byte: Byte) -> Byte:
         """The same byte, in a load of its element alone."""

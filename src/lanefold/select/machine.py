@@ -16,7 +16,6 @@ from lanefold.select.step import DOWN, Stream, Variance, Window
 from lanefold.select.target import Fusion, Packing, Target
 
 _LOAD, _FREE = Cost("load"), Cost("any", 0)
-_PARTING = Cost("shuffle")  # A structure's load or store moves each register inside.
 _SAME = (ops.ROW, ops.BITCAST)
 
 
@@ -75,7 +74,7 @@ class Machine:
         type = Type(8 * unit, ways * self.size // unit)
         whole = self.graph.node(ops.LOAD, type, (), Window(stream, row, start))
         parts = [self.graph.shuffle([whole], range(way, type.lanes, ways)) for way in range(ways)]
-        self._charged |= dict.fromkeys(parts, _PARTING)
+        self._charged |= dict.fromkeys(parts, _FREE)
         return [at_row(part, down) for part in parts]
 
     def interleaved(self, channels: Sequence[Node]) -> Node:
@@ -86,12 +85,8 @@ class Machine:
         ]
         mask = tuple(way * type.lanes + lane for lane in range(type.lanes) for way in range(ways))
         whole = self.node(ops.SHUFFLE, type.with_lanes(len(mask)), halves or channels, mask)
-        self._charged |= {unwrapped(half)[0]: _FREE for half in halves}
-        self._charged[unwrapped(whole)[0]] = _PARTING._replace(slots=ways - 1)
+        self._charged |= {unwrapped(each)[0]: _FREE for each in (*halves, whole)}
         return whole
-
-    def registers_in(self, value: Node) -> int:
-        return max(value.type.bytes * value.type.lanes // self.size, 1)
 
     def lifted(self, args: Sequence[Node]) -> tuple[list[Node], int]:
         """The operands, moved up until the first is at row 0, and how far that is."""
@@ -190,8 +185,6 @@ class Machine:
         if node.op in (ops.ROW, ops.BITCAST, ops.FREEZE) or not self.variance[node]:
             return None
         if node.op is ops.LOAD:
-            if self.target.structures:
-                return _LOAD._replace(slots=self.registers_in(node))
             is_cut = (
                 self.target.align and isinstance(node.attr, Window) and node.attr.start % self.size
             )

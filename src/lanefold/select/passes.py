@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from lanefold.analysis.facts import Facts
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, walk
+from lanefold.ir.intrinsics import minnum
 from lanefold.ir.ops import Flag
-from lanefold.rewrite.bounds import as_extremes
+from lanefold.ir.types import f32
+from lanefold.rewrite.bounds import as_extremes, bound_after_converting
 from lanefold.rewrite.collapse import collapse
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.matcher import RuleIndex
@@ -52,14 +54,15 @@ def optimize(
 
     passes: list[Pass] = [
         fast_math,
+        lambda graph: bound_after_converting(graph, target.conversion),
         rules(algebraic, portable_cost),
         lambda graph: collapse(graph, facts),
         lambda graph: regroup(graph, facts, StagedSums),
-        lambda graph: rescale(graph, facts, use_floats=target.has_float_lanes, in_words=packs),
+        lambda graph: rescale(graph, facts, target.multiplies),
         rules(fixed_point, portable_cost),
         group_by_row,
-        paired_means if target.lookup else list,
-        as_extremes if packs else list,  # A vector's minimum is that select already.
+        paired_means if target.lookup and not target.structures else list,
+        as_extremes if packs or (minnum, (f32, f32)) in target.costs else list,
         rules(instructions, costs),  # A lowered operand would hide a pattern from its user.
         rules(selection, costs),
         lambda graph: tabulate(graph, facts, costs, lambda node: not variance[node] & ACROSS),

@@ -12,9 +12,11 @@ from lanefold.analysis.ranges import Bounds, corners
 from lanefold.ir import ops
 from lanefold.ir.fixed_point import absolute_difference
 from lanefold.ir.graph import Node
+from lanefold.ir.instruction import Instruction
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Number, Type, float_pattern, u8
 from lanefold.rewrite.sums import resized
+from lanefold.select.abreast import terms_of
 from lanefold.select.sums import SumSelector
 from lanefold.select.target import Dot
 from lanefold.select.values import Values
@@ -55,10 +57,19 @@ class Reducer:
         if combine is not ops.ADD:
             vector = self.values.vector(self._kept(value, identity(combine, value.type)))
             return reduce(partial(self.machine.apply, combine), vector.registers)
-        machine = self.machine
-        options = [[self._folded(each, value.type)] for each in self._partials(value)]
-        # Unpacking and multiplying the operands counts, since a dot product spares it.
-        return min(options, key=lambda option: machine.cycles(machine.usage(option)))[0]
+        return min(
+            (self._folded(each, value.type) for each in self._partials(value)), key=self._cycles
+        )
+
+    def _cycles(self, register: Node) -> float:
+        """Unpacking and multiplying the operands counts, since a dot product spares it."""
+        machine, target = self.machine, self.machine.target
+        if not target.spare_registers:
+            return machine.cycles(machine.usage([register]))
+        terms = [term for term, _ in terms_of(register, target)]
+        slots = machine.usage(terms)
+        slots["any"] += sum(not isinstance(term.op, Instruction) for term in terms)
+        return machine.cycles(slots)
 
     def _kept(self, value: Node, otherwise: int = 0) -> Node:
         if self.keep is None:

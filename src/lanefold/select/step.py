@@ -100,11 +100,12 @@ class Write(NamedTuple):
 
 
 class Partial(NamedTuple):
-    """A register whose lanes are all to be combined into `cell`."""
+    """A register whose lanes are all to be combined into `cell`, shifted up by `shift`."""
 
     cell: Cell
     register: Node
     combine: Op
+    shift: int = 0
 
 
 class VectorStep(NamedTuple):
@@ -117,15 +118,6 @@ class VectorStep(NamedTuple):
     @property
     def roots(self) -> list[Node]:
         return [each.register for each in self.writes] + [each.register for each in self.partials]
-
-    def abreast(self, count: int) -> VectorStep:
-        """So many steps side by side, as one. They share what both would load."""
-        whole = VectorStep(count * self.positions, [], [])
-        for first in range(0, whole.positions, self.positions):
-            step = self.replacing(dict(zip(self.roots, further(self.roots, first), strict=True)))
-            whole.writes.extend(w._replace(window=window_of(w.window, first)) for w in step.writes)
-            whole.partials.extend(step.partials)
-        return whole
 
     def replacing(self, roots: Mapping[Node, Node]) -> VectorStep:
         return VectorStep(

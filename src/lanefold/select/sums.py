@@ -115,7 +115,13 @@ class SumSelector:
             and data.node.type.bits >= element.bits
             for data, weight in rest
         )
-        if wide and not is_shifts and any(dot.adding for dot in self.machine.target.dots):
+        # To accumulate into a value that others read takes a copy.
+        is_copied = len(wide) == 1 and not start and self.uses.get(wide[0].data.node, 0) > 1
+        if (
+            wide
+            and not (is_shifts or is_copied)
+            and any(dot.adding for dot in self.machine.target.dots)
+        ):
             total = self._plain(start, wide, element, lanes)
             yield total, rest
             yield from filter(

@@ -16,6 +16,7 @@ from lanefold.ir.instruction import Cost, Instruction
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import Term
 from lanefold.ir.types import Number, Type
+from lanefold.rewrite.rescale import Multiplies
 from lanefold.rewrite.rule import Rule
 from lanefold.rules.options import FOR_CPUS
 
@@ -102,7 +103,7 @@ class Weights(Enum):
 
 class Tap(NamedTuple):
     """One product of a `Widening`. For the first and the second result, it reads a register of the
-    data, and one of the two parts into which the layout divides it. It may have a fixed `weight`."""
+    data, and one of the two parts that the layout makes of it. It may have a fixed `weight`."""
 
     first: tuple[int, int]
     second: tuple[int, int]
@@ -233,10 +234,12 @@ class Target:
     align            cuts a window from two registers, where only aligned loads are fast
     unreduced        the reductions that LLVM cannot make in vectors
     differences      an instruction that sums absolute differences of bytes into wide lanes
+    has_fractions    whether its high multiplies are of signed fractions
+    conversion       an instruction that truncates floats to integers, and saturates
     options          those of `rules.options` that are set
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
     mask_pin         the same for a mask, where one lets a permute clear lanes at no cost
-    spare_registers  those in which steps side by side may carry their rows, where that pays
+    spare_registers  if steps go side by side, those for constants, totals and earlier rows
     for_kernels      makes the tables for kernels, if those for LLVM IR do not serve
     """
 
@@ -265,6 +268,8 @@ class Target:
     widest_lane: int = 64
     has_float_lanes: bool = True
     differences: Instruction | None = None
+    has_fractions: bool = False
+    conversion: Instruction | None = None
     pin: str | None = None
     mask_pin: str | None = None
     lane_costs: LaneCosts = LaneCosts()  # noqa: RUF009
@@ -275,6 +280,14 @@ class Target:
     @property
     def addition(self) -> Cost:
         return self.costs[ops.ADD, self.narrowest_lane(ops.ADD, 8)]
+
+    @property
+    def multiplies(self) -> Multiplies:
+        if self.packing:
+            return Multiplies.WORDS
+        if self.has_fractions:
+            return Multiplies.FRACTIONS
+        return Multiplies.FLOATS if self.has_float_lanes else Multiplies.HIGH
 
     @property
     def takes_elements(self) -> bool:

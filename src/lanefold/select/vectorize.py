@@ -13,6 +13,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node, count_uses, walk
 from lanefold.ir.types import Type
 from lanefold.rewrite.sums import resized
+from lanefold.select.abreast import hoisted_registers
 from lanefold.select.costs import is_in_registers, lane_bits
 from lanefold.select.dots import Product
 from lanefold.select.fields import FieldSums, in_words, shifted_fields
@@ -91,7 +92,9 @@ class Selection:
 
     def cycles(self, step: VectorStep) -> float:
         slots = self.machine.usage(step.roots)
-        slots["store"] += sum(self.machine.registers_in(each.register) for each in step.writes)
+        slots["store"] += len(step.writes)
+        if spare := self.machine.target.spare_registers:  # The others are loaded each time.
+            slots["load"] += max(len(hoisted_registers(step, self.machine.variance)) - spare, 0)
         return self.machine.cycles(slots)
 
     def masked(self, mask: Stream) -> VectorStep:
@@ -241,6 +244,11 @@ class _Vectorizer:
     def _converted(self, node: Node) -> Vector:
         """A cast between widths, whose narrow side is the low part of a register."""
         values, machine, (source,) = self.values, self.machine, node.args
+        if node.op in (ops.UITOFP, ops.SITOFP) and machine.target.widening:
+            # Such a target converts only lanes of the same width.
+            wide = resized(Atom(source, node.op is ops.SITOFP), lane_bits(node))
+            if wide is not source:
+                return self._lanewise(node.with_args([wide]))
         lanes = values.lanes_for(lane_bits(node) // 8, [source])
         count = len(lanes[0])
         if source.type.bits > node.type.bits:
@@ -281,7 +289,7 @@ class _Vectorizer:
 
         def cycles(option: list[tuple[int, Node]]) -> float:
             slots = machine.usage([register for _, register in option], paid)
-            slots["store"] += sum(machine.registers_in(register) for _, register in option)
+            slots["store"] += len(option)
             return machine.cycles(slots)
 
         best = min(options, key=cycles)

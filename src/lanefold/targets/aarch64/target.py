@@ -6,6 +6,7 @@ from lanefold.select.promises import promises
 from lanefold.select.target import Layout, Target
 from lanefold.targets.aarch64.costs import COSTS, LANES
 from lanefold.targets.aarch64.encoding import BITS
+from lanefold.targets.aarch64.instructions import fcvtzs
 from lanefold.targets.aarch64.moves import MOVES, PACKS, PERMUTES
 from lanefold.targets.aarch64.products import DOTS, WIDENING, usdot
 from lanefold.targets.aarch64.rules import FOR_IR, SELECTION
@@ -27,7 +28,7 @@ def _for_kernels(target: Target) -> Target:
         widening=WIDENING,
         packs=PACKS,
         pin="w",
-        spare_registers=26,
+        spare_registers=22,
     )
 
 
@@ -46,6 +47,8 @@ def target(features: frozenset[str]) -> Target | None:
         features=features,
         rules=[*SELECTION, *FOR_IR],
         dots=[dot for dot in dots if not (dot.flips and usdot in dots)],
+        has_fractions=True,
+        conversion=fcvtzs,
         lane_costs=LANES,
         for_kernels=_for_kernels,
     )

@@ -1,0 +1,65 @@
+"""Puts selected steps side by side, for a target whose registers are short and many."""
+
+from __future__ import annotations
+
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
+from lanefold.ir.instruction import Instruction
+from lanefold.select.step import Partial, Variance, VectorStep, further, window_of
+from lanefold.select.target import Target
+
+_SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
+_MOST_TOTALS = 4  # For one sum.
+
+
+def hoisted_registers(step: VectorStep, variance: Variance) -> set[Node]:
+    """What a step reads that does not vary, but for the amounts that its shifts encode."""
+
+    def is_encoded(user: Node, place: int) -> bool:
+        is_shift = user.op.cost.resource == "shift" if isinstance(user.op, Instruction) else False
+        return (is_shift or user.op in _SHIFTS) and user.args[place].op is ops.CONST
+
+    return {
+        arg
+        for node in walk(step.roots)
+        for place, arg in enumerate(node.args)
+        if variance[node] and not variance[arg] and not is_encoded(node, place)
+    }
+
+
+def side_by_side(step: VectorStep, count: int) -> VectorStep:
+    """So many steps as one, which share what they would each load. Each has its own totals."""
+    whole = VectorStep(count * step.positions, [], [])
+    for first in range(0, whole.positions, step.positions):
+        moved = step.replacing(dict(zip(step.roots, further(step.roots, first), strict=True)))
+        whole.writes.extend(w._replace(window=window_of(w.window, first)) for w in moved.writes)
+        whole.partials.extend(moved.partials)
+    return whole
+
+
+def terms_of(register: Node, target: Target, shift: int = 0) -> list[tuple[Node, int]]:
+    """Registers that add up to this one, each shifted up by so much."""
+    op, args = register.op, register.args
+    if op is ops.ADD:
+        return [term for arg in args for term in terms_of(arg, target, shift)]
+    if op is ops.SHL and args[1].constant and shift + args[1].constant < register.type.bits:
+        return terms_of(args[0], target, shift + args[1].constant)
+    if any(op is dot.instruction and dot.accumulates for dot in target.dots):
+        products = register.with_args([register.graph.const(register.type, 0), *args[1:]])
+        return [*terms_of(args[0], target, shift), (products, shift)]
+    return [(register, shift)] * (register.constant != 0)
+
+
+def separated(step: VectorStep, last: VectorStep, target: Target) -> tuple[VectorStep, VectorStep]:
+    """Gives each term of a sum a total of its own, into which its instruction accumulates. The
+    `last` step of a row must have the same totals, and adds all to one of them."""
+    partials, ends = list[Partial](), list[Partial]()
+    for whole, end in zip(step.partials, last.partials, strict=True):
+        terms = sorted(terms_of(whole.register, target), key=lambda term: term[1])
+        if whole.combine is not ops.ADD or not 0 < len(terms) <= _MOST_TOTALS or terms[0][1]:
+            terms = [(whole.register, 0)]
+        zero = end.register.graph.const(end.register.type, 0)
+        for number, (register, shift) in enumerate(terms):
+            partials.append(whole._replace(register=register, shift=shift))
+            ends.append(end._replace(register=zero, shift=shift) if number else end)
+    return step._replace(partials=partials), last._replace(partials=ends)
