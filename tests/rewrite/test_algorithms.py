@@ -14,8 +14,9 @@ from lanefold.ir.graph import Graph, walk
 from lanefold.ir.terms import Value, Variable, build, cast, minimum, sqrt
 from lanefold.ir.types import f32, i8, i16, i32, i64, u8, u16, u32
 from lanefold.rewrite.collapse import collapse
+from lanefold.rewrite.multipliers import reciprocal
 from lanefold.rewrite.regroup import regroup
-from lanefold.rewrite.rescale import reciprocal, rescale
+from lanefold.rewrite.rescale import rescale
 from lanefold.rewrite.tabulate import tabulate
 from lanefold.select.costs import TargetCosts
 from lanefold.select.passes import optimize

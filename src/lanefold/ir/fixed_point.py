@@ -119,6 +119,12 @@ def mul_high(a: Term, b: Term) -> Term:
 
 
 @operation(commutative=True)
+def doubling_mul_high(a: Term, b: Term) -> Term:
+    """The product of signed fractions, rounded down. It wraps for -1 times -1."""
+    return narrow((widen(a) * widen(b)) >> number_of(a).bits - 1)
+
+
+@operation(commutative=True)
 def rounding_mul_high(a: Term, b: Term) -> Term:
     """The rounded product of signed fractions (Q7, Q15, Q31). It wraps for -1 times -1."""
     point = widen(width(a)) - 1

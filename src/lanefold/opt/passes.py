@@ -171,7 +171,7 @@ class Pipeline:
         target, costs, facts, graph = self.target, self.selection_costs, Facts(), list(region)
         graph = rewrite(graph, _index(target, "algebraic"), portable_cost, facts, log)
         if "fixed-point" in self.passes:
-            graph = rescale(regroup(graph, facts), facts, use_floats=target.has_float_lanes)
+            graph = rescale(regroup(graph, facts), facts, target.multiplies)
             graph = rewrite(
                 graph, _index(target, "algebraic", "fixed-point"), portable_cost, facts, log
             )

@@ -10,13 +10,16 @@ import math
 from collections.abc import Sequence
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, count_uses, walk
+from lanefold.ir.graph import Node, count_uses, transform, walk
+from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import maxnum, minnum
 from lanefold.ir.terms import Value
 from lanefold.ir.types import Number, float_value
+from lanefold.rewrite.fold import fold_literals
 
 _CONVERSIONS = (ops.FPTOSI, ops.FPTOUI)
 _PASSING = (ops.FADD, ops.FSUB, ops.FMUL, ops.FNEG, ops.FABS)
+_ROUNDINGS = (ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT)
 
 
 def _is_bound(node: Node) -> bool:
@@ -46,3 +49,49 @@ def as_extremes(roots: Sequence[Node]) -> list[Node]:
             extreme = minnum if condition.args[0] is operands[0] else maxnum
             new[node] = extreme.make(*(Value(x, Number("f", x.type.bits)) for x in operands)).node
     return [new[root] for root in roots]
+
+
+def _keeps_order(node: Node) -> bool:
+    """Whether it never falls as its first operand rises, and makes no NaN of an infinity."""
+    if node.op not in (ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV) or node.args[1].constant is None:
+        return node.op in _ROUNDINGS
+    constant = float_value(node.args[1].constant, node.type.bits)
+    return math.isfinite(constant) and (constant > 0 or node.op in (ops.FADD, ops.FSUB))
+
+
+def bound_after_converting(roots: Sequence[Node], conversion: Instruction | None) -> list[Node]:
+    """A `conversion` that saturates keeps order, so bounds can be applied after it. There they
+    tend to become part of a narrow. This is for a kernel, whose floats are never poison."""
+    if conversion is None:
+        return list(roots)
+    uses = count_uses(roots)
+
+    def converted(value: Node, steps: Sequence[Node]) -> Node:
+        for step in reversed(steps):  # Without their flags, since they now see larger values.
+            value = fold_literals(value.graph.apply(step.op, value, *step.args[1:]))
+        return fold_literals(conversion.node(value))
+
+    def reordered(node: Node) -> Node:
+        if node.op is not ops.FREEZE or node.args[0].op is not ops.FPTOSI:
+            return node
+        (value,) = node.args[0].args
+        if (value.type, node.type) != (conversion.operands[0].type(), conversion.returns.type()):
+            return node
+        steps: list[Node] = []
+        bounds: list[tuple[ops.Op, Node]] = []
+        while True:
+            if _is_bound(value):
+                condition, bound, value = value.args
+                extreme = ops.SMIN if condition.args[0] is bound else ops.SMAX
+                bounds.append((extreme, converted(bound, steps)))
+            elif _keeps_order(value) and uses[value] <= 1:
+                steps.append(value)
+                value = value.args[0]
+            else:
+                break
+        result = converted(value, steps) if bounds else node
+        for extreme, limit in reversed(bounds):
+            result = node.graph.apply(extreme, result, limit)
+        return result
+
+    return transform(roots, reordered)

@@ -1,14 +1,10 @@
-"""Division by a constant, and scaling by a fraction, as the cheapest multiply for the range.
-
-The constants come from a search, and each is checked on every value that the operand can take,
-or by the closed form of that check.
-"""
+"""Division by a constant, and scaling by a fraction, as the cheapest multiply for the range."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from enum import Enum
 
 import numpy as np
 
@@ -17,8 +13,8 @@ from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, Form, LinearForms
 from lanefold.analysis.ranges import Bounds, Range
 from lanefold.ir import ops
-from lanefold.ir.evaluate import Array
 from lanefold.ir.fixed_point import (
+    doubling_mul_high,
     floor_divide,
     floor_modulo,
     mul_high,
@@ -28,83 +24,20 @@ from lanefold.ir.fixed_point import (
 from lanefold.ir.graph import Node, transform
 from lanefold.ir.terms import Value, Variable, build, cast
 from lanefold.ir.types import Number, f32, i16, i32, to_signed, u16, u32
+from lanefold.rewrite.multipliers import (
+    Scaling,
+    Way,
+    biases,
+    fine_shifts,
+    float_reciprocal,
+    reciprocal,
+    scalings,
+)
 from lanefold.rewrite.sums import WIDTHS, SumBuilder, resized, sum_of_terms
 
 _FEW = 5
 _QUOTIENTS = (ops.UDIV, floor_divide)
 _REMAINDERS = (ops.UREM, floor_modulo)
-
-
-class Scaling(NamedTuple):
-    """`(high((x << boost) + bias, multiplier) >> shift) + offset` in 16-bit lanes, where `high` is
-    `rounding_mul_high` if `rounds`, and else the unsigned `mul_high`."""
-
-    rounds: bool
-    boost: int
-    bias: int
-    multiplier: int
-    shift: int
-    offset: int
-
-    @property
-    def extra_operations(self) -> int:
-        return sum(map(bool, (self.boost, self.bias, self.shift, self.offset)))
-
-
-def _scalings(bounds: Bounds, scale: int, constant: int, divisor: int) -> Iterator[Scaling]:
-    """Those that equal `(scale * x + constant) // divisor` for every x within `bounds`."""
-    low, high = bounds
-    x = np.arange(low, high + 1, dtype=np.int64)
-    wanted = (scale * x + constant) // divisor
-    finest = max(((divisor - 1) // scale).bit_length() - 1, 0)  # The multiplier still fits.
-    ways = [(True, 0), (False, 0), (False, finest)]
-    if divisor.bit_count() > 1:  # An operand scaled up as far as it goes takes the finest bias.
-        fullest = (divisor << 16 - (high - low).bit_length()) // scale
-        ways.append((False, max(fullest.bit_length() - 1, 0)))
-    for rounds, shift in dict.fromkeys(ways):
-        number, point = (i16, 15) if rounds else (u16, 16 + shift)
-        boost = ((scale << point) // divisor // number.highest).bit_length()
-        offset = 0 if rounds else min(int(wanted[0]), 0)
-        floor = (scale << point) // (divisor << boost)
-        for multiplier in (floor + 1, floor):
-            if not 0 < multiplier <= number.highest or shift > 15:
-                continue
-            # What is added to the product must lift it into the wanted step, and no further.
-            gap = ((wanted - offset) << point) - (multiplier << boost) * x - (rounds << 14)
-            least = max(-(-int(gap.max()) // multiplier), number.lowest - (low << boost))
-            most = (int(gap.min()) + (1 << point) - 1) // multiplier
-            most = min(most, number.highest - (high << boost))
-            if least <= most:
-                yield Scaling(rounds, boost, min(max(0, least), most), multiplier, shift, offset)
-
-
-def reciprocal(divisor: int, largest: int) -> tuple[int, int]:
-    """The least (m, s) with `x * m >> s == x // divisor` for each x from 0 to `largest`."""
-    shift = 0
-    while (-(1 << shift) % divisor) * largest >= 1 << shift:
-        shift += 1
-    return -(-(1 << shift) // divisor), shift
-
-
-def float_reciprocal(divisor: int, largest: int) -> float | None:
-    """A float32 r with `trunc(x * r) == x // divisor` for each x from 0 to `largest`.
-
-    Both sides only rise, so it is enough to look at each side of each step.
-    """
-    if largest >> 24 or largest // divisor >> 16:
-        return None
-    multiples = np.arange(divisor, largest + 1, divisor)
-    x = np.concatenate([multiples - 1, multiples, [largest]])
-    nearest = np.float32(1 / divisor)
-    for fraction in (nearest, np.nextafter(nearest, np.float32(1))):
-        if np.array_equal(np.trunc(x.astype(np.float32) * fraction), x // divisor):
-            return float(fraction)
-    return None
-
-
-def _biases(gap: Array, shift: int) -> range:
-    """What may be added to a product that is `gap` below each wanted step of 2**shift."""
-    return range(int(gap.max()), int(gap.min()) + (1 << shift))
 
 
 def _moved_out(bounds: Bounds, constant: int, step: int) -> int:
@@ -120,15 +53,26 @@ def _moved_out(bounds: Bounds, constant: int, step: int) -> int:
     return min([*free, centred], key=bits)
 
 
+class Multiplies(Enum):
+    """What a target scales with."""
+
+    HIGH = "the high half of 16-bit products, and of 32-bit ones"
+    FLOATS = "the same for 16 bits, and floats"
+    FRACTIONS = "products of signed fractions, of 16 and 32 bits"
+    WORDS = "the low half of 32-bit products"
+
+
 def rescale(
-    roots: Sequence[Node], facts: Facts, *, use_floats: bool = True, in_words: bool = False
+    roots: Sequence[Node], facts: Facts, multiplies: Multiplies = Multiplies.FLOATS
 ) -> list[Node]:
-    """`in_words` is for a target that has no high multiply of halves, and a cheap one of words."""
-    rescaler = _WordRescaler(facts, False) if in_words else _Rescaler(facts, use_floats)
+    kinds = {Multiplies.FRACTIONS: _FractionRescaler, Multiplies.WORDS: _WordRescaler}
+    rescaler = kinds.get(multiplies, _Rescaler)(facts, multiplies is Multiplies.FLOATS)
     return transform(roots, rescaler.rewrite)
 
 
 class _Rescaler:
+    unrounded = mul_high
+
     def __init__(self, facts: Facts, use_floats: bool) -> None:
         self.facts, self.use_floats = facts, use_floats
         self.of_one_atom = LinearForms(facts.range, limit=2)
@@ -199,16 +143,26 @@ class _Rescaler:
             return None  # The search works in int64.
         sign = 1 if scale > 0 else -1
         bounds = (low, high) if scale > 0 else (-high, -low)
-        found = _scalings(bounds, abs(scale), form.constant, divisor)
-        best = min(found, key=lambda scaling: scaling.extra_operations, default=None)
+        ways = self._ways(fine_shifts(bounds, abs(scale), divisor))
+        found = scalings(ways, bounds, abs(scale), form.constant, divisor)
+        best = min(found, key=self._operations, default=None)
         if best is None:
             return None
-        number, op = (i16, rounding_mul_high) if best.rounds else (u16, mul_high)
-        node = atom.node
-        operand = Form({atom: sign << best.boost}, best.bias)
+        way, node = best.way, atom.node
+        number, operand = way.number, Form({atom: sign << best.boost}, best.bias)
         x = sum_of_terms(operand, node, number.type(node.type.lanes))
-        product = op.make(Value(x, number), best.multiplier).node
-        return Form({Atom(_shifted(product, best.shift), number.signed): 1}, best.offset)
+        product = way.multiply.make(Value(x, number), best.multiplier)
+        if way.rounds:
+            scaled = rounding_shift.make(product, way.shift).node
+        else:
+            scaled = _shifted(product.node, way.shift, number.signed)
+        return Form({Atom(scaled, number.signed): 1}, best.offset)
+
+    def _ways(self, shifts: Sequence[int]) -> list[Way]:
+        return [Way(rounding_mul_high), *(Way(mul_high, shift) for shift in (0, *shifts))]
+
+    def _operations(self, scaling: Scaling) -> float:
+        return scaling.extra_operations
 
     def _of_product(self, form: Form, divisor: int) -> Form | None:
         """A shifted product is a high multiply, if its factors have room to be scaled up."""
@@ -217,11 +171,12 @@ class _Rescaler:
         if scale != 1 or form.constant not in (0, divisor // 2) or not factors:
             return None
         bounds = [self.facts.range(each.node).bounds(each.signed) for each in factors]
-        op = rounding_mul_high if form.constant else mul_high
-        number = i16 if form.constant or min(min(bounds)) < 0 else u16
+        op = rounding_mul_high if form.constant else self.unrounded
+        is_fraction = op is not mul_high
+        number = i16 if is_fraction or min(min(bounds)) < 0 else u16
         rooms = [number.highest.bit_length() - max(~low, high).bit_length() for low, high in bounds]
-        boost = 17 - bool(form.constant) - divisor.bit_length()
-        may_wrap = form.constant and max(low for low, _ in bounds) < 0 and boost == sum(rooms)
+        boost = 17 - is_fraction - divisor.bit_length()
+        may_wrap = is_fraction and max(low for low, _ in bounds) < 0 and boost == sum(rooms)
         if min(*rooms, boost) < 0 or boost > sum(rooms) or may_wrap:
             # One more bit of the product rounds it too.
             finer = form.constant and self._of_product(Form(form.terms), divisor // 2)
@@ -269,6 +224,41 @@ class _Rescaler:
         return Form({Atom(quotient, False): 1}, offset)
 
 
+class _FractionRescaler(_Rescaler):
+    """A product of fractions is one instruction, and an unsigned high multiply is three."""
+
+    unrounded = doubling_mul_high
+
+    def _ways(self, shifts: Sequence[int]) -> list[Way]:
+        ways = [Way(rounding_mul_high), Way(doubling_mul_high)]
+        for shift in filter(None, shifts):
+            ways += [Way(doubling_mul_high, shift, rounds) for rounds in (False, True)]
+        return [*ways, *super()._ways(shifts)]
+
+    def _operations(self, scaling: Scaling) -> float:
+        return scaling.extra_operations + 2 * (scaling.way.multiply is mul_high)
+
+    def _in_32_bits(self, dividend: Atom, divisor: int) -> Form | None:
+        low, high = self.facts.range(dividend.node).bounds(dividend.signed)
+        node, multiplier = resized(dividend, 32), -(-(1 << 31) // divisor)
+        if node.op is ops.ADD and node.args[1].constant == (half := divisor // 2):
+            # A quotient by an odd number is never a tie, so the error may have either sign.
+            size = max(high - half, half - low)
+            error = (multiplier * divisor - (1 << 31)) * size
+            if error < 1 << 30 and size < 1 << 31 and (divisor % 2 or low >= half):
+                rounded = rounding_mul_high.make(Value(node.args[0], i32), multiplier)
+                return Form({Atom(rounded.node, True): 1})
+        offset = min(low // divisor, 0)
+        largest = high - offset * divisor
+        multiplier, shift = reciprocal(divisor, largest)
+        boosted = multiplier << max(31 - shift, 0)
+        if max(largest, boosted) >> 31 or shift >= 63:
+            return super()._in_32_bits(dividend, divisor)
+        x = sum_of_terms(Form({dividend: 1}, -offset * divisor), node, node.type)
+        product = doubling_mul_high.make(Value(x, i32), boosted).node
+        return Form({Atom(_shifted(product, max(shift - 31, 0)), False): 1}, offset)
+
+
 class _WordRescaler(_Rescaler):
     """Its quotients are whole bytes of a sum where they can be, so that no shift is computed."""
 
@@ -301,8 +291,8 @@ class _WordRescaler(_Rescaler):
                 continue
             floor = (scale << shift) // divisor
             for multiplier in (floor + 1, floor):
-                if biases := _biases((wanted << shift) - multiplier * x, shift):
-                    product = Form({atom: multiplier}, 0 if 0 in biases else biases[0])
+                if fitting := biases((wanted << shift) - multiplier * x, shift):
+                    product = Form({atom: multiplier}, 0 if 0 in fitting else fitting[0])
                     word = sum_of_terms(product, node, number.type(lanes))
                     return Form({Atom(_shifted(word, shift, number.signed), number.signed): 1})
         return None

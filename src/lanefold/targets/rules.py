@@ -1,6 +1,6 @@
 """Rules that suit more than one target. Each function adds its rules to a target's set."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from lanefold.ir.fixed_point import (
     mul_high,
@@ -11,12 +11,29 @@ from lanefold.ir.fixed_point import (
     truncate_rounded,
     truncate_shifted,
 )
-from lanefold.ir.terms import Term, cast, fits, half, narrow, signed, twice, unsigned
-from lanefold.ir.types import Number, u16
+from lanefold.ir.instruction import Instruction
+from lanefold.ir.terms import (
+    Term,
+    cast,
+    fits,
+    half,
+    leading_zeros,
+    lowest,
+    maximum,
+    minimum,
+    narrow,
+    same,
+    signed,
+    twice,
+    unsigned,
+    widen,
+)
+from lanefold.ir.types import Number, i32, u16
 from lanefold.rewrite.rule import RuleSet
-from lanefold.rules.variables import N, a, x
+from lanefold.rules.variables import K, N, a, b, x
 from lanefold.select.target import Pack
 
+Family = Mapping[Number, Instruction]  # By the number of the operands.
 # What a rounding shift of some number has become by the time that its user is matched.
 Rounding = Callable[[Number], Callable[[Term, Term], Term]]
 
@@ -25,13 +42,53 @@ def _portable(number: Number) -> Callable[[Term, Term], Term]:
     return rounding_shift
 
 
+def features_of(instruction: Instruction) -> set[str]:
+    return {encoding.feature for encoding in instruction.encodings.values()}
+
+
+def is_not_lowest(factor: Term) -> Term:
+    """Then the product of two fractions cannot overflow."""
+    return factor != lowest(same, factor)
+
+
+def halve_differences(rule: RuleSet, family: Family) -> None:
+    """Half a difference cannot overflow. Its low half does not show which kind of shift made it."""
+    difference = widen(a) - widen(b)
+    for number, each in family.items():
+        halved, needs = each(a, b), features_of(each)
+        rule(cast(signed, difference) >> 1, widen(halved), types=[number], needs=needs)
+        rule(narrow(cast(unsigned, difference) >> 1), halved, types=[number], needs=needs)
+
+
+def saturate_magnitudes(rule: RuleSet, family: Family) -> None:
+    for number, each in family.items():
+        magnitude = minimum(cast(unsigned, abs(a)), number.highest)
+        rule(magnitude, each(a), types=[number], needs=features_of(each))
+
+
+def count_signs(rule: RuleSet, family: Family) -> None:
+    for number, each in family.items():
+        for inverse in (~a, -1 - a):
+            rule(maximum(leading_zeros(a), leading_zeros(inverse)), each(a) + 1, types=[number])
+
+
+def requantize(rule: RuleSet) -> None:
+    """It adds to the product only where its high half is, and so needs no 64-bit lanes."""
+    rule(
+        (widen(a) * widen(b) + K) >> N,
+        widen((mul_high(a, b) + narrow(K >> 32)) >> narrow(N - 32)),
+        when=(N >= 32) & (N < 64) & (narrow(K) == 0),
+        types=[i32],
+    )
+
+
 def fold_shifts(rule: RuleSet, packs: Sequence[Pack], rounding: Rounding = _portable) -> None:
     """A narrow takes in the shift before it, but only for the amounts that its instruction can
     encode."""
     for pack in (each for each in packs if each.op is not saturate):
         result, source = pack.signature
         encodable = (pack.shifts[0] <= N) & (pack.shifts[-1] >= N)
-        needs = {encoding.feature for encoding in pack.instruction.encodings.values()}
+        needs = features_of(pack.instruction)
         packed = pack.op(result, cast(source, x), cast(source, N))
         for number in (signed(result), unsigned(result)):
             rounds = pack.op in (saturate_rounded, truncate_rounded)

@@ -18,17 +18,22 @@ from lanefold.ir.terms import (
     Term,
     cast,
     cast_like,
+    ceil,
+    floor,
     half,
     like,
     minimum,
     narrow,
+    rint,
     same,
     select,
     signed,
+    truncate,
+    unordered,
     unsigned,
     widen,
 )
-from lanefold.ir.types import INTEGERS, SIGNED, UNSIGNED, Number, i8, i16, i32
+from lanefold.ir.types import INTEGERS, SIGNED, UNSIGNED, Number, f32, i8, i16, i32
 from lanefold.rules.variables import NARROW, NARROW_SIGNED
 from lanefold.select.target import Pack
 from lanefold.targets.aarch64.encoding import BITS, MULTIPLY, SHIFT, SIMPLE, neon
@@ -80,7 +85,7 @@ def _family(
 
 hadd = _family("{}hadd", fixed_point.mean, NARROW)
 rhadd = _family("{}rhadd", fixed_point.rounding_mean, NARROW)
-hsub = _family("{}hsub", lambda a, b: narrow(widening_sub(a, b) >> 1), NARROW)
+hsub = _family("{}hsub", lambda a, b: narrow(widening_sub(a, b) >> 1), NARROW, result=signed)
 abd = _family("{}abd", fixed_point.absolute_difference, NARROW, result=unsigned)
 cls = _family("cls", fixed_point.redundant_signs, NARROW_SIGNED, (same,))
 
@@ -195,7 +200,8 @@ def _narrow(name: str, op: Operation, source: Number, result: Number) -> Pack:
     if op is saturate:
         return Pack(_narrowing(name, definition, (source,), result))
     instruction = _narrowing(name, definition, (source, source), result, "vi")
-    return Pack(instruction, op, range(1, result.bits + 1))
+    # A whole upper half is only a move.
+    return Pack(instruction, op, range(1, result.bits + (op is not truncate_shifted)))
 
 
 # Each narrows one register into half of one.
@@ -228,3 +234,23 @@ def _rounded_upper_half(name: str, combine: Definition) -> dict[Number, Instruct
 
 raddhn = _rounded_upper_half("raddhn", Term.__add__)
 rsubhn = _rounded_upper_half("rsubhn", Term.__sub__)
+
+
+def _conversion(letter: str, rounding: Definition) -> Instruction:
+    def definition(x: Term) -> Term:
+        whole, limit = rounding(x), 2.0**31
+        inside = select(whole < -limit, i32.lowest, cast(i32, whole))
+        return select(unordered(x, x), 0, select(whole >= limit, i32.highest, inside))
+
+    name, counts = f"fcvt{letter}s", {bits: bits // 32 for bits in _sizes(f32)}
+    encodings = [neon(name, i32.type(n), f32.type(n), bits=bits) for bits, n in counts.items()]
+    INSTRUCTIONS.append(declare(name, definition, [f32], i32, encodings, SIMPLE, lanewise=True))
+    return INSTRUCTIONS[-1]
+
+
+# They saturate, and give zero for a NaN.
+fcvtzs = _conversion("z", truncate)
+ROUNDING_CONVERSIONS = {
+    rounding: _conversion(letter, rounding)
+    for letter, rounding in (("n", rint), ("m", floor), ("p", ceil))
+}

@@ -21,12 +21,9 @@ from lanefold.ir.terms import (
     cast,
     fits,
     half,
-    leading_zeros,
-    lowest,
     maximum,
     minimum,
     narrow,
-    same,
     select,
     signed,
     trailing_zeros,
@@ -37,11 +34,20 @@ from lanefold.ir.terms import (
 from lanefold.ir.types import i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.lifting import unsigned_half
-from lanefold.rules.variables import K, N, a, b, is_power_of_two, k, n, x
+from lanefold.rules.variables import K, a, b, is_power_of_two, k, n, x
 from lanefold.targets.hexagon import instructions as hvx
 from lanefold.targets.hexagon.encoding import BITS
 from lanefold.targets.hexagon.moves import PACKS
-from lanefold.targets.rules import divide_by_255, fold_shifts, split_long_shifts
+from lanefold.targets.rules import (
+    count_signs,
+    divide_by_255,
+    fold_shifts,
+    halve_differences,
+    is_not_lowest,
+    requantize,
+    saturate_magnitudes,
+    split_long_shifts,
+)
 
 rule, where_it_pays = RuleSet(always=True), RuleSet()
 
@@ -54,11 +60,6 @@ def flipped(instruction: Instruction) -> Term:
     """Flipping the sign bit keeps the order, and lets an instruction serve the other sign."""
     flip = signed(instruction.returns).lowest
     return instruction(a ^ flip, b ^ flip) ^ flip
-
-
-def is_not_lowest(factor: Term) -> Term:
-    """Then the product of two fractions cannot overflow."""
-    return factor != lowest(same, factor)
 
 
 for op, family in (
@@ -74,20 +75,10 @@ for op, family in (
 rule(rounding_mean(a, b), flipped(hvx.vavg_rnd[u8]), types=[i8])
 rule(mean(a, b), flipped(hvx.vavg[u8]), types=[i8])
 
-# Half a difference cannot overflow. Its low half does not show which kind of shift made it.
-difference = widen(a) - widen(b)
-for number, each in hvx.vnavg.items():
-    rule(cast(signed, difference) >> 1, widen(each(a, b)), types=[number], needs=version(each))
-    rule(narrow(cast(unsigned, difference) >> 1), each(a, b), types=[number], needs=version(each))
+halve_differences(rule, hvx.vnavg)
+saturate_magnitudes(rule, hvx.vabs_sat)
+count_signs(rule, hvx.vnormamt)
 rule(saturate(half, widen(a)), a, types=[i8, i16, i32])
-
-for number, each in hvx.vabs_sat.items():
-    magnitude = minimum(cast(unsigned, abs(a)), number.highest)
-    rule(magnitude, each(a), types=[number], needs=version(each))
-
-for number, each in hvx.vnormamt.items():
-    for inverse in (~a, -1 - a):
-        rule(maximum(leading_zeros(a), leading_zeros(inverse)), each(a) + 1, types=[number])
 
 # An unsigned narrow clamps at zero by itself.
 rule(maximum(saturate(half, x), 0), saturate(unsigned_half, x), when=fits(half, x), types=[i8, i16])
@@ -149,13 +140,7 @@ rule(saturating_rounding_mul_high(a, b), rounded, types=[i32])
 rule(rounding_mul_high(a, b), rounded, when=is_not_lowest(b), types=[i32])
 rule(saturate(half, product >> 31), truncated, types=[i32])
 rule(product >> 31, widen(truncated), when=is_not_lowest(b), types=[i32])
-# A requantization adds to the product only where its high half is, and so needs no 64-bit lanes.
-rule(
-    (product + K) >> N,
-    widen((mul_high(a, b) + narrow(K >> 32)) >> narrow(N - 32)),
-    when=(N >= 32) & (N < 64) & (narrow(K) == 0),
-    types=[i32],
-)
+requantize(rule)
 for each in hvx.MUL_HIGH:
     rule(mul_high(a, b), each(a, b), types=[each.returns], needs=version(each))
 rule(mul_high(a, b), truncated >> 1, when=is_not_lowest(b), types=[i32])
