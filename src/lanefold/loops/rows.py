@@ -86,10 +86,10 @@ class RowEmitter:
             function.when(function.emit(f"icmp ne i64 {whole}, 0"), types, totals),
             function.loop(whole, span, types, totals, hot=True) as x,
         ):
+            self.steps.move_to(streams, x)
             for first in range(0, span, step.positions):
                 with function.scope():
-                    self.steps.move_to(streams, function.emit(f"add i64 {x}, {first}"))
-                    totals[:] = self.steps.run(step, 0, totals)
+                    totals[:] = self.steps.run(step.further(first), 0, totals)
                 if self.schedule.target.spare_registers:  # Or LLVM mixes the steps, and spills.
                     function.do('call void asm sideeffect "", ""()')
         return whole

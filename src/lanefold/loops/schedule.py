@@ -31,7 +31,7 @@ Place = TypeVar("Place", Cell, Window)
 _WARM_UP = 0.2  # The share of a step's work that may go into stages before its first row.
 _SHORTEST_PART = 4096  # At least what a small tile holds.
 _SMALL_STEP, _REPEATS = 16, 4
-_ENOUGH_ABREAST, _LARGEST_TURN = 96, 256  # Instructions in a row of a step, and of its repeats.
+_ENOUGH_ABREAST, _LARGEST_TURN = 64, 192  # Instructions in a row of a step, and of its repeats.
 _SMALL_SUMS = 64  # Nodes in a step of several rows' sums.
 _MOST_INSTRUCTIONS = 1000  # In a step, which bounds both LLVM's time and the decoder's work.
 _LARGEST_ALIGNED = 1200  # Instructions in one row of a step.
@@ -148,16 +148,18 @@ class Schedule:
             step, last = separated(step, last, self.target)
         held = self.footprint(self.rows)[1] + self.rows * len(step.partials)
         spare = self.target.spare_registers - len(hoisted_registers(step, variance))
-        size = sum(self.size(n) for n in walk(step.roots) if variance[n] and n.op is not ops.LOAD)
+        # Repeats do as well for a single row, once its loads and stores are in pairs.
+        size, most = self._slots(step), 2 if self.rows == 1 and not last else _REPEATS
         count = 1
-        while (
-            count < _REPEATS
-            and count * size < _ENOUGH_ABREAST
-            and 2 * count * held <= max(spare, 0)
-        ):
+        while count < most and count * size < _ENOUGH_ABREAST and 2 * count * held <= max(spare, 0):
             count *= 2
         self.step = side_by_side(step, count)
         self.last_step = last and side_by_side(last, count)
+
+    def _slots(self, step: VectorStep) -> float:
+        """What a row's arithmetic takes, without the moves that are mostly part of it."""
+        costs = (self._costs.listed(n) for n in walk(step.roots) if self.unroller.variance[n])
+        return sum(cost.slots for cost in costs if cost)
 
     def _obstacle(self) -> str:
         values = [output.value for output in self.outputs]
@@ -230,7 +232,8 @@ class Schedule:
         has_loop = any(node.op is ops.LOOKUP for node in walk(self.step.roots))
         is_plain = self.rows == 1 and not (self.target.align or self.obstacle or has_loop)
         if is_plain and self.target.spare_registers:
-            return next((each for each in (_REPEATS, 2) if each * size <= _LARGEST_TURN), 1)
+            size = max(self._slots(self.step), self.step.positions // 2)
+            return next((each for each in (8, 4, 2) if each * size <= _LARGEST_TURN), 1)
         return _REPEATS if is_plain and size <= _SMALL_STEP else 1
 
     @property

@@ -38,7 +38,7 @@ class StepEmitter:
         self._streams: Streams = {}
         self._pointers: dict[Stream, list[str]] = {}  # To the current position, in each row.
         self._leads: Mapping[Stream, int] = {}
-        self._cursors: dict[tuple[Stream, int], tuple[str, int]] = {}  # After a structure.
+        self._cursors: dict[Window, str] = {}  # The addresses of structures.
         self._pinned: dict[Node, str] = {}
         self._planes: dict[tuple[ops.Table, int], str] = {}
         self._inputs = self.function.module.alias_scope()
@@ -155,14 +155,11 @@ class StepEmitter:
         if not (target.structures and isinstance(place, Window) and size > target.register):
             return function.offset(rows[place.row], start)
         # A structure's address has no offset, but it can step on. LLVM must not see how far.
-        pointer, pointed = self._cursors.get((place.stream, place.row), ("", start))
-        if pointer and pointed == start:
-            pointer = function.emit(
-                f'call ptr asm "", "=r,0"(ptr {function.offset(pointer, size)})'
-            )
+        if before := self._cursors.get(place._replace(start=start - size)):
+            pointer = function.emit(f'call ptr asm "", "=r,0"(ptr {function.offset(before, size)})')
         else:
             pointer = function.offset(rows[place.row], start)
-        self._cursors[place.stream, place.row] = pointer, start + size
+        self._cursors[place] = pointer
         return pointer
 
 

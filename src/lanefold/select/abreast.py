@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Instruction
-from lanefold.select.step import Partial, Variance, VectorStep, further, window_of
+from lanefold.select.step import Partial, Variance, VectorStep
 from lanefold.select.target import Target
 
 _SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
@@ -29,12 +29,9 @@ def hoisted_registers(step: VectorStep, variance: Variance) -> set[Node]:
 
 def side_by_side(step: VectorStep, count: int) -> VectorStep:
     """So many steps as one, which share what they would each load. Each has its own totals."""
-    whole = VectorStep(count * step.positions, [], [])
-    for first in range(0, whole.positions, step.positions):
-        moved = step.replacing(dict(zip(step.roots, further(step.roots, first), strict=True)))
-        whole.writes.extend(w._replace(window=window_of(w.window, first)) for w in moved.writes)
-        whole.partials.extend(moved.partials)
-    return whole
+    steps = [step.further(number * step.positions) for number in range(count)]
+    writes = [write for each in steps for write in each.writes]
+    return VectorStep(count * step.positions, writes, [p for each in steps for p in each.partials])
 
 
 def terms_of(register: Node, target: Target, shift: int = 0) -> list[tuple[Node, int]]:

@@ -119,6 +119,12 @@ class VectorStep(NamedTuple):
     def roots(self) -> list[Node]:
         return [each.register for each in self.writes] + [each.register for each in self.partials]
 
+    def further(self, positions: int) -> VectorStep:
+        """The same step, that many positions further along."""
+        step = self.replacing(dict(zip(self.roots, further(self.roots, positions), strict=True)))
+        writes = [each._replace(window=window_of(each.window, positions)) for each in step.writes]
+        return step._replace(writes=writes)
+
     def replacing(self, roots: Mapping[Node, Node]) -> VectorStep:
         return VectorStep(
             self.positions,

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lanefold.analysis.linear import Atom, Form, LinearForms, is_linear
+from lanefold.analysis.ranges import Range
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.sums import WIDTHS, resized, sum_of_terms
-from lanefold.select.dots import Cover, Coverer, Group, Product
+from lanefold.select.dots import Cover, Coverer, Group, Product, memory_order
 from lanefold.select.gather import ANY_BYTE
 from lanefold.select.target import Positions
 from lanefold.select.values import Lanes, Plane, Values, Vector
@@ -87,6 +88,10 @@ class SumSelector:
         bits, start = root.type.bits, self._start(total, root, lanes)
         ways: list[tuple[Registers | None, Sequence[Product]]] = [(start, total.products)]
         ways += filter(None, [self.widener.cover(start, total.products, bits, lanes)])
+        if self.machine.target.spare_registers and (
+            halved := self._in_halves(total.products, root)
+        ):
+            ways += filter(None, [self.widener.cover(start, halved, bits, lanes)])
         ways += self._accumulating(start, total.products, root.type, lanes)
         options = [self._plain(*way, root.type, lanes) for way in ways]
         ways += [
@@ -102,6 +107,26 @@ class SumSelector:
                 biased = total._replace(uniform=covers[0].biased(total.uniform))
                 options.append(self._covered(self._start(biased, root, lanes), covers, lanes))
         return Vector(values.gatherer.cheapest(options), lanes)
+
+    def _in_halves(self, products: Sequence[Product], root: Node) -> list[Product] | None:
+        """Terms of much narrower data are summed at half the width, for as long as that fits."""
+        half, rest, groups = root.type.bits // 2, list[Product](), [Form({})]
+
+        def number(form: Form) -> Number:
+            return Range.of(*self.forms.bounds(form), 64).narrowest()
+
+        for data, weight in sorted(products, key=lambda product: memory_order(product.data.node)):
+            term = Form({data: weight}) if isinstance(weight, int) else None
+            if not term or data.node.type.bits >= half or number(term).bits > half:
+                rest.append(Product(data, weight))
+            elif number(joined := Form.sum([(1, groups[-1]), (1, term)])).bits <= half:
+                groups[-1] = joined
+            else:
+                groups.append(term)
+        if not groups[0].terms:
+            return None
+        sums = (Atom(sum_of_terms(g, root, Type(half)), number(g).signed) for g in groups)
+        return rest + [Product(each, 1) for each in sums]
 
     def _accumulating(
         self, start: Registers | None, products: Sequence[Product], element: Type, lanes: Lanes
