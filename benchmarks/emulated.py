@@ -3,6 +3,7 @@
 KERNELS.py and the peers are as for run.py. Every contender runs in the same harness, on
 the same memory, and must match NumPy bit for bit. Only the kernel call is counted: packets on
 Hexagon, instructions on AArch64. Packets are not cycles: stalls and cache misses go uncounted.
+With --cycles, llvm-mca times the executed instructions on its model of an Arm core, with no cache.
 The exit status is 1 if lanefold failed on any kernel.
 """
 
@@ -19,7 +20,7 @@ import command
 import cross
 import guest
 from command import Case
-from machines import MACHINES, Machine
+from machines import MACHINES, NEOVERSE, Machine
 from memory import Memory
 from program import SMALL
 from results import PEERS, Result, cell, geomean, lanefold_speedups, one_line, print_table
@@ -91,7 +92,7 @@ def report(
         ratios = [cell(r.speedup("lanefold", b), "x") for b in baselines]
         table.append([r.name, *counts, *ratios, r.schedule])
     table.append(["geomean", *map(cell, means.values()), *mean_ratios, ""])
-    print(f'{heading}; these are not cycles; "vs" is their ratio to lanefold')
+    print(f'{heading}; "vs" is their ratio to lanefold')
     print_table(table)
     for r in results:
         print_errors(r)
@@ -113,8 +114,13 @@ def main() -> int:
     parser = command.parser(__doc__, size="64x2048", least_height=16)
     parser.add_argument("--target", choices=list(MACHINES), default="hexagon-v66")
     parser.add_argument("--packed", action="store_true", help="do not pad rows to 128 bytes")
+    parser.add_argument("--cycles", metavar="CORE", help="estimate an Arm core's, with llvm-mca")
     options = parser.parse_args()
     machine = MACHINES[options.target]
+    if options.cycles:
+        if machine is not NEOVERSE:
+            parser.error(f"--cycles needs --target {NEOVERSE.name}")
+        machine = machine._replace(model=options.cycles, unit=f"cycles of {options.cycles}")
     if missing := [t for t in (guest.LINKER, machine.qemu[0]) if not shutil.which(t)]:
         parser.error(f"not installed: {', '.join(missing)}")
     cases = command.chosen_cases(parser, options)

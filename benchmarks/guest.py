@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -14,6 +15,8 @@ from machines import Machine
 from memory import Memory
 
 LINKER = os.environ.get("LLD", "ld.lld-22")
+MCA = os.environ.get("LLVM_MCA", "llvm-mca-22")
+OBJDUMP = os.environ.get("LLVM_OBJDUMP", "llvm-objdump-22")
 RUN_SECONDS = 20
 # The counted code lies below the harness's, and within reach of its call.
 HARNESS_ADDRESS, DATA_ADDRESS = 0x400000, 0x500000
@@ -79,7 +82,24 @@ def count(machine: Machine, objects: Sequence[Path], call: str, memory: Memory) 
         executable = link(machine, objects, call, Path(folder))
         command = *machine.qemu, "-plugin", counter(), executable
         output, messages = run(*command, stdin=bytes(memory.before), seconds=RUN_SECONDS)
-    if code := int.from_bytes(output[-4:], "little", signed=True):
-        raise RuntimeError(f"returns {code}")
-    memory.check(bytearray(output[:-4]))
-    return int(messages.split()[-1])
+        if code := int.from_bytes(output[-4:], "little", signed=True):
+            raise RuntimeError(f"returns {code}")
+        memory.check(bytearray(output[:-4]))
+        return cycles(machine, executable, memory) if machine.model else int(messages.split()[-1])
+
+
+def cycles(machine: Machine, executable: Path, memory: Memory) -> int:
+    """llvm-mca's estimate for the very instructions that the call executes, in their order."""
+    listing, _ = run(OBJDUMP, "-d", "--no-show-raw-insn", "--mattr=+all", "-j.text", executable)
+    instructions = {}
+    for address, text in re.findall(r"(?m)^ *([0-9a-f]+): +\t(.*)$", listing.decode()):
+        # It cannot follow a jump, and charges a hundred cycles for a call.
+        text = re.sub(r"0x[0-9a-f]+ <.*", ".", text)
+        instructions[int(address, 16)] = re.sub(r"^bl(r?)\t", r"b\1\t", text)
+    tracing = *machine.qemu, "-singlestep", "-d", "exec,nochain", executable
+    _, trace = run(*tracing, stdin=bytes(memory.before))
+    addresses = (int(each, 16) for each in re.findall(r"\[[0-9a-f]+/([0-9a-f]+)/", trace))
+    source = "\n".join(instructions[each] for each in addresses if each < HARNESS_ADDRESS)
+    flags = "-mtriple=aarch64", f"-mcpu={machine.model}", "-iterations=1", "-all-views=false"
+    report, _ = run(MCA, *flags, "-summary-view", stdin=source.encode())
+    return int(re.search(rb"Total Cycles: +(\d+)", report)[1])

@@ -12,13 +12,13 @@ from lanefold.ir.instruction import Instruction
 from lanefold.select.gather import ANY_BYTE, BYTE, ZERO_BYTE, Gatherer
 from lanefold.select.machine import Machine
 from lanefold.select.step import Variance
-from lanefold.targets.catalog import target_for
+from lanefold.targets.catalog import kernel_target_for
 
-CPUS = ["x86-64", "x86-64-v3", "x86-64-v4", "znver5"]
+CPUS = ["x86-64", "x86-64-v3", "x86-64-v4", "znver5", "neoverse-n1"]
 
 
 def gatherer_for(cpu, count):
-    machine = Machine(Graph(), target_for(targets.cpu(cpu)), Variance())
+    machine = Machine(Graph(), kernel_target_for(targets.cpu(cpu), frozenset()), Variance())
     sources = [machine.graph.variable(machine.vector(BYTE), n) for n in range(count)]
     return Gatherer(machine, machine.size), sources
 
@@ -46,7 +46,7 @@ def random_bytes(rng, sources, size):
 def test_any_bytes_can_be_gathered(cpu):
     rng = random.Random(cpu)
     for _ in range(120):
-        gatherer, sources = gatherer_for(cpu, rng.randint(1, 3))
+        gatherer, sources = gatherer_for(cpu, rng.randint(1, 5 if cpu == "neoverse-n1" else 3))
         size = gatherer.size
         wanted = random_bytes(rng, sources, size)
         numbered = {node: np.arange(size)[None] + 1 + n * size for n, node in enumerate(sources)}

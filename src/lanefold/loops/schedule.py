@@ -228,13 +228,14 @@ class Schedule:
     def repeats(self) -> int:
         """The steps in one turn of the loop. Counting would be much of a small step's work."""
         assert self.step
-        size = sum(self.size(n) for n in walk(self.step.roots) if self.unroller.variance[n])
+        nodes = [node for node in walk(self.step.roots) if self.unroller.variance[node]]
         has_loop = any(node.op is ops.LOOKUP for node in walk(self.step.roots))
-        is_plain = self.rows == 1 and not (self.target.align or self.obstacle or has_loop)
-        if is_plain and self.target.spare_registers:
+        if self.rows > 1 or self.target.align or self.obstacle or has_loop:
+            return 1
+        if self.target.spare_registers:
             size = max(self._slots(self.step), self.step.positions // 2)
             return next((each for each in (8, 4, 2) if each * size <= _LARGEST_TURN), 1)
-        return _REPEATS if is_plain and size <= _SMALL_STEP else 1
+        return _REPEATS if sum(map(self.size, nodes)) <= _SMALL_STEP else 1
 
     @property
     def is_aligning(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
@@ -72,9 +72,9 @@ class Gatherer:
         if self.machine.target.takes_elements:
             return self._from_registers([self._in_element(byte) for byte in wanted])
         options = []
-        stream = lines[0].stream
-        parted = [partial(self._parted, *each) for each in self.structures(stream)]
-        for strategy in (*parted, self._whole_windows, self._short_window, self._block_windows):
+        parted = [partial(self._parted, *each) for each in self.structures(lines[0].stream)]
+        strategies: list[Callable[[Sequence[Byte], Line], list[Byte] | None]] = [*parted]
+        for strategy in (*strategies, self._whole_windows, self._short_window, self._block_windows):
             placed: Sequence[Byte] | None = wanted
             for line in lines:
                 placed = placed and strategy(placed, line)

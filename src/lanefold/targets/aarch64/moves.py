@@ -1,10 +1,9 @@
 """The NEON instructions that move lanes, narrow two registers into one, or read a table."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
 
 from lanefold.ir.instruction import Encoding, Instruction, declare
-from lanefold.ir.terms import Term, joined, permute, reinterpret, select, shuffle
+from lanefold.ir.terms import Term, joined, like, permute, reinterpret, select, shuffle
 from lanefold.ir.types import UNSIGNED, Number, u8
 from lanefold.select.target import Fixed, Pack, Permute
 from lanefold.targets import moves
@@ -56,20 +55,17 @@ MOVES = [
 def _table(sources: int, slots: float) -> Permute:
     """`tbl` gives zero for an index beyond its registers, and `tbx` leaves the lane alone."""
 
-    def looked_up(otherwise: Term | int, *operands: Term) -> Term:
+    def looked_up(otherwise: Term, *operands: Term) -> Term:
         *tables, index = operands
-        entries = (permute(table, index & _BYTES - 1) for table in tables)
-        return reduce(
-            lambda found, part: select(index >> 4 == part[0], part[1], found),
-            enumerate(entries),
-            otherwise,
-        )
+        for number, table in enumerate(tables):
+            otherwise = select(index >> 4 == number, permute(table, index & _BYTES - 1), otherwise)
+        return otherwise
 
     def declared(name: str, definition: Callable[..., Term], count: int) -> Instruction:
         encoding = neon(name, u8.type(_BYTES))
         return declare(name, definition, [u8] * count, u8, encoding, SHUFFLE._replace(slots=slots))
 
-    tbl = declared(f"tbl{sources}", lambda *operands: looked_up(0, *operands), sources + 1)
+    tbl = declared(f"tbl{sources}", lambda *each: looked_up(like(each[0], 0), *each), sources + 1)
     tbx = declared(f"tbx{sources}", looked_up, sources + 2)
     return Permute(tbl, sources, zero=0xFF, index_operand=sources, keeping=tbx)
 
