@@ -16,7 +16,7 @@ from lanefold.ir.types import f32, i8, i16, i32, i64, u8, u16, u32
 from lanefold.rewrite.collapse import collapse
 from lanefold.rewrite.multipliers import reciprocal
 from lanefold.rewrite.regroup import regroup
-from lanefold.rewrite.rescale import rescale
+from lanefold.rewrite.rescale import Multiplies, rescale
 from lanefold.rewrite.tabulate import tabulate
 from lanefold.select.costs import TargetCosts
 from lanefold.select.passes import optimize
@@ -95,7 +95,8 @@ def test_whole_multiples_move_outside_a_shift():
         assert_refines([new], [root], inputs)
 
 
-def test_scalings_of_16_bits_are_exact():
+@pytest.mark.parametrize("multiplies", [Multiplies.FLOATS, Multiplies.FRACTIONS])
+def test_scalings_of_16_bits_are_exact(multiplies):
     rng = random.Random(2)
     for _ in range(150):
         number, limit = rng.choice([u8, i8, u16, i16]), rng.choice([100, 2295, 30_000, 70_000])
@@ -103,7 +104,20 @@ def test_scalings_of_16_bits_are_exact():
         divide = rng.choice([floor_divide, floor_modulo])
         divisor = rng.choice([3, 9, 10, 255, 1000, 65_535, 100_000, rng.randint(2, 5000)])
         root, inputs = on_all_inputs(divide(x + rng.randint(-300, 300), divisor), number)
-        assert_refines(rescale([root], Facts()), [root], inputs)
+        assert_refines(rescale([root], Facts(), multiplies), [root], inputs)
+
+
+def test_quotients_of_wide_sums_by_fractions_are_exact():
+    rng, used = random.Random(3), set()
+    for _ in range(120):
+        divisor = rng.choice([3, 10, 273, 1000, 65_535, rng.randint(3, 5000)])
+        p, q = (rng.randint(-100, 1 << rng.choice([9, 14, 20])) for _ in range(2))
+        total = cast(i32, a) * p + cast(i32, b) * q + rng.choice([divisor // 2, 0])
+        root, inputs = on_all_inputs(floor_divide(total, divisor), u8, rng.choice([u8, i8]))
+        (new,) = rescale([root], Facts(), Multiplies.FRACTIONS)
+        used |= names(new)
+        assert_refines([new], [root], inputs)
+    assert used >= {"rounding_mul_high", "doubling_mul_high"}
 
 
 def test_a_rounded_ninth_is_one_multiply():

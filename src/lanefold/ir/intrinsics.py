@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from lanefold.ir import floating, ops
 from lanefold.ir.definitions import Operation, number_of
-from lanefold.ir.fixed_point import saturating_add, saturating_sub
+from lanefold.ir.fixed_point import saturate, saturating_add, saturating_sub
 from lanefold.ir.ops import Op
-from lanefold.ir.terms import Term, Value, select, unordered, width
+from lanefold.ir.terms import Term, Value, half, select, unordered, widen, width
 
 
 def _named(
@@ -51,6 +51,12 @@ FLOATING = {
     "minimumnum": floating.minimum_number,
     "maximumnum": floating.maximum_number,
 }
+
+# LLVM may round `smul.fix.sat` either way. It rounds down, and does so one lane at a time.
+saturating_fixed_product = _named(
+    "saturating_fixed_product",
+    lambda a, b, point: saturate(half, widen(a) * widen(b) >> widen(point)),
+)
 
 _FLOAT_PREDICATES: dict[str, Callable[[Term, Term], Term]] = {
     "false": lambda a, b: unordered(a, b) & 0,

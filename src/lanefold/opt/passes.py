@@ -26,9 +26,10 @@ from lanefold.rules.options import NO_OVERRIDES, SIGNS, Overrides, overridden
 from lanefold.select.algebra import operation_cost
 from lanefold.select.costs import TargetCosts, portable_cost
 from lanefold.select.target import Target
+from lanefold.vector.compaction import compacted
 from lanefold.vector.costs import InstructionCounts
 from lanefold.vector.folds import rounds
-from lanefold.vector.products import pair_products
+from lanefold.vector.products import group_neighbours, pair_products
 
 if TYPE_CHECKING:
     from lanefold.opt.words import WordSelection
@@ -43,6 +44,8 @@ _RULES = {
     "late": LOWERING,
     "respelling": RESPELLING,
 }
+_SUM = intrinsics.REDUCTIONS[ops.ADD]
+_KEPT = intrinsics.NATIVE | {_SUM}
 _A_GAIN = 0.75  # Most of an instruction.
 _DOUBT = 0.1  # LLVM has idioms of its own, so a region may be this much cheaper than it seems.
 
@@ -132,12 +135,11 @@ class Pipeline:
                 graph = tried("floats", floats.simplifying(graph), operation_cost)
         with_vectors = any(node.type.lanes > 1 for node in walk(graph))
         if with_vectors and "vector" in self.passes:
-            for folds in rounds(graph, cost):
-                graph = rewrite(graph, _index(self.target), cost, Facts(stable=False), log, folds)
+            graph = self._move_lanes(cost, graph, log)
         # Narrower lanes gain a GPU nothing: it has a register for each byte.
         if with_vectors and _SELECTING.intersection(self.passes) and not words:
             select = functools.partial(self._select, cost)
-            how = Attempt(_is_integer_vector, select, _is_clearly_shorter, stable=True)
+            how = Attempt(self._is_selected, select, _is_clearly_shorter, stable=True)
             graph = tried("select", how)
         may_lower = with_floats or self.own_rules or self.target.options & SIGNS
         if may_lower and {"algebraic", "late"}.intersection(self.passes):
@@ -145,12 +147,35 @@ class Pipeline:
                 graph = tried(f"finishing {number}", how, operation_cost)
         return words.run(graph, view, log) if words else graph
 
+    def _move_lanes(
+        self, cost: InstructionCounts, roots: Sequence[Node], log: list[Firing]
+    ) -> list[Node]:
+        def folded(graph: Sequence[Node]) -> tuple[float, list[Node], list[Firing]]:
+            firings: list[Firing] = []
+            for folds in rounds(graph, cost):
+                graph = rewrite(
+                    graph, _index(self.target), cost, Facts(stable=False), firings, folds
+                )
+            return sum(map(cost, walk(graph))), list(graph), firings
+
+        best = folded(roots)
+        for other in map(folded, compacted(roots, cost)):
+            best = other if _is_shorter(best[0], other[0]) else best
+        log += best[2]
+        return best[1]
+
+    def _is_selected(self, node: Node) -> bool:
+        """Where a sum of lanes can take in what is summed, the two are judged together."""
+        is_sum = node.op is _SUM and self.target.lane_costs.has_long_forms
+        return is_sum or _is_integer_vector(node)
+
     def _is_in_vector_registers(self, region: Sequence[Node]) -> bool:
         sizes = (node.type.bits * node.type.lanes for node in walk(region) if node.type.bits > 1)
         return min(sizes, default=0) >= self.target.lane_costs.shortest_vector
 
     def _select(self, cost: CostModel, region: Sequence[Node], log: list[Firing]) -> list[Node]:
         """These passes are tried as one, since what is lifted pays only once it is selected."""
+        region = lower(region, keep=lambda node: node.op is not intrinsics.saturating_fixed_product)
         if sum(node.op.lanewise for node in walk(region) if node.args) < 2:
             return list(region)
         if not self._is_in_vector_registers(region):
@@ -178,13 +203,12 @@ class Pipeline:
         if "select" in self.passes:
             # Alone at first, since a lowered operand would hide a pattern from its user.
             graph = rewrite(graph, _index(target, "algebraic", "select"), costs, facts, log)
+            graph = group_neighbours(graph, target.dots, facts)
             graph = pair_products(graph, target.dots, facts, cost)
         lowering = [name for name in ("select", "late") if name in self.passes]
         index = _index(target, "algebraic", *lowering)
         graph = rewrite(graph, index, costs, facts, log)
-        graph = lower(
-            graph, keep=lambda node: node.op in intrinsics.NATIVE or costs.listed(node) is not None
-        )
+        graph = lower(graph, keep=lambda node: node.op in _KEPT or costs.listed(node) is not None)
         graph = rewrite(graph, index, costs, facts, log)
         graph = rewrite(graph, _index(target, "respelling"), cost, facts)
         return transform(graph, lambda node: fitted(node, target))

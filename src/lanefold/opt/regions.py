@@ -72,19 +72,34 @@ def _paths(roots: Sequence[Node], stop: Op | None = None) -> Counter[Node]:
     return paths
 
 
+def _parts(roots: Sequence[Node]) -> set[Node]:
+    """The shuffles that share out a variable's lanes, if nothing else uses it and no lane twice."""
+    users: dict[Node, list[Node]] = defaultdict(list)
+    for node in walk(roots):
+        for arg in node.args:
+            if arg.op is ops.VARIABLE and arg not in roots:
+                users[arg].append(node)
+    found: set[Node] = set()
+    for group in users.values():
+        if all(each.op is ops.SHUFFLE and len(each.args) == 1 for each in group):
+            picks = [pick for each in group for pick in each.attr if pick >= 0]
+            found.update(group if len(picks) == len(set(picks)) else ())
+    return found
+
+
 def _used_twice(roots: Sequence[Node]) -> set[Node]:
-    """The variables that reach some root along two paths."""
+    """The variables, or their parts, that reach some root along two paths."""
     variables: list[Node] = []
     reached: dict[Node, int] = {}
     twice = 0
     roots = _as_spelled(roots)
-    waiting = count_uses(roots)
+    waiting, parts = count_uses(roots), _parts(roots)
     for node in walk(roots):
         reached[node] = 0
-        if node.op is ops.VARIABLE:
+        if node.op is ops.VARIABLE or node in parts:
             reached[node] = 1 << len(variables)
             variables.append(node)
-        for arg in node.args:
+        for arg in () if node in parts else node.args:
             twice |= reached[node] & reached[arg]
             waiting[arg] -= 1  # A set has a bit for each variable, so none is kept for long.
             reached[node] |= reached[arg] if waiting[arg] else reached.pop(arg)
@@ -190,7 +205,7 @@ def attempt(
             continue
         after, firings = found
         defined = _defined(order, is_defined) if defined is None else defined
-        unstable = {v for v in _used_twice(after) if v.attr.node not in defined}
+        unstable = {v for v in _used_twice(after) if (*v.args, v)[0].attr.node not in defined}
         if unstable and not how.stable:
             unstable.intersection_update(_paths(after) - _paths(before))
         after = _frozen(after, unstable)

@@ -24,6 +24,7 @@ def store_single_lanes(
     result: list[Instruction] = []
     dropped: set[str | None] = set()
     here: set[str | None] = set()
+    limits: dict[Operand, int] = {}
     for instruction in instructions:
         insert = (
             _insertion_into_load(instruction, values, current)
@@ -31,7 +32,7 @@ def store_single_lanes(
             else None
         )
         if insert and insert.name in here:
-            lines = _single_store(instruction, insert, values)
+            lines = _single_store(instruction, insert, values, limits)
             values.uses.subtract([*instruction.uses, *insert.uses])
             values.uses.update(name for line in lines for name in line.uses)
             dropped.add(insert.name)
@@ -39,6 +40,7 @@ def store_single_lanes(
         else:
             result.append(instruction)
         here.add(instruction.name)
+        limits |= values.assumed_limit(instruction)
         if instruction.opcode == "load" and is_simple(instruction):
             current.add(instruction.name)
         elif current and values.may_write(instruction):
@@ -62,7 +64,7 @@ def _insertion_into_load(
 
 
 def _single_store(
-    store: Instruction, insert: Instruction, values: FunctionValues
+    store: Instruction, insert: Instruction, values: FunctionValues, limits: dict[Operand, int]
 ) -> list[Instruction]:
     pointer, (vector, scalar, index) = store.parts.operands[1], insert.parts.operands
     type, index_type = node_type(vector.type), node_type(index.type)
@@ -76,7 +78,7 @@ def _single_store(
     else:
         variable = Graph().variable(index_type, index.text)
         lines.values[variable] = index.text
-        lane = lines.value(safe_index(variable, type.lanes))
+        lane = lines.value(safe_index(variable, type.lanes, limits.get(index)))
     address = lines.emit(f"getelementptr inbounds {scalar.type}, {pointer}, i64 {lane}")
     alignment = alignment_at(store.parts.alignment, offset)
     lines.do(f"store {scalar}, {Operand(pointer.type, address)}, align {alignment}")

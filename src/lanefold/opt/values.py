@@ -9,7 +9,7 @@ from collections import Counter
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.meaning import intrinsic_name
 from lanefold.llvm.syntax import Function, Instruction
-from lanefold.llvm.tokens import Cursor, Ty
+from lanefold.llvm.tokens import Cursor, Operand, Ty
 
 _WRITING = ("store", "atomicrmw", "cmpxchg", "fence", "va_arg", "invoke", "callbr")
 _DEFINED = ("alloca", "freeze")
@@ -63,6 +63,12 @@ class FunctionValues:
     def _is_sanitized(self) -> bool:
         return any(name.startswith("sanitize_") for name in self.function.attributes)
 
+    @functools.cached_property
+    def partly_summed(self) -> set[str]:
+        """The operands of partial reductions. LLVM makes a dot product only of their very form."""
+        calls = (each for each in self.function.instructions if "partial.reduce" in each.text)
+        return {each.parts.operands[-1].text for each in calls if each.opcode == "call"}
+
     def is_defined(self, name: str) -> bool:
         """Whether a value cannot be `undef`."""
         if name in self.parameters:
@@ -79,6 +85,16 @@ class FunctionValues:
         callee = self.function.module.by_name.get(instruction.parts.callee)
         is_pure = callee is not None and callee.attributes.get("memory") in ("none", "read")
         return not is_pure and intrinsic_name(instruction.parts.callee) != "assume"
+
+    def assumed_limit(self, instruction: Instruction) -> dict[Operand, int]:
+        """For an `llvm.assume` that a value is below some constant, that constant."""
+        if instruction.opcode != "call" or "@llvm.assume(" not in instruction.text:
+            return {}
+        test = self.definitions.get(instruction.parts.operands[0].text)
+        if test is None or test.opcode != "icmp" or test.parts.words[-1] != "ult":
+            return {}
+        value, limit = test.parts.operands
+        return {value: int(limit.text)} if limit.text.isdigit() else {}
 
     def readable(self, pointer: str) -> range:
         """The bytes, counted from a pointer, that may be loaded whatever the program does."""

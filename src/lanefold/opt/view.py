@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node
+from lanefold.ir.intrinsics import saturating_fixed_product
 from lanefold.ir.ops import Callee
-from lanefold.ir.types import Type
+from lanefold.ir.terms import Value
+from lanefold.ir.types import Number, Type
 from lanefold.llvm.meaning import (
     POISON,
     constant_lanes,
@@ -30,6 +32,7 @@ PURE = frozenset(
     | {"icmp", "fcmp", "call", "extractelement", "insertelement", "shufflevector"}
 )
 _UNMODELLED = ("!fpmath", "!nontemporal")  # They ask for another machine instruction.
+_FIXED_PRODUCTS = {"smul.fix.sat": "i", "umul.fix.sat": "u"}
 _LIBRARY = "tan asin acos atan atan2 sinh cosh tanh exp exp10 log log10 ldexp"
 # Lane-wise intrinsics that have no definition here, with the operands that stay scalar.
 _CALLEES = {
@@ -81,6 +84,7 @@ class View:
         self.positions: dict[Node, int] = {}  # Where each value first exists; -1 is before all.
         self._places = {each.name: i for i, each in enumerate(instructions) if each.name}
         self._unclobbered: list[Load] = []
+        self._limits: dict[Node, int] = {}
 
         inside: list[str] = []
         here: list[str] = []
@@ -97,6 +101,12 @@ class View:
                 self.nodes[position] = self.named[instruction.name] = node
                 self.positions.setdefault(node, position)
                 inside += instruction.uses if node.op is not ops.LOAD else ()
+            elif limits := values.assumed_limit(instruction):
+                self._limits = self._limits | {  # Earlier loads keep what was known then.
+                    known: limit
+                    for value, limit in limits.items()
+                    if (known := self.operand(value))
+                }
             elif self._unclobbered and values.may_write(instruction):
                 for load in self._unclobbered:
                     load.changes_at = position
@@ -114,7 +124,8 @@ class View:
         # A value that shares its name with a type could not be renamed safely.
         if opcode not in PURE or name is None or name in self.values.function.module.definitions:
             return None
-        if opcode == "call" and "@llvm." not in instruction.text:
+        is_foreign = opcode == "call" and "@llvm." not in instruction.text
+        if is_foreign or name in self.values.partly_summed:
             return None
         if "!" in instruction.text and any(mark in instruction.metadata for mark in _UNMODELLED):
             return None
@@ -143,6 +154,9 @@ class View:
         args = [node for each in parts.operands if (node := self.operand(each))] if callee else []
         if callee is None or type is None or len(args) < len(parts.operands):
             return None
+        if callee.name in _FIXED_PRODUCTS and type.lanes > 1 and type.bits in (8, 16, 32):
+            number, point = Number(_FIXED_PRODUCTS[callee.name], type.bits), args[2].constant
+            return saturating_fixed_product.make(*(Value(a, number) for a in args[:2]), point).node
         return self.graph.node(ops.CALL, type, args, callee, flags_of(parts.words))
 
     def _load(self, instruction: Instruction, position: int) -> Node | None:
@@ -156,7 +170,16 @@ class View:
         readable = range(min(more.start, 0), max(more.stop, size)) if is_joined else range(size)
         name, end = instruction.name or "", len(self.instructions) - 1
         has_address = pointer not in (UNDEF, POISON)
-        load = Load(name, parts.alignment, readable, position, end, self.positions, has_address)
+        load = Load(
+            name,
+            parts.alignment,
+            readable,
+            position,
+            end,
+            self.positions,
+            has_address,
+            self._limits,
+        )
         self._unclobbered.append(load)
         return self.graph.node(ops.LOAD, type, (), Piece(load))
 

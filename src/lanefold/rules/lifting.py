@@ -67,6 +67,12 @@ def is_half_of_step(constant: Term, shift: Term) -> Term:
     return (shift > 0) & (shift < width(shift)) & (constant == 1 << (shift - 1)) & (constant > 0)
 
 
+# An unsigned narrow clamps at zero by itself.
+clipped = maximum(x, 0)
+rule(
+    narrow(clipped), saturate(unsigned_half, x), when=fits(unsigned_half, clipped), types=[i8, i16]
+)
+
 # Saturation keeps order, so bounds can be applied after it, in the narrower lanes. There the
 # bounds of a plain saturating cast cannot bind, and vanish.
 for target, types in ((half, [i8, i16]), (unsigned_half, [i8, i16]), (half, [u8, u16])):

@@ -21,6 +21,7 @@ from lanefold.rewrite.rule import Rule
 from lanefold.rules.options import FOR_CPUS
 
 Positions: TypeAlias = tuple[int, ...]  # The position that each lane of a register holds.
+Pick: TypeAlias = tuple[int, int, int]  # A place in a shuffle's result, a register and its lane.
 
 
 class Layout(Enum):
@@ -178,6 +179,14 @@ class LaneCosts(NamedTuple):
     narrowest_variable_shift: int = 8  # In bits; narrower lanes take a long sequence.
     shortest_vector: int = 0  # In bits; LLVM keeps shorter ones in scalar registers.
     finds_packs: bool = True  # Whether it makes a pack of a clamp and a truncation.
+    constant: float = 0.5  # A vector whose lanes are alike.
+    table: float = 0.5  # Any other constant vector.
+    across_lanes: frozenset[Op] = frozenset()  # The operations that reduce in one instruction.
+    # Whether a cast takes a step for each doubling, one of which its user may do: an addition, a
+    # multiply, a shift or a sum of lanes. Then a lane is extended for free on its way out.
+    has_long_forms: bool = False
+    promotes_to: int = 0  # In bits; LLVM widens the lanes of shorter integer vectors to fill it.
+    shuffle: Callable[[Sequence[Pick], int], float] | None = None  # In place of the first five.
 
 
 class Fusion(NamedTuple):

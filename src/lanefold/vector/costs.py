@@ -17,6 +17,7 @@ from lanefold.vector.shuffle_costs import FOLDED, shuffle_costs
 
 _COMPARISONS = frozenset([*ops.COMPARISONS, *intrinsics.PREDICATES.values()])
 _IN_LIBRARY = (ops.FREM, *ops.TRANSCENDENTALS, floating.ldexp)
+_EXTENSIONS = (ops.ZEXT, ops.SEXT)
 _SUM = intrinsics.REDUCTIONS[ops.ADD]
 _DIVISION, _EXPANDED, _LIBRARY_CALL = 4, 8, 10
 _FROM_FLAGS = 0.75  # Making a value of a scalar comparison, unless a select reads it.
@@ -100,7 +101,11 @@ class InstructionCounts:
         op, type = node.op, node.type
         if op is ops.CONST:
             is_free = node.attr in (0, type.mask) or (type.lanes == 1 and not type.is_float)
-            return 0 if is_free else FOLDED
+            if is_free or type.lanes == 1:
+                return 0 if is_free else FOLDED
+            if node.constant is None:
+                return self.moves.table
+            return FOLDED if node.constant < type.bits else self.moves.constant  # A shift has it.
         if op is ops.LOAD:
             is_ragged = (type.lanes * type.bits).bit_count() > 1
             is_short = type.lanes * type.bits < 32 or bool(node.args)
@@ -109,7 +114,10 @@ class InstructionCounts:
         if not node.args or op is ops.FREEZE:
             return 0
         if op is ops.SHUFFLE:
-            return self._shuffles(node, self.lane_bits(node))
+            is_late = (
+                self.moves.has_long_forms and type.lanes == 1 and node.args[0].op in _EXTENSIONS
+            )
+            return self._shuffles(node, self.lane_bits(node)) + 2 * _SLIGHTLY * is_late
         if op is ops.PERMUTE:  # Through the stack.
             return self.registers(node.args[0]) + 3 * type.lanes
         if op is ops.BITCAST:
@@ -122,8 +130,28 @@ class InstructionCounts:
             return self._cast(node)
         if op is ops.SELECT and type.lanes > 1 and _is_bare_mask(node.args[0]):
             return self._lanewise(node) + _SPREADING * self.registers(node)
+        if self.moves.has_long_forms and type.lanes > 1 and (saved := self._merged(node)):
+            return self._lanewise(node) - saved
         reads_flags = op is ops.SELECT and _sets_flags(node.args[0])
         return self._lanewise(node) + self._from_flags * (_sets_flags(node) - reads_flags)
+
+    def _merged(self, node: Node) -> float:
+        """What a long instruction saves. Its operand's last doubling may have other users."""
+        extended = [arg for arg in dict.fromkeys(node.args) if arg.op in _EXTENSIONS]
+        extended = [arg for arg in extended if arg.args[0].type.bits > 1]
+        if node.type.bits * node.type.lanes < self.register:
+            return 0
+        if node.op in (ops.ADD, ops.SUB) and ops.MUL in (node.args[0].op, node.args[1].op):
+            return self.registers(node) * (node.op is ops.ADD or node.args[1].op is ops.MUL)
+        kinds, by_constant = {arg.op for arg in extended}, node.args[-1].op is ops.CONST
+        if node.op is ops.MUL and len(kinds) == 1 and (by_constant or {*node.args} == {*extended}):
+            is_slow = node.type.bits == 64  # Only the long multiply has such lanes.
+            return self.registers(node) * len(extended) + is_slow * (
+                self._lanewise(node) - self.registers(node)
+            )
+        if node.op in (ops.ADD, ops.SUB) or (node.op is ops.SHL and by_constant):
+            return self.registers(node) * (len(extended) if len(kinds) == 1 else len(kinds) // 2)
+        return 0
 
     def _by_definition(self, node: Node) -> float:
         return sum(map(self, walk([expand(node)], node.args)))
@@ -132,6 +160,8 @@ class InstructionCounts:
         op, lanes, last = node.op, node.type.lanes, node.args[-1]
         # An instruction that makes a pair of registers is still one.
         registers = max(map(self.registers, (last if isinstance(op, Instruction) else node, last)))
+        if op is intrinsics.saturating_fixed_product:
+            return lanes * _EXPANDED
         if op in _IN_LIBRARY or (op is ops.CALL and not node.attr.is_instruction):
             return lanes * _LIBRARY_CALL
         if op is ops.CALL or op in intrinsics.FLOATING.values():
@@ -161,6 +191,11 @@ class InstructionCounts:
         steps = 1 if node.type.bits == 1 else (max(within, 1) - 1).bit_length()
         if node.op is _SUM and node.type.bits == 8 and self._sums_bytes:
             steps = max(steps - 2, 1)  # One instruction adds each eight.
+        if COMBINES[node.op] in self.moves.across_lanes and 1 < node.type.bits < 64:
+            if node.op is _SUM and vector.op in _EXTENSIONS and self.moves.has_long_forms:
+                further = 2 * (vector.type.bits > 2 * vector.args[0].type.bits)
+                return self.registers(vector.args[0]) + 1 + further - self(vector)
+            return (registers - 1) * each + 2 + 2 * (vector.type.lanes.bit_count() > 1)
         padding = 2 * (vector.type.lanes.bit_count() > 1)
         return (
             padding
@@ -176,9 +211,30 @@ class InstructionCounts:
         in_vector_file = [each.is_float or each.lanes > 1 for each in (old, new)]
         return self.moves.transfer * (in_vector_file[0] != in_vector_file[1])
 
+    def _in_steps(self, node: Node, doublings: int) -> float:
+        """Each step takes an instruction for each register that it makes."""
+        is_trunc = node.op is ops.TRUNC
+        sizes: list[int] = [
+            self.lane_bits(node) * node.type.lanes * 2 ** (n if is_trunc else -n)
+            for n in range(doublings)
+        ]
+        steps = sum(-(-size // self.register) for size in sizes)
+        if is_trunc and (clamps := _clamps(node)):  # A saturating narrow takes one register.
+            return (
+                steps
+                + (sizes[0] >= self.register) * steps
+                - sum(self(each) + self(each.args[1]) for each in clamps)
+            )
+        (source,) = node.args
+        if not is_trunc and self._shuffles.is_promoted(source) and not is_load(source):
+            return steps + 1.0 + (node.op is ops.SEXT)  # The spare bits hold anything.
+        return float(steps)
+
     def _cast(self, node: Node) -> float:
         op, (source,), moves = node.op, node.args, self.moves
         if node.type.lanes == 1:
+            if moves.has_long_forms and op in _EXTENSIONS and source.op in (ops.SHUFFLE, ops.LOAD):
+                return 0
             return FOLDED / 2 if op is ops.TRUNC else 1
         if op is saturate and not self._listed(node):
             return self._by_definition(node)
@@ -187,6 +243,8 @@ class InstructionCounts:
         further = max(doublings - 1, 0)
         if source.type.bits == 1:
             return wide * (doublings + (op is not ops.SEXT))
+        if moves.has_long_forms and op in (ops.TRUNC, *_EXTENSIONS):
+            return self._in_steps(node, doublings)
         if (
             op is ops.TRUNC
             and self._saturates

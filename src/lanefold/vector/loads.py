@@ -27,6 +27,7 @@ class Load:
     changes_at: int
     positions: Mapping[Node, int]
     has_address: bool  # Its pointer is neither `undef` nor poison.
+    limits: Mapping[Node, int]  # What some values have been assumed to be below.
 
 
 class Piece(NamedTuple):
@@ -86,9 +87,11 @@ def from_nowhere(node: Node) -> Iterator[Node]:
         yield node.with_args([node.graph.const(a.type, 0) if a in lost else a for a in node.args])
 
 
-def safe_index(index: Node, count: int) -> Node:
+def safe_index(index: Node, count: int, limit: int | None) -> Node:
     """`index` where it is below `count`, and some lane number where it is not or is poison."""
     graph = index.graph
+    if limit is not None and limit <= count:
+        return graph.resize(index, 64)
     frozen = graph.resize(graph.apply(ops.FREEZE, index), 64)
     bound = ops.AND if count.bit_count() == 1 else ops.UMIN
     return graph.apply(bound, frozen, graph.const(frozen.type, count - 1))
@@ -100,5 +103,5 @@ def load_one_lane(node: Node) -> Iterator[Node]:
     if vector.op is ops.LOAD and node.type.lanes == 1 and is_addressable(vector.type):
         load: Load = vector.attr.load
         if load.positions.get(index, load.changes_at) < load.changes_at:
-            lane = safe_index(index, vector.type.lanes)
+            lane = safe_index(index, vector.type.lanes, load.limits.get(index))
             yield node.graph.node(ops.LOAD, node.type, (lane,), vector.attr)

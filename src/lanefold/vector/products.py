@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from lanefold.analysis.facts import Facts
@@ -10,6 +11,9 @@ from lanefold.analysis.linear import Atom, Form, LinearForms
 from lanefold.analysis.ranges import corners
 from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node, count_uses, transform
+from lanefold.ir.intrinsics import REDUCTIONS
+from lanefold.ir.terms import Value
+from lanefold.ir.types import Number, Type
 from lanefold.rewrite.driver import CostModel
 from lanefold.rewrite.sums import resized, sum_of_terms
 from lanefold.select.target import Dot
@@ -17,6 +21,7 @@ from lanefold.vector import lanes as maps
 from lanefold.vector.lanes import Lane, Lanes
 
 _MOST_TERMS = 16
+_SUM = REDUCTIONS[ops.ADD]
 
 
 class _Product(NamedTuple):
@@ -27,14 +32,115 @@ class _Product(NamedTuple):
     high: int
 
 
+def _is_plain(dot: Dot) -> bool:
+    return dot.group == 2 and dot.is_weighted and not dot.has_scalar_weights
+
+
+def group_neighbours(roots: Sequence[Node], dots: Sequence[Dot], facts: Facts) -> list[Node]:
+    """The other dot products pay only for lanes that are side by side already."""
+    usable = [
+        d for d in dots if d.group > 1 and not (_is_plain(d) or d.has_scalar_weights or d.flips)
+    ]
+    uses = count_uses(roots)
+    forms = LinearForms(facts.range, lambda node: uses[node] > 1, limit=_MOST_TERMS)
+
+    def grouped(node: Node) -> Node:
+        if node.op is _SUM:
+            return _summed(node, [dot for dot in usable if dot.accumulates], forms, facts)
+        if node.op not in (ops.ADD, ops.SUB) or node.type.lanes == 1:
+            return node
+        for dot in (each for each in usable if each.instruction.returns.bits == node.type.bits):
+            form, graph = forms[node], node.graph
+            terms = (
+                (a, weight) for a, weight in form.terms.items() if dot.is_weighted or weight == 1
+            )
+            found = {a: p for a, weight in terms if (p := _product(a, weight, dot, forms, facts))}
+            if group := _neighbours(found, dot):
+                rest = Form({a: w for a, w in form.terms.items() if a not in group}, form.constant)
+                columns = zip(*group.values(), strict=True)
+                operands = [_interleaved(each, dot, graph) for each in columns][
+                    : 1 + dot.is_weighted
+                ]
+                if dot.accumulates:
+                    return dot.instruction.node(sum_of_terms(rest, node, node.type), *operands)
+                total = {Atom(dot.instruction.node(*operands), True): 1, **rest.terms}
+                return sum_of_terms(Form(total, rest.constant), node, node.type)
+        return node
+
+    return transform(roots, grouped) if usable else list(roots)
+
+
+def _sums_at_once(vector: Node, extension: ops.Op) -> bool:
+    """Whether it extends a few bytes, whose sum then fits its own lanes."""
+    return (
+        vector.op is extension
+        and vector.args[0].type.bits == 8
+        and vector.type in (Type(16, 8), Type(16, 16))
+    )
+
+
+def _summed(total: Node, dots: Sequence[Dot], forms: LinearForms, facts: Facts) -> Node:
+    """A sum of all lanes may group them in any way, so each register of factors is one step."""
+    (vector,), graph = total.args, total.graph
+    form, sums = forms[vector], None
+    if vector.op in (ops.ZEXT, ops.SEXT) and _sums_at_once(vector.args[0], vector.op):
+        narrow = _SUM.make(Value(vector.args[0], Number("u", vector.args[0].type.bits))).node
+        return graph.node(vector.op, total.type, [narrow])
+    rest = dict(form.terms)
+    for dot in (each for each in dots if each.instruction.returns.bits == total.type.bits):
+        count = min(vector.type.lanes, min(dot.instruction.encodings) // dot.factors[0].bits)
+        if vector.type.lanes % count or count % (2 * dot.group):
+            continue
+        zero = graph.const(total.type.with_lanes(count // dot.group), 0)
+        for atom, weight in list(rest.items()):
+            if (sums or zero).type == zero.type and (
+                p := _product(atom, weight, dot, forms, facts)
+            ):
+                del rest[atom]
+                for start in range(0, vector.type.lanes, count):
+                    parts = (
+                        _interleaved([f[start : start + count]], dot, graph) for f in p.factors
+                    )
+                    sums = dot.instruction.node(sums or zero, *parts)
+    if sums is None:
+        return total
+    others = [sum_of_terms(Form(rest, form.constant), vector, vector.type)] * bool(
+        rest or form.constant
+    )
+    reduced = (_SUM.make(Value(each, total.attr[0])).node for each in (sums, *others))
+    return reduce(lambda a, b: graph.apply(ops.ADD, a, b), reduced)
+
+
+def _neighbours(products: dict[Atom, _Product], dot: Dot) -> dict[Atom, tuple[Lanes, Lanes]]:
+    """The factors of a whole group, in order, of which the first are a run of one vector."""
+    phases: dict[Lane, tuple[Atom, tuple[Lanes, Lanes]]] = {}
+    for atom, (factors, _, _) in products.items():
+        is_symmetric = dot.is_weighted and dot.factors[0] == dot.factors[1]
+        for first, second in (factors, factors[::-1])[: 1 + is_symmetric]:
+            start = first[0]
+            if not start or (not dot.is_weighted and second[0] and second[0].source.constant != 1):
+                continue
+            numbers = range(start.number, start.source.type.lanes, dot.group)[: len(first)]
+            if first == tuple(Lane(start.source, number) for number in numbers):
+                phases[start] = atom, (first, second)
+    for source, number in phases:
+        run = [phases.get(Lane(source, number + i)) for i in range(dot.group)]
+        if source.op is not ops.CONST and len(group := dict(filter(None, run))) == dot.group:
+            return group
+    return {}
+
+
+def _interleaved(parts: Iterable[Lanes], dot: Dot, graph: Graph) -> Node:
+    lanes = tuple(lane for group in zip(*parts, strict=True) for lane in group)
+    return maps.assemble(lanes, dot.factors[0].type(), graph)
+
+
 def pair_products(
     roots: Sequence[Node], dots: Sequence[Dot], facts: Facts, cost: CostModel
 ) -> list[Node]:
     uses = count_uses(roots)
     forms = LinearForms(facts.range, lambda node: uses[node] > 1, limit=_MOST_TERMS)
-    plain = [
-        dot for dot in dots if dot.group == 2 and not (dot.accumulates or dot.has_scalar_weights)
-    ]
+    plain = [dot for dot in dots if _is_plain(dot) and not dot.accumulates]
 
     def paired(node: Node) -> Node:
         dot = next((d for d in plain if d.instruction.returns.bits == node.type.bits), None)
@@ -84,13 +190,9 @@ def _product(
 
 
 def _sum(first: _Product, second: _Product, dot: Dot, cost: CostModel, graph: Graph) -> Node:
-    def interleaved(a: Lanes, b: Lanes) -> Node:
-        lanes = tuple(lane for pair in zip(a, b, strict=True) for lane in pair)
-        return maps.assemble(lanes, dot.factors[0].type(), graph)
-
     turns = (1, -1) if dot.factors[0] == dot.factors[1] else (1,)
     options = [
-        list(map(interleaved, a.factors, b.factors[::turn]))
+        [_interleaved(each, dot, graph) for each in zip(a.factors, b.factors[::turn], strict=True)]
         for a, b in ((first, second), (second, first))
         for turn in turns
     ]

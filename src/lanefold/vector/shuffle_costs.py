@@ -9,6 +9,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.select.target import Target
 from lanefold.vector.lanes import inserted, is_literal, is_undef
+from lanefold.vector.loads import is_load
 
 FOLDED = 0.5  # What tends to become an operand of its user, such as a constant in memory.
 
@@ -33,7 +34,7 @@ def shuffle_costs(target: Target) -> ShuffleCosts:
 
 class ShuffleCosts:
     def __init__(self, target: Target) -> None:
-        self.moves = target.lane_costs
+        self.moves, self._structures = target.lane_costs, target.structures
         self.register, self.block = 8 * target.register, 8 * target.block
         self._of_mask = functools.lru_cache(maxsize=1 << 14)(self._general)
 
@@ -43,17 +44,32 @@ class ShuffleCosts:
             return 0
         is_boolean, count = node.type.bits == 1, node.args[0].type.lanes
         if node.type.lanes == 1:
-            return self._extraction(node, bits) + FOLDED * is_boolean
+            # Where short vectors are promoted, booleans are narrowed before they move.
+            narrowing = is_boolean and bool(self.moves.promotes_to)
+            return self._extraction(node, bits) + FOLDED * is_boolean + 1.5 * narrowing
         if count == 1:
             return self._placement(node, bits) + FOLDED * is_boolean
         if insertion := inserted(node):
             return self._insertion(insertion[0], insertion[2], bits)
+        if is_load(node.args[0]) and self._is_channel(node):
+            return 0
         mask = tuple([-1 if p < 0 or is_undef(node.args[p // count]) else p for p in node.attr])
         # LLVM packs booleans that span registers into one before it moves them.
         packing = (
             2 * (count * bits // self.register) * (is_boolean and count * bits > self.register)
         )
+        packing += self.is_promoted(node) != self.is_promoted(node.args[0])
         return packing + self._of_mask(mask, count, bits) * (1 + FOLDED * is_boolean)
+
+    def is_promoted(self, node: Node) -> bool:
+        bits, lanes, is_float = node.type
+        return not is_float and bits > 1 < lanes and bits * lanes < self.moves.promotes_to
+
+    def _is_channel(self, node: Node) -> bool:
+        """Whether a load of structures would give these lanes a register of their own."""
+        count, first = node.args[0].type.lanes, node.attr[0]
+        channels = count // node.type.lanes
+        return channels in self._structures and node.attr == (*range(first, count, channels),)
 
     def _extraction(self, node: Node, bits: int) -> float:
         block, within = divmod(max(node.attr[0], 0) * bits % self.register, self.block)
@@ -92,6 +108,8 @@ class ShuffleCosts:
         moves = self.moves
         per, run = max(self.register // bits, 1), max(self.block // bits, 1)
         used = [(place, *divmod(pick, per)) for place, pick in enumerate(picks) if pick >= 0]
+        if moves.shuffle:
+            return moves.shuffle(used, bits)
         count = len({register for _, register, _ in used})
         if all(place == lane for place, _, lane in used):
             return max(count - 1, 0) * moves.blend

@@ -6,13 +6,17 @@ from lanefold.ir.instruction import Cost
 from lanefold.ir.types import INTEGERS
 from lanefold.rules.variables import NARROW
 from lanefold.select.target import CostKey, LaneCosts, costs
-from lanefold.targets.aarch64.encoding import MULTIPLY, SHIFT, SHUFFLE, SIMPLE
+from lanefold.targets.aarch64.encoding import BITS, MULTIPLY, SHIFT, SHUFFLE, SIMPLE
+from lanefold.targets.aarch64.shuffles import shuffle_cost
 from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
+
+_EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 
 COSTS: dict[CostKey, Cost] = dict(
     [
         *costs(INTEGER_OPS, (8, 16, 32, 64), SIMPLE),
-        *costs([ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX], [64], Cost("any", 2)),
+        *costs(_EXTREMES, [64], Cost("any", 2)),
+        *costs([ops.NE], (8, 16, 32, 64), Cost("any", 2)),
         *costs(SHIFTS, (8, 16, 32, 64), SHIFT),
         *costs([ops.MUL], (8, 16, 32), MULTIPLY),
         *costs([ops.MUL], [64], Cost("any", 8)),  # Through the scalar unit.
@@ -26,7 +30,14 @@ COSTS: dict[CostKey, Cost] = dict(
     ]
 )
 
-# A general shuffle loads a table of indices, and a reduction is one instruction.
 LANES = LaneCosts(
-    permute=1.5, permute_two=2.5, blend=1.5, narrow=0.5, widen_again=1, reduction_step=0.5
+    extract=1.25,  # It is one instruction, but slower than those that stay in the vector unit.
+    transfer=1.125,
+    reduction_step=1.5,
+    constant=1,
+    table=2,
+    across_lanes=frozenset([ops.ADD, *_EXTREMES]),
+    has_long_forms=True,
+    promotes_to=BITS // 2,
+    shuffle=shuffle_cost,
 )

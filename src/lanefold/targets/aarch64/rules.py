@@ -31,7 +31,7 @@ from lanefold.ir.terms import (
     widen,
     width,
 )
-from lanefold.ir.types import UNSIGNED, f32, i8, i32, u8, u16
+from lanefold.ir.types import UNSIGNED, f32, i8, i16, i32, u8, u16
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.lifting import is_half_of_step, unsigned_half
 from lanefold.rules.variables import (
@@ -79,7 +79,7 @@ for number, each in neon.sqneg.items():
 for above, least in ((j <= a, j), (j < a, j + 1)):
     for below, beyond in ((a <= k, k + 1), (a < k, k)):
         inside = cast(unsigned, a - least) < cast(unsigned, beyond - least)
-        rule(above & below, inside, when=(j < k) & (least < beyond))
+        rule(above & below, inside, when=(j < k) & (least < beyond), types=NARROW)
 
 
 def is_shift(amount: Term) -> Term:
@@ -99,12 +99,15 @@ for number in UNSIGNED:
         rule(select(b < bits, a >> b, 0), shl(a, -amount), when=is_usable, types=[number])
 
 # A rounding shift by a variable is one to the left, by its negation.
-for half_step, least in ((1 << y + -1, 1), (cast(unsigned, 1 << y) >> 1, 0)):
+for half_step, shortest in ((1 << y + -1, 1), (cast(unsigned, 1 << y) >> 1, 0)):
     for number in NARROW:
-        rounded, amounts = neon.rshl[number](a, -narrow(y)), (y >= least) & (y <= number.bits)
-        rule((widen(a) + half_step) >> y, widen(rounded), when=amounts, types=[number])
-        has_room = (x <= highest(same, x) - half_step) & (y >= least) & (y < width(y) - 1)
+        shifted, amounts = neon.rshl[number](a, -narrow(y)), (y >= shortest) & (y <= number.bits)
+        rule((widen(a) + half_step) >> y, widen(shifted), when=amounts, types=[number])
+        has_room = (x <= highest(same, x) - half_step) & (y >= shortest) & (y < width(y) - 1)
         rule((x + half_step) >> y, neon.rshl[twice(number)](x, -y), when=has_room, types=[number])
+
+# An amount that was masked in narrower lanes need not have left its own.
+rule(widen(narrow(x) & k), x & widen(k), types=NARROW_UNSIGNED)
 
 # A shift to the left that saturates. One by a constant has become a product.
 for shifted, amount, is_usable in (
@@ -169,6 +172,10 @@ common.fold_shifts(rule, neon.NARROWS, neon.rshr.__getitem__)
 for rounding, each in neon.ROUNDING_CONVERSIONS.items():
     rule(cast(i32, rounding(a)), each(a), types=[f32])
     rule(neon.fcvtzs(rounding(a)), each(a), types=[f32])
+
+# A square that fits its lanes is still best accumulated by a long multiply.
+square = widen(a) * widen(a)
+for_ir(x + widen(cast(unsigned, a * a)), x + square, when=fits(unsigned_half, square), types=[i16])
 
 # A kernel narrows two registers at a time, and LLVM IR one.
 for number in NARROW_UNSIGNED:
