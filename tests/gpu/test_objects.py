@@ -14,7 +14,9 @@ from lanefold.cli.main import app
 from lanefold.targets.amdgpu.cpus import FAMILY
 from lanefold.targets.amdgpu.faults import spellers
 from tests.gpu.launching import CC, ON_THE_CPU, needs_cc, on_the_cpu
-from tests.hexagon.guest import LINKER
+from tests.qemu.guest import find
+
+LINKER = find("ld.lld-22", "ld.lld")
 from tests.loops.test_plan import KERNELS
 from tests.trace.interpreter import assert_same
 
