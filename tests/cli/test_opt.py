@@ -16,6 +16,7 @@ from lanefold import targets
 from lanefold.cli.main import app
 from lanefold.llvm.source import read
 from lanefold.rules.files import load_rules
+from tests.tools import needs_c
 
 LLC = shutil.which("llc-22")
 X86 = 'target triple = "x86_64-unknown-linux-gnu"\n'
@@ -161,7 +162,7 @@ def test_objects(target, machine):
     assert Path("out.o").read_bytes()[18] == machine  # ELF's e_machine.
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a linker")
+@needs_c
 def test_constructors_run_in_order():
     text = """@n = global i32 1
     @llvm.global_ctors = appending global [2 x { i32, ptr, ptr }] [

@@ -4,6 +4,7 @@ import ctypes
 import re
 
 import numpy as np
+import pytest
 
 from lanefold import targets
 from lanefold.ir.evaluate import evaluate
@@ -26,6 +27,8 @@ def edgy_bytes(rng, cases, count):
 
 def on_cpu(text, target, arguments):
     """The bytes of the module's first function's result, for each row of `arguments`."""
+    if not targets.cpu(target).runs_here:
+        pytest.skip(f"this machine cannot run {target}")
     name, _, returns, parameters, _ = source.read(text, "test").functions[0].signature
     lines, operands = [], []
     for number, (type, *_) in enumerate(parameters):

@@ -226,7 +226,7 @@ def test_bad_functions_and_targets():
 
 
 def test_a_target_that_this_machine_cannot_run():
-    foreign = [name for name in targets.names() if not targets.cpu(name).runs_here]
+    foreign = [name for name in targets.names() if not targets.hosted(targets.cpu(name)).runs_here]
     if not foreign:
         pytest.skip("this machine runs every target")
     with pytest.raises(lanefold.Error, match="cannot run"):

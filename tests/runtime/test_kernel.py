@@ -7,13 +7,10 @@ import pytest
 
 import lanefold
 from lanefold import targets
-from lanefold.llvm.cpu import Cpu, architecture_of, host
+from lanefold.llvm.cpu import Cpu
 from lanefold.runtime.header import identifier
+from tests.tools import needs_c
 
-needs_c = pytest.mark.skipif(
-    architecture_of(subprocess.getoutput("cc -dumpmachine")) != host().architecture,
-    reason="needs a C compiler for this machine",
-)
 needs_nm = pytest.mark.skipif(not shutil.which("nm"), reason="needs nm")
 
 

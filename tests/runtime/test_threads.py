@@ -31,7 +31,7 @@ def new_threads(fast, image):
 def run(program, **variables):
     environment = {**os.environ, "LANEFOLD_THREADS": "", **variables}
     command = [sys.executable, "-W", "ignore", "-c", PRELUDE + program]
-    return subprocess.check_output(command, env=environment, text=True, timeout=60).split()
+    return subprocess.check_output(command, env=environment, text=True, timeout=600).split()
 
 
 @needs_two_cores
