@@ -14,12 +14,11 @@ from lanefold.cli.main import app
 from lanefold.targets.amdgpu.cpus import FAMILY
 from lanefold.targets.amdgpu.faults import spellers
 from tests.gpu.launching import CC, ON_THE_CPU, needs_cc, on_the_cpu
-from tests.qemu.guest import find
-
-LINKER = find("ld.lld-22", "ld.lld")
 from tests.loops.test_plan import KERNELS
+from tests.qemu.guest import find
 from tests.trace.interpreter import assert_same
 
+LINKER = find("ld.lld-22", "ld.lld")
 GENERATIONS = ["gfx600", "gfx803", "gfx900", "gfx906", "gfx942", "gfx1100", "gfx1201"]
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HIP = Path(os.environ.get("HIP_PATH", "/opt/rocm")) / "include"

@@ -140,15 +140,11 @@ class SumSelector:
             and data.node.type.bits >= element.bits
             for data, weight in rest
         )
-        # To accumulate into a value that others read takes a copy.
-        is_copied = len(wide) == 1 and not start and self.uses.get(wide[0].data.node, 0) > 1
-        if (
-            wide
-            and not (is_shifts or is_copied)
-            and any(dot.adding for dot in self.machine.target.dots)
-        ):
+        if wide and not is_shifts and any(dot.adding for dot in self.machine.target.dots):
             total = self._plain(start, wide, element, lanes)
-            yield total, rest
+            # To accumulate into a value that others read takes a copy, and spares no product.
+            if start or len(wide) > 1 or self.uses.get(wide[0].data.node, 0) <= 1:
+                yield total, rest
             yield from filter(
                 None, [self.widener.cover(total, rest, element.bits, lanes, into=True)]
             )
