@@ -79,7 +79,7 @@ for number, each in neon.sqneg.items():
 for above, least in ((j <= a, j), (j < a, j + 1)):
     for below, beyond in ((a <= k, k + 1), (a < k, k)):
         inside = cast(unsigned, a - least) < cast(unsigned, beyond - least)
-        rule(above & below, inside, when=(j < k) & (least < beyond), types=NARROW)
+        rule(above & below, inside, when=(j < k) & (least < beyond), types=[u8, i8, u16, i16])
 
 
 def is_shift(amount: Term) -> Term:
@@ -88,7 +88,8 @@ def is_shift(amount: Term) -> Term:
 
 for number, rshr in neon.rshr.items():
     rule(rounding_shift(a, n), rshr(a, n), when=is_shift(n), types=[number])
-    both = is_shift(k) & is_shift(n) & is_shift(k + n)
+for number in neon.FRACTIONS:  # Their high multiplies end in a shift.
+    rshr, both = neon.rshr[number], is_shift(k) & is_shift(n) & is_shift(k + n)
     rule(rshr(a >> k, n), rshr(a, k + n), when=both, types=[number])
 
 # NumPy's shifts give zero for a long way, as the instruction does if the amount fits a byte.
