@@ -6,6 +6,7 @@ Every step of every row is one case of a single evaluation, on padded copies of 
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -162,9 +163,12 @@ class _Tile:
             for window, register in step.writes:
                 lanes = self._lanes(window, register.type, steps, rows)
                 lanes[...] = next(values).reshape(lanes.shape)
+            totals = defaultdict(list)
             for cell, register, combine, shift in step.partials:
-                bits = patterns(next(values) << shift, register.type.bits).reshape(len(rows), 1, -1)
-                self._store(cell, register.type.element, bits, combine, rows)
+                bits = patterns(next(values) << shift, register.type.bits)
+                totals[cell, register.type.element, combine].append(bits.reshape(len(rows), 1, -1))
+            for (cell, element, combine), parts in totals.items():
+                self._store(cell, element, np.concatenate(parts, axis=2), combine, rows)
 
     def _store(self, cell: Cell, type: Type, bits: Array, combine: Op | None, rows: range) -> None:
         """Stores one element for each row, or combines all of a row's `bits` into it."""

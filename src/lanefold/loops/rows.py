@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lanefold.ir import ops
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
@@ -12,7 +14,7 @@ from lanefold.loops.copies import advance
 from lanefold.loops.schedule import moved_down
 from lanefold.loops.steps import StepEmitter, Streams, totals_of
 from lanefold.select.reductions import identity
-from lanefold.select.step import Cell, VectorStep
+from lanefold.select.step import Cell, Partial, VectorStep
 
 
 class RowEmitter:
@@ -144,16 +146,28 @@ class RowEmitter:
             run(self.schedule.last_step)
 
         steps.move_to({stream: each for stream, each in streams.items() if not stream.step})
-        merged: dict[tuple[Cell, Type, Op], str] = {}
+        # Narrow lanes hold the sum of one row and no more, so rows stay apart.
+        found = [
+            each
+            for own in (totals_of(step, row) for row in range(rows))
+            for each in self._merged(partials[own], totals[own]).items()
+        ]
+        values = [_reduced(function, total, type, op) for (_, type, op), total in found]
+        for ((cell, type, combine), _), value in zip(found, values, strict=True):
+            steps.store_scalar(cell, type.element, value, combine)
+
+    def _merged(
+        self, partials: Sequence[Partial], totals: Sequence[str]
+    ) -> dict[tuple[Cell, Type, Op], str]:
+        """One total for each cell."""
+        combined, merged = self.steps.memory.combined, dict[tuple[Cell, Type, Op], str]()
         for (cell, register, combine, shift), total in zip(partials, totals, strict=True):
             if shift:
-                amount = function.value(register.graph.const(register.type, shift))
-                total = steps.memory.combined(ops.SHL, register.type, total, amount)
+                amount = self.function.value(register.graph.const(register.type, shift))
+                total = combined(ops.SHL, register.type, total, amount)
             other = merged.get(key := (cell, register.type, combine))
-            merged[key] = steps.memory.combined(combine, key[1], other, total) if other else total
-        values = [_reduced(function, total, type, op) for (_, type, op), total in merged.items()]
-        for (cell, type, combine), value in zip(merged, values, strict=True):
-            steps.store_scalar(cell, type.element, value, combine)
+            merged[key] = combined(combine, register.type, other, total) if other else total
+        return merged
 
     def _move_to_masked_end(self, streams: Streams, whole: str, rest: str) -> None:
         """Keeps the last `rest` positions of an overlapping step, or the first of a padded one."""
