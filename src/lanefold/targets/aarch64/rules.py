@@ -1,6 +1,7 @@
 """Rules that select lane-wise NEON instructions, or that steer towards what NEON does well."""
 
 from lanefold.ir.fixed_point import (
+    absolute_difference,
     doubling_mul_high,
     mean,
     mul_high,
@@ -74,6 +75,15 @@ rule(saturating_add(a ^ -128, b) ^ -128, neon.usqadd[u8](a, b), types=[i8])
 for number, each in neon.sqneg.items():
     rule(saturate(half, -widen(a)), each(a), types=[number])
     rule(saturating_sub(0, a), each(a), types=[number])
+
+# A difference loses its sign in the same instruction, and needs no wider lanes to be squared.
+rule(abs(a - b), absolute_difference(a, b), when=(a >= 0) & (b >= 0), types=[i8, i16, i32])
+for wide, other, is_narrow in (
+    (widen(a) - widen(b), b, None),
+    (widen(a) + K, narrow(-K), fits(half, -K)),
+):
+    distance = widen(absolute_difference(a, other))
+    rule(wide * wide, distance * distance, when=is_narrow, types=[u8, i8])
 
 # Two bounds are one, on the distance from the lower.
 for above, least in ((j <= a, j), (j < a, j + 1)):
