@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PLANE := 'u8[1080,1920]'
 
-.PHONY: demo test test-arm lint bench bench-hexagon bench-gcn
+.PHONY: demo test test-arm lint bench bench-arm bench-hexagon bench-gcn
 
 demo: .venv/has-lanefold
 	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
@@ -40,6 +40,9 @@ endif
 
 bench-gcn: .venv/has-bench
 	$(BIN)/python benchmarks/gcn.py $(GCN)
+
+bench-arm: .venv/has-bench
+	$(BIN)/python benchmarks/emulated.py --target neoverse-n1 $(BENCH)
 
 bench-hexagon: .venv/has-bench
 	$(BIN)/python benchmarks/emulated.py $(BENCH)
