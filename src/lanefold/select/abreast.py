@@ -34,17 +34,26 @@ def side_by_side(step: VectorStep, count: int) -> VectorStep:
     return VectorStep(count * step.positions, writes, [p for each in steps for p in each.partials])
 
 
-def terms_of(register: Node, target: Target, shift: int = 0) -> list[tuple[Node, int]]:
-    """Registers that add up to this one, each shifted up by so much."""
-    op, args = register.op, register.args
-    if op is ops.ADD:
-        return [term for arg in args for term in terms_of(arg, target, shift)]
-    if op is ops.SHL and args[1].constant and shift + args[1].constant < register.type.bits:
-        return terms_of(args[0], target, shift + args[1].constant)
-    if any(op is dot.instruction and dot.accumulates for dot in target.dots):
-        products = register.with_args([register.graph.const(register.type, 0), *args[1:]])
-        return [*terms_of(args[0], target, shift), (products, shift)]
-    return [(register, shift)] * (register.constant != 0)
+def terms_of(whole: Node, target: Target) -> list[tuple[Node, int]]:
+    """Registers that add up to this one, each shifted up by so much. A sum that is met again stays
+    whole, since the paths through shared sums are beyond counting."""
+    accumulating = {dot.instruction for dot in target.dots if dot.accumulates}
+    terms, pending, opened = list[tuple[Node, int]](), [(whole, 0)], set[Node]()
+    while pending:
+        register, shift = pending.pop()
+        op, args = None if register in opened else register.op, register.args
+        opened.add(register)
+        if op is ops.ADD:
+            pending += [(arg, shift) for arg in args]
+        elif op is ops.SHL and args[1].constant and shift + args[1].constant < whole.type.bits:
+            pending.append((args[0], shift + args[1].constant))
+        elif op in accumulating:
+            products = register.with_args([whole.graph.const(register.type, 0), *args[1:]])
+            terms.append((products, shift))
+            pending.append((args[0], shift))
+        elif register.constant != 0:
+            terms.append((register, shift))
+    return terms[::-1]
 
 
 def separated(step: VectorStep, last: VectorStep, target: Target) -> tuple[VectorStep, VectorStep]:
