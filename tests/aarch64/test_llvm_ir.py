@@ -259,6 +259,16 @@ def test_a_partial_reduction_keeps_its_dot_product():
     assert mnemonics(lanefold.optimize(text, TARGET)) == ["udot"]
 
 
+def test_a_name_makes_no_partial_reduction():
+    text = """declare i32 @partial.reduce.start()
+    define i32 @f() {
+      %a = call i32 @partial.reduce.start()
+      %b = add i32 %a, 0
+      ret i32 %b
+    }"""
+    assert "ret i32 %a" in lanefold.optimize(text, TARGET)
+
+
 @pytest.mark.parametrize(
     ("limit", "is_first", "is_bounded"), [(225, True, False), (226, True, True), (9, False, True)]
 )

@@ -13,6 +13,7 @@ from lanefold.llvm.tokens import Cursor, Operand, Ty
 
 _WRITING = ("store", "atomicrmw", "cmpxchg", "fence", "va_arg", "invoke", "callbr")
 _DEFINED = ("alloca", "freeze")
+_PARTIAL = "@llvm.vector.partial.reduce."
 _MOST_STEPS = 8
 
 
@@ -66,8 +67,12 @@ class FunctionValues:
     @functools.cached_property
     def partly_summed(self) -> set[str]:
         """The operands of partial reductions. LLVM makes a dot product only of their very form."""
-        calls = (each for each in self.function.instructions if "partial.reduce" in each.text)
-        return {each.parts.operands[-1].text for each in calls if each.opcode == "call"}
+        return {
+            each.parts.operands[-1].text
+            for each in self.function.instructions
+            if each.opcode == "call" and _PARTIAL in each.text  # Spares parsing most calls.
+            if each.parts.callee.startswith(_PARTIAL)
+        }
 
     def is_defined(self, name: str) -> bool:
         """Whether a value cannot be `undef`."""
