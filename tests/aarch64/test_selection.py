@@ -108,3 +108,19 @@ def test_each_term_of_a_sum_has_its_own_total(width):
 
     assert "sdot" in selected(product, array(np.int8, 7, width + 32), array(np.uint8, width + 32))
     selected(dense, array(np.uint8, 7, width), array(np.uint8, width))
+
+
+def hot_loop(function, *args):
+    """The mnemonics of the longest block that jumps back to its own start."""
+    text = lanefold.compile(function, *args, target="neoverse-n1").asm
+    loops = re.findall(r"(?m)^(\.LBB\w+):\n((?:\t.*\n)*?)\tb\.\w+\t\1$", text)
+    return max((body for _, body in loops), key=lambda body: body.count("\tv"))
+
+
+def test_llvm_pairs_the_stores_and_steps_through_structures():
+    paired = hot_loop(lambda a, b: np.maximum(a, b), A, B)
+    assert "\tstp\t" in paired
+    assert not re.search(r"\tstu?r\t|\[sp", paired)
+    parted = hot_loop(lambda p: p.max(axis=2), RGB)
+    assert parted.count("\tld3\t") >= 8
+    assert parted.count("\tadd\tx") <= 4

@@ -92,7 +92,7 @@ class RowEmitter:
             for first in range(0, span, step.positions):
                 with function.scope():
                     totals[:] = self.steps.run(step.further(first), 0, totals)
-                if self.schedule.target.spare_registers:  # Or LLVM mixes the steps, and spills.
+                if self.schedule.target.fences_steps:
                     function.do('call void asm sideeffect "", ""()')
         return whole
 

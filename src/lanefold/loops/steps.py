@@ -100,9 +100,7 @@ class StepEmitter:
 
     def write(self, window: Window, register: Node) -> None:
         value, address = self.value(register), self._address(window, register.type)
-        scope = f", !noalias {self._inputs}"
-        if self.schedule.target.spare_registers:  # LLVM pairs only stores that stay together.
-            scope = ""
+        scope = "" if self.schedule.target.fences_steps else f", !noalias {self._inputs}"
         self.memory.store(register.type, value, address, self._alignment(window), scope)
 
     def combine(

@@ -249,6 +249,7 @@ class Target:
     pin              the inline-assembly constraint that keeps LLVM from undoing a choice
     mask_pin         the same for a mask, where one lets a permute clear lanes at no cost
     spare_registers  if steps go side by side, those for constants, totals and earlier rows
+    fences_steps     whether LLVM, if it mixed steps, would spill and leave stores unpaired
     for_kernels      makes the tables for kernels, if those for LLVM IR do not serve
     """
 
@@ -284,6 +285,7 @@ class Target:
     lane_costs: LaneCosts = LaneCosts()  # noqa: RUF009
     packing: Packing | None = None
     spare_registers: int = 0
+    fences_steps: bool = False
     for_kernels: Callable[[Target], Target] | None = None
 
     @property

@@ -28,6 +28,7 @@ def _for_kernels(target: Target) -> Target:
         packs=PACKS,
         pin="w",
         spare_registers=22,
+        fences_steps=True,
     )
 
 
