@@ -49,8 +49,8 @@ def _feature_list(cpu: Cpu) -> str:
 
 
 def _base(cpu: Cpu) -> str:
-    """The CPU that the features add to. Hexagon's say nothing of its scalar unit."""
-    return cpu.name if cpu.architecture == "hexagon" or cpu.convention.name_says_all else ""
+    """The CPU that the features add to."""
+    return cpu.name if cpu.convention.needs_name else ""
 
 
 def new_module(cpu: Cpu, attributes: str = _CPU_ATTRIBUTES, space: int = 0) -> Module:
@@ -117,6 +117,8 @@ def assembly(module: Module | str, cpu: Cpu) -> str:
 
 def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes:
     """An object file. `quick` trades the code's speed for the compiler's."""
+    if cpu.convention.is_virtual:  # A driver takes a C string.
+        return assembly(module, cpu).encode() + b"\0"
     return bytes(_emitted(module, cpu, _machine(cpu, quick).emit_object))
 
 

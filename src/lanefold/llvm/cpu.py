@@ -37,6 +37,8 @@ class Convention(NamedTuple):
     may_abort: bool = False  # The back end then runs in a child process.
     name_says_all: bool = False  # LLVM is then given the CPU's name, and no features.
     middle_end: bool = False  # Whether a user's IR needs LLVM's, on its way to machine code.
+    needs_name: bool = False  # Whether the features add to the named CPU, and not to a baseline.
+    is_virtual: bool = False  # Whether an object is assembly text, which a driver compiles.
 
 
 _HEXAGON = Convention(
@@ -54,20 +56,25 @@ _HEXAGON = Convention(
     ),
     integer_selects=True,
     may_abort=True,
+    needs_name=True,  # Its features say nothing of its scalar unit.
 )
 _AMDGCN = Convention(
     level=3,
     may_abort=True,
     name_says_all=True,
+    needs_name=True,
     middle_end=True,
     # It drops the masks from a wide product of 24-bit factors, and may then multiply all 32 bits.
     options=(("amdgpu-codegenprepare-mul24", "false", "true"),),
+)
+_NVPTX = Convention(
+    alignment=16, level=3, aligns_loops=False, may_abort=True, needs_name=True, is_virtual=True
 )
 _AARCH64 = Convention(
     switches=("+reserve-x18",),  # It is Android's, so that one object suits that and Linux.
     aligns_loops=False,
 )
-_CONVENTIONS = {"aarch64": _AARCH64, "hexagon": _HEXAGON, "amdgcn": _AMDGCN}
+_CONVENTIONS = {"aarch64": _AARCH64, "hexagon": _HEXAGON, "amdgcn": _AMDGCN, "nvptx64": _NVPTX}
 
 
 def architecture_of(triple: str) -> str:

@@ -7,10 +7,13 @@ from lanefold.llvm.cpu import Cpu, host
 from lanefold.targets.aarch64 import cpus as aarch64
 from lanefold.targets.amdgpu import cpus as amdgpu
 from lanefold.targets.hexagon import cpus as hexagon
+from lanefold.targets.nvidia import cpus as nvidia
 from lanefold.targets.x86 import cpus as x86
 
 NATIVE = "native"
-FAMILIES = {each.FAMILY.architecture: each.FAMILY for each in (x86, aarch64, hexagon, amdgpu)}
+FAMILIES = {
+    each.FAMILY.architecture: each.FAMILY for each in (x86, aarch64, hexagon, amdgpu, nvidia)
+}
 # Our name for each CPU, with its family and LLVM's name.
 _CPUS = {
     ours: (family, name)

@@ -24,8 +24,10 @@ _FOLDERS = {
     "arm64": "aarch64",
     "hexagon": "hexagon",
     "amdgcn": "amdgpu",
+    "nvptx64": "nvidia",
 }
-_GPUS = {"amdgcn"}  # These have a module `launch` too, with `device(features)`.
+_GPUS = {"amdgcn", "nvptx64"}  # These have a module `launch` too, with `device(features)`.
+_IN_WORDS = {"amdgcn"}  # And these a module `words`, with `words(features)` and its `RULES`.
 
 
 def _tables(folder: str) -> ModuleType:
@@ -65,8 +67,8 @@ def device_for(cpu: Cpu) -> "Device | None":
 
 @functools.cache
 def words_for(cpu: Cpu) -> "Words | None":
-    """How instructions are selected in LLVM IR, if it is a GPU."""
-    if cpu.architecture not in _GPUS or not cpu.features:
+    """How instructions are selected in LLVM IR, if it is a GPU with tables for that."""
+    if cpu.architecture not in _IN_WORDS or not cpu.features:
         return None
     found: Words = _words(cpu.architecture).words(cpu.features)
     return found
@@ -79,6 +81,6 @@ def _words(architecture: str) -> ModuleType:
 def builtin_rules() -> list[Rule]:
     from lanefold.rules import extended
 
-    tables = [*map(_tables, _FOLDERS.values()), *map(_words, _GPUS)]
+    tables = [*map(_tables, _FOLDERS.values()), *map(_words, _IN_WORDS)]
     selecting = (rule for each in tables for rule in each.RULES)
     return [*ALGEBRAIC, *FIXED_POINT, *LOWERING, *RESPELLING, *extended.RULES, *selecting]

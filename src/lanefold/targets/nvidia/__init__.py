@@ -1,0 +1,1 @@
+"""NVIDIA's GPUs, from Turing to Hopper."""

@@ -1,0 +1,24 @@
+"""How a CUDA kernel is declared, and how it learns which thread it is."""
+
+from lanefold.loops.device import Device
+from lanefold.targets.nvidia.faults import SPELLERS
+
+_IDS = [f"llvm.nvvm.read.ptx.sreg.{kind}.{axis}" for kind in ("tid", "ctaid") for axis in "xyz"]
+_CALLS = [f"call i32 @{name}()" for name in _IDS]
+
+_DEVICE = Device(
+    definition="ptx_kernel",
+    attributes='"nvvm.maxntid"="{items}" "denormal-fp-math"="ieee,ieee"',
+    declarations=[f"declare i32 @{name}()" for name in _IDS],
+    space=1,
+    item=_CALLS[:3],
+    group=_CALLS[3:],
+    shared="freeze ptr addrspace(1) {pointer}",
+    wave=32,
+    most_groups=((1 << 31) - 1, 65535, 65535),
+    remedies=SPELLERS,
+)
+
+
+def device(features: frozenset[str]) -> Device:
+    return _DEVICE
