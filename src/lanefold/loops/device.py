@@ -21,7 +21,7 @@ X, Y, Z = range(3)
 
 
 class Device(NamedTuple):
-    """Work-items come in groups, and groups in a grid. They never talk to each other.
+    """Work-items come in groups, and groups in a grid. Only those of a wave talk to each other.
 
     definition    what stands between `define` and the result type of a kernel
     attributes    those of a kernel, whose groups have at most `{items}` work-items
@@ -34,6 +34,10 @@ class Device(NamedTuple):
     wave          the work-items that run in step, and share scalar registers
     most_groups   in a grid, along x, y and z
     remedies      how to write what LLVM would miscompile, by its operation and its result's bits
+    waves         in a group of the kernel for contiguous rows
+    busy_items    how many work-items keep a large GPU busy
+    from_left     if every access must be aligned, the instruction that gives the i32 `{word}` of
+                  the work-item before this one in its wave
     """
 
     definition: str
@@ -46,6 +50,9 @@ class Device(NamedTuple):
     wave: int
     most_groups: tuple[int, int, int]
     remedies: Mapping[tuple[Op, int], Speller]
+    waves: int = 1
+    busy_items: int = 1 << 17
+    from_left: str = ""
 
 
 class Launch(NamedTuple):
@@ -82,7 +89,7 @@ class DeviceKernel(Memory):
         self._offered: dict[str, Buffer | Node] = {p: buffer for buffer, p in pointers.items()}
         pointers |= {key: value for key, value in fixed.items() if isinstance(key, Buffer)}
         function.values |= {key: value for key, value in fixed.items() if isinstance(key, Node)}
-        super().__init__(function, index, pointers, is_strict=False)
+        super().__init__(function, index, pointers, is_strict=bool(device.from_left))
         self.device, self.name = device, name
         self.scopes = ExitStack()  # The loops and conditions that are open until the kernel ends.
 
@@ -146,9 +153,9 @@ class DeviceKernel(Memory):
         speller = self.device.remedies.get((node.op, node.type.bits), spell)
         return speller(self.function, node, operands)
 
-    def read(self, type: Type, pointer: str) -> str:
+    def read(self, type: Type, pointer: str, alignment: int = 0) -> str:
         """Loads what this kernel does not write."""
-        return self.load(type, pointer, metadata=", !invariant.load !{}")
+        return self.load(type, pointer, alignment, ", !invariant.load !{}")
 
     def look_up(self, node: Node, indices: str) -> str:
         entry = self._entries(node, self.read)

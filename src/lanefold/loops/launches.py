@@ -25,7 +25,6 @@ from lanefold.select.passes import optimize
 
 ALIGNMENT = 256  # Of the buffers in the workspace.
 TOO_LARGE = 1 << 56  # Sizes in bytes stop growing here.
-_ENOUGH_ITEMS = 1 << 17  # To keep a large GPU busy.
 _LEAST_SHARE = 16  # The iterations that are worth a work-item of their own.
 _LONGEST_FOLD = 256  # The totals that the last work-item of a reduction takes.
 _MOST_WAVES = 1 << 18  # Each costs a reduction a total for every work-item.
@@ -106,7 +105,7 @@ class Launches:
         work = Work(Nest(nest.extents, stores), geometry.across, geometry.down, (), reduced)
         has_work = index.all(index.apply(ops.SLT, 0, extent) for extent in nest.extents)
         results = index.volume(nest.extents[loop] for loop in loops if loop not in reduced)
-        spare = index.apply(ops.UDIV, _ENOUGH_ITEMS, index.apply(ops.SMAX, results, 1))
+        spare = index.apply(ops.UDIV, self.device.busy_items, index.apply(ops.SMAX, results, 1))
         ways = self._ways(work, spare)
 
         waves, is_fast = Waves.of(schedule, self.device, bool(reduced)), index.false

@@ -22,7 +22,8 @@ from lanefold.loops.steps import StepEmitter
 from lanefold.select.step import Cell, Stream, Window, further, window_of
 
 _WORD = Type(32)
-_ACCESS_BYTES = (16, 12, 8, 4)  # What one instruction can load or store.
+WIDEST_ACCESS = 16
+_ACCESS_BYTES = (WIDEST_ACCESS, 12, 8, 4)  # What one instruction can load or store.
 _WIDEST_SPAN = 64  # Bytes of any stream.
 _MOST_ROWS = 8
 _MOST_INSTRUCTIONS = 1600
@@ -47,9 +48,7 @@ def shape_of(schedule: Schedule) -> Shape:
     sizes = [abs(s.step) * s.size * step.positions for s in schedule.geometry.placements if s.step]
     steps = max(
         1,
-        min(
-            _ACCESS_BYTES[0] // min(sizes, default=step.positions), _WIDEST_SPAN // max([1, *sizes])
-        ),
+        min(WIDEST_ACCESS // min(sizes, default=step.positions), _WIDEST_SPAN // max([1, *sizes])),
     )
     steps = 1 << steps.bit_length() - 1
     rows = min(schedule.rows, _MOST_ROWS) if not schedule.last_step else 1
@@ -117,10 +116,10 @@ class Span(StepEmitter):
         roots = [unroller.at(root, row) for root in step.roots]
         return [further(roots, i * step.positions) for i in range(self.shape.steps)]
 
-    def loads(self, row: int) -> dict[Piece, list[Node]]:
-        """Those that a row has yet to make."""
+    def loads(self, *rows: int) -> dict[Piece, list[Node]]:
+        """Those that some rows have yet to make."""
         found = defaultdict(list)
-        for node in walk(chain(*self.roots(row)), self.function.values):
+        for node in walk(chain(*chain(*map(self.roots, rows))), self.function.values):
             if isinstance(node.attr, Window):
                 found[piece_of(node.attr, node.type)].append(node)
         return found
@@ -134,8 +133,8 @@ class Span(StepEmitter):
             for (window, _), root in zip(step.writes, roots, strict=True)
         }
 
-    def fetch(self, row: int) -> None:
-        kernel, loads = self.kernel, self.loads(row)
+    def fetch(self, *rows: int) -> None:
+        kernel, loads = self.kernel, self.loads(*rows)
         for run, size in _runs(loads, self._accesses):
             type = Type(8 * size, len(run))
             words = kernel.read(_in_memory(type), self._at(run[0]))

@@ -1,4 +1,4 @@
-"""The GPU kernel for contiguous rows. A group is one wave, whose spans lie side by side."""
+"""The GPU kernel for contiguous rows. The spans of a wave lie side by side."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from lanefold.ir.ops import Table
 from lanefold.ir.types import Type
 from lanefold.loops.device import Device, DeviceKernel, Launch, X, Y, Z
 from lanefold.loops.elements import Totals, Work, neutral, whole
-from lanefold.loops.program import Line
+from lanefold.loops.program import Access, Line
+from lanefold.loops.realigning import RealignedSpan, Standing, unit_of
 from lanefold.loops.schedule import Schedule
 from lanefold.loops.spans import Span, piece_of, shape_of
 from lanefold.rewrite.fold import fold
@@ -66,15 +67,52 @@ class Waves:
                 *(index.apply(ops.EQ, *each) for each in self._strides),
             ]
         )
+        self._last = index.sum(self.width, -self.shape.positions)
+        self._overlaps = (
+            self._may_be_misaligned()
+            if device.from_left and not schedule.last_step
+            else index.false
+        )
+        self._advance = index.choice(self._overlaps, self.reach - self.shape.positions, self.reach)
 
-    def grid(self, ways: Sequence[Node]) -> tuple[Node, Node, Node]:
-        """A nest too tall for y goes on in z, if no outer loop needs that."""
+    def _may_be_misaligned(self) -> Node:
+        """Whether a row of results is, in an aligned array. Waves then overlap by a span, which
+        hands its last bytes to the next."""
+        index, bits = self.index, self.index.node(0)
+        for stream, placement in self.geometry.placements.items():
+            if placement.is_stored:
+                buffer, subscripts = placement.origin
+                start = Access(buffer, tuple(each._replace(steps=()) for each in subscripts))
+                pitch = index.choice(index.apply(ops.SLT, 1, self.height), placement.row_stride, 0)
+                either = index.apply(ops.OR, index.offset(start), pitch)
+                low = index.apply(ops.AND, either, unit_of(stream, self.shape) - 1)
+                bits = index.apply(ops.OR, bits, low)
+        return index.apply(ops.NE, bits, 0)
+
+    def _waves(self, ways: Sequence[Node]) -> tuple[Node, Node]:
+        """How many there are across, and down."""
         index, geometry = self.index, self.geometry
-        wide, tall = index.parts(self.width, self.reach), index.parts(self.height, self.shape.rows)
+        wide = index.parts(self.width, self._advance)
+        tall = index.parts(self.height, self.shape.rows)
         if self.is_along_rows:
             wide = index.parts(ways[self.across], self.device.wave)
         if self.schedule.last_step and geometry.down is not None:
             tall = ways[geometry.down]
+        return wide, tall
+
+    def _block(self, ways: Sequence[Node]) -> tuple[Node, Node]:
+        """The same in a group."""
+        index, most, (wide, tall) = self.index, self.device.waves, self._waves(ways)
+        if most == 1:
+            return index.node(1), index.node(1)
+        across = index.apply(ops.UMAX, index.apply(ops.UMIN, wide, most), 1)
+        down = index.apply(ops.UMIN, tall, index.apply(ops.UDIV, most, across))
+        return across, index.apply(ops.UMAX, down, 1)
+
+    def grid(self, ways: Sequence[Node]) -> tuple[Node, Node, Node]:
+        """A nest too tall for y goes on in z, if no outer loop needs that."""
+        index, geometry = self.index, self.geometry
+        wide, tall = map(index.parts, self._waves(ways), self._block(ways))
         if geometry.outer:
             return wide, tall, index.volume(ways[loop] for loop in geometry.outer)
         layers = index.parts(tall, self.device.most_groups[Y])
@@ -96,19 +134,34 @@ class Waves:
                 kernel.given(grid[Y])
                 layer = index.product(kernel.group(Z), grid[Y])
                 places[geometry.down] = index.sum(layer, places[geometry.down])
-        span = Span(self.schedule, kernel, self.shape)
+        column, block = kernel.group(X), self._block(work.ways)
+        if self.device.waves > 1:
+            row = index.node(0) if geometry.down is None else places[geometry.down]
+            counts = self._waves(work.ways)
+            for each in (*block, *counts):
+                kernel.given(each)
+            column = index.sum(index.product(column, block[0]), kernel.item(Y))
+            row = index.sum(index.product(row, block[1]), kernel.item(Z))
+            kernel.only_if(index.all(map(partial(index.apply, ops.SLT), (column, row), counts)))
+            places |= {} if geometry.down is None else {geometry.down: row}
+        span = (
+            RealignedSpan(self.schedule, kernel, self.shape, self._last)
+            if self.device.from_left
+            else Span(self.schedule, kernel, self.shape)
+        )
         if self.schedule.last_step:
             if geometry.down is not None:
                 kernel.given(work.ways[geometry.down])
                 kernel.only_if(
                     index.apply(ops.SLT, places[geometry.down], work.ways[geometry.down])
                 )
-            (self._reduce_rows if self.is_along_rows else self._reduce_columns)(span, work, places)
+            reducing = self._reduce_rows if self.is_along_rows else self._reduce_columns
+            reducing(span, work, places, column)
         else:
-            self._compute(span, places)
-        return kernel.finish(condition, grid, (self.device.wave, 1, 1))
+            self._compute(span, places, column)
+        return kernel.finish(condition, grid, (self.device.wave, *block))
 
-    def _compute(self, span: Span, places: dict[int, Node]) -> None:
+    def _compute(self, span: Span, places: dict[int, Node], column: Node) -> None:
         """Spans that would reach past an edge move back, and write what their neighbours do. So
         there is no branch, and no mask."""
         kernel, index, shape = span.kernel, self.index, self.shape
@@ -118,16 +171,37 @@ class Waves:
             places[down] = _least(index.product(places[down], shape.rows), lowest)
         for loop, place in {**places, self.across: index.node(0)}.items():
             kernel.set_counter(loop, place)
-        span.place(*self._start(kernel))
+        span.place(*self._start(kernel, column))
         span.hoist()
-        span.write_rows()
+        if isinstance(span, RealignedSpan):
+            span.write_rows_at(self._standing(kernel, column))
+        else:
+            span.write_rows()
 
-    def _start(self, kernel: DeviceKernel) -> tuple[Node, Node]:
+    def _standing(self, kernel: DeviceKernel, column: Node) -> Standing:
+        index, item, positions = self.index, kernel.item(X), self.shape.positions
+        own = index.sum(index.product(column, self._advance), index.product(item, positions))
+        overlaps = index.apply(ops.NE, self._advance, self.reach)
+        has_left = index.apply(ops.NE, item, 0)
+        is_second = index.all([overlaps, index.apply(ops.NE, column, 0)])
+        neighbours = [
+            index.apply(ops.OR, has_left, is_second),
+            index.apply(ops.OR, index.apply(ops.NE, item, self.device.wave - 1), overlaps),
+            index.apply(ops.SLE, index.sum(own, positions), self._last),
+        ]
+        return Standing(
+            is_whole=index.apply(ops.SLE, own, self._last),
+            is_needed=index.apply(ops.SLT, own, index.sum(self._last, positions)),
+            has_left=has_left,
+            is_inner=index.all(neighbours),
+        )
+
+    def _start(self, kernel: DeviceKernel, column: Node) -> tuple[Node, Node]:
         """Where in a row the wave's spans start, and how far after that a work-item's does."""
-        index = self.index
-        last = index.sum(self.width, -self.shape.positions)
+        index, last = self.index, self._last
         kernel.given(last)
-        first = _least(index.product(kernel.group(X), self.reach), last)
+        kernel.given(self._advance)
+        first = _least(index.product(column, self._advance), last)
         return first, index.apply(ops.UMIN, *self._lane(kernel, first, last))
 
     def _lane(self, kernel: DeviceKernel, first: Node, last: Node) -> tuple[Node, Node]:
@@ -138,7 +212,9 @@ class Waves:
         own = index.product(kernel.item(X), self.shape.positions)
         return graph.resize(own, 32), graph.resize(room, 32)
 
-    def _reduce_columns(self, span: Span, work: Work, places: dict[int, Node]) -> None:
+    def _reduce_columns(
+        self, span: Span, work: Work, places: dict[int, Node], column: Node
+    ) -> None:
         """What the step would load from the results, and store there, stays in registers."""
         kernel, index, function = span.kernel, self.index, span.function
         numbers = {each.cell.stream: number for number, each in enumerate(self.schedule.outputs)}
@@ -149,7 +225,7 @@ class Waves:
             bits = int.from_bytes(row[window.start % at :][:size], "little")
             starts.append(index.graph.const(Type(8 * size), bits))
         totals, types = Totals(kernel, work, starts), [start.type for start in starts]
-        first, lane = self._start(kernel)
+        first, lane = self._start(kernel, column)
         function.value(lane)
         with totals.over(places):
             kernel.set_counter(self.across, index.node(0))
@@ -173,17 +249,16 @@ class Waves:
         values = zip(totals.operands, types, strict=True)
         span.store(dict(zip(writes, values, strict=True)), address)
 
-    def _reduce_rows(self, span: Span, work: Work, places: dict[int, Node]) -> None:
+    def _reduce_rows(self, span: Span, work: Work, places: dict[int, Node], column: Node) -> None:
         """The positions after a row's last whole span go to the first work-items, one each."""
         kernel, index, positions = span.kernel, self.index, self.shape.positions
         totals, ways = Totals(kernel, work), work.ways[self.across]
-        group, item = kernel.group(X), kernel.item(X)
-        place = index.sum(index.product(group, self.device.wave), item)
+        place = index.sum(index.product(column, self.device.wave), kernel.item(X))
         end = index.apply(ops.AND, self.width, -positions)
         last = index.sum(end, -positions)
         kernel.given(end)
         with totals.over(places):
-            start = index.product(group, self.reach)
+            start = index.product(column, self.reach)
             with totals.loop(start, end, index.product(ways, positions)) as first:
                 own, room = self._lane(kernel, first, last)
                 with totals.only_if(index.apply(ops.SLE, own, room)):

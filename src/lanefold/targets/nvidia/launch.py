@@ -5,11 +5,15 @@ from lanefold.targets.nvidia.faults import SPELLERS
 
 _IDS = [f"llvm.nvvm.read.ptx.sreg.{kind}.{axis}" for kind in ("tid", "ctaid") for axis in "xyz"]
 _CALLS = [f"call i32 @{name}()" for name in _IDS]
+_SHUFFLE = "llvm.nvvm.shfl.sync.up.i32"
 
 _DEVICE = Device(
     definition="ptx_kernel",
     attributes='"nvvm.maxntid"="{items}" "denormal-fp-math"="ieee,ieee"',
-    declarations=[f"declare i32 @{name}()" for name in _IDS],
+    declarations=[
+        *(f"declare i32 @{name}()" for name in _IDS),
+        f"declare i32 @{_SHUFFLE}(i32, i32, i32, i32)",
+    ],
     space=1,
     item=_CALLS[:3],
     group=_CALLS[3:],
@@ -17,6 +21,9 @@ _DEVICE = Device(
     wave=32,
     most_groups=((1 << 31) - 1, 65535, 65535),
     remedies=SPELLERS,
+    waves=8,  # A multiprocessor holds few groups, and starts them slowly.
+    busy_items=1 << 18,
+    from_left=f"call i32 @{_SHUFFLE}(i32 -1, i32 {{word}}, i32 1, i32 0)",
 )
 
 
