@@ -74,12 +74,12 @@ def peer_assembly(code: Specialization, name: str, span: type[Span]) -> str:
     plan.schedules, plan.checks = [*copies.values()], {copies[each] for each in plan.checks}
     for schedule in plan.schedules:
         if schedule.step:
-            shape = shape_of(schedule)
+            shape = shape_of(schedule, code.launches.device)
             shapes[schedule] = shape._replace(steps=shape.positions)
             schedule.target = dataclasses.replace(schedule.target, pin=None)
             schedule.step = one_position(schedule.geometry.outputs)
     device = device_for(code.cpu)._replace(remedies={})
-    with mock.patch.multiple(waves, Span=span, shape_of=shapes.get):
+    with mock.patch.multiple(waves, Span=span, shape_of=lambda each, _: shapes[each]):
         text = str(device_code(name, plan, code.cpu, device, code.fixed).module)
     text = re.sub(r"(?m)^define .*", lambda head: head[0].replace("%array", "noalias %array"), text)
     return by_llvm(text, code.cpu)
@@ -122,7 +122,7 @@ def trips_of(code: Specialization, case: Case, result: np.ndarray, kernel: str) 
     known = variables.patterns_of(program.graph, arrays | {program.results[0]: result})
     extent = schedule.geometry.extents[schedule.geometry.across]
     width, groups, items = variables.values_of([extent, launch.grid[0], launch.block[0]], known)
-    return math.ceil(width / (groups * items * shape_of(schedule).positions))
+    return math.ceil(width / (groups * items * shape_of(schedule, code.launches.device).positions))
 
 
 def measure(case: Case, target: str) -> dict[str, Count]:
@@ -131,7 +131,7 @@ def measure(case: Case, target: str) -> dict[str, Count]:
     code, expected = kernel._code, np.asarray(case.function(*case.args))
     require_same_bits(kernel.run(*case.args), expected)
     schedule, name = code.plan.schedules[-1], f"{kernel.name}_{len(code.plan.schedules) - 1}"
-    shape = shape_of(schedule)
+    shape = shape_of(schedule, code.launches.device)
     trips = trips_of(code, case, expected, name) if schedule.last_step else 1
     outputs = shape.rows * shape.positions * len(schedule.outputs)
     peers = (peer_assembly(code, kernel.name, span) for span in (Span, ScalarSpan))

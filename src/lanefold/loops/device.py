@@ -35,6 +35,8 @@ class Device(NamedTuple):
     most_groups   in a grid, along x, y and z
     remedies      how to write what LLVM would miscompile, by its operation and its result's bits
     waves         in a group of the kernel for contiguous rows
+    most_nodes    in a span
+    most_carried  the registers that one row of a span may leave for the next
     busy_items    how many work-items keep a large GPU busy
     from_left     if every access must be aligned, the instruction that gives the i32 `{word}` of
                   the work-item before this one in its wave
@@ -51,6 +53,8 @@ class Device(NamedTuple):
     most_groups: tuple[int, int, int]
     remedies: Mapping[tuple[Op, int], Speller]
     waves: int = 1
+    most_nodes: int = 1600
+    most_carried: int = 56
     busy_items: int = 1 << 17
     from_left: str = ""
 
@@ -113,7 +117,10 @@ class DeviceKernel(Memory):
         return self._number(self.device.group[dimension])
 
     def _number(self, instruction: str) -> Node:
-        number = self.named(self.function.emit(instruction), Type(32))
+        """It is read once, in the scope of its first use."""
+        number = self.index.graph.variable(Type(32), (self.name, instruction))
+        if number not in self.function.values:
+            self.function.values[number] = self.function.emit(instruction)
         return self.index.graph.resize(number, 64)
 
     def named(self, operand: str, type: Type = Type(64)) -> Node:  # noqa: B008

@@ -50,8 +50,15 @@ class RealignedSpan(Span):
         self.words, self._last = Words(kernel), last
 
     def place(self, first: Node, lane: Node) -> None:
-        super().place(first, lane)
-        self._position = self.kernel.index.sum(first, first.graph.resize(lane, 64))
+        """Each work-item has pointers of its own: no register is shared by a wave."""
+        kernel, function, index = self.kernel, self.function, self.kernel.index
+        self._position = index.sum(
+            first, lane.attr if lane.op is ops.CONST else index.graph.resize(lane, 64)
+        )
+        for stream, placement in self.schedule.geometry.placements.items():
+            distance = function.value(index.product(self._position, stream.step * stream.size))
+            self._add_row(stream, function.offset(kernel.address(placement.origin), distance))
+            self._offsets[stream] = "0"
 
     def _width(self, stream: Stream) -> int:
         """Of the loads from a misaligned row. A word needs no choice of words afterwards, but a
@@ -171,9 +178,9 @@ class RealignedSpan(Span):
     ) -> None:
         function, stream, emit = self.function, window.stream, self.function.emit
         unit, pointer = unit_of(stream, self.shape), self._at(window)
-        # The spans of a wave that have not moved back are all as misaligned as its first.
-        shared = function.offset(self._rows[stream][window.row], window.start)
-        lead = self.words.low_bits(shared, unit)
+        # The spans that have not moved back are all as misaligned as the row's first.
+        travel = self.kernel.index.product(self._position, -stream.step * stream.size)
+        lead = self.words.low_bits(function.offset(pointer, function.value(travel)), unit)
         is_aligned = emit(f"icmp eq i32 {lead}, 0")
         with function.when(emit(f"and i1 {is_aligned}, {is_whole}")):
             self.words.write(pointer, words, length, unit)

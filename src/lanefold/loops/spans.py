@@ -15,7 +15,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import spell_type
-from lanefold.loops.device import DeviceKernel
+from lanefold.loops.device import Device, DeviceKernel
 from lanefold.loops.program import Access
 from lanefold.loops.schedule import Schedule, moved_down
 from lanefold.loops.steps import StepEmitter
@@ -25,9 +25,8 @@ _WORD = Type(32)
 WIDEST_ACCESS = 16
 _ACCESS_BYTES = (WIDEST_ACCESS, 12, 8, 4)  # What one instruction can load or store.
 _WIDEST_SPAN = 64  # Bytes of any stream.
+_WIDEST_STORE = 48  # Where a cache writes through, each part of a line is a request of its own.
 _MOST_ROWS = 8
-_MOST_INSTRUCTIONS = 1600
-_MOST_CARRIED = 56  # Registers that one row leaves for the next.
 
 
 Piece: TypeAlias = tuple[Window, int]  # So many bytes from there on.
@@ -41,20 +40,20 @@ class Shape(NamedTuple):
     rows: int
 
 
-def shape_of(schedule: Schedule) -> Shape:
+def shape_of(schedule: Schedule, device: Device) -> Shape:
     """The narrowest stream fills the widest access, if the registers and the code allow."""
-    step = schedule.step
+    step, placements = schedule.step, schedule.geometry.placements
     assert step
-    sizes = [abs(s.step) * s.size * step.positions for s in schedule.geometry.placements if s.step]
-    steps = max(
-        1,
-        min(WIDEST_ACCESS // min(sizes, default=step.positions), _WIDEST_SPAN // max([1, *sizes])),
-    )
-    steps = 1 << steps.bit_length() - 1
+    sizes = {s: abs(s.step) * s.size * step.positions for s in placements if s.step}
+    limits = [WIDEST_ACCESS // min(sizes.values(), default=step.positions)]
+    for stream, size in sizes.items():
+        is_strained = device.from_left and placements[stream].is_stored
+        limits.append((_WIDEST_STORE if is_strained else _WIDEST_SPAN) // size)
+    steps = 1 << max(min(limits), 1).bit_length() - 1
     rows = min(schedule.rows, _MOST_ROWS) if not schedule.last_step else 1
 
     size, carried = schedule.footprint(rows)
-    while steps > 1 and (steps * size > _MOST_INSTRUCTIONS or steps * carried > _MOST_CARRIED):
+    while steps > 1 and (steps * size > device.most_nodes or steps * carried > device.most_carried):
         steps //= 2
     return Shape(steps, steps * step.positions, rows)
 

@@ -39,7 +39,11 @@ class Waves:
         assert schedule.step
         assert geometry.across is not None
         self.schedule, self.geometry, self.device = schedule, geometry, device
-        self.index, self.across, self.shape = geometry.index, geometry.across, shape_of(schedule)
+        self.index, self.across, self.shape = (
+            geometry.index,
+            geometry.across,
+            shape_of(schedule, device),
+        )
         self.is_along_rows = bool(schedule.step.partials)
         self.reach = device.wave * self.shape.positions  # Of a whole wave.
         index, contiguous = self.index, geometry.all_contiguous()
@@ -168,7 +172,8 @@ class Waves:
         if (down := self.geometry.down) is not None:
             lowest = index.sum(self.height, -shape.rows)
             kernel.given(lowest)
-            places[down] = _least(index.product(places[down], shape.rows), lowest)
+            least = partial(index.apply, ops.SMIN) if self.device.from_left else _least
+            places[down] = least(index.product(places[down], shape.rows), lowest)
         for loop, place in {**places, self.across: index.node(0)}.items():
             kernel.set_counter(loop, place)
         span.place(*self._start(kernel, column))
@@ -178,9 +183,15 @@ class Waves:
         else:
             span.write_rows()
 
+    def _own(self, kernel: DeviceKernel, column: Node) -> Node:
+        """Where a work-item's span starts, unless it moves back."""
+        index = self.index
+        lane = index.product(kernel.item(X), self.shape.positions)
+        return index.sum(index.product(column, self._advance), lane)
+
     def _standing(self, kernel: DeviceKernel, column: Node) -> Standing:
         index, item, positions = self.index, kernel.item(X), self.shape.positions
-        own = index.sum(index.product(column, self._advance), index.product(item, positions))
+        own = self._own(kernel, column)
         overlaps = index.apply(ops.NE, self._advance, self.reach)
         has_left = index.apply(ops.NE, item, 0)
         is_second = index.all([overlaps, index.apply(ops.NE, column, 0)])
@@ -201,6 +212,10 @@ class Waves:
         index, last = self.index, self._last
         kernel.given(last)
         kernel.given(self._advance)
+        if self.device.from_left:
+            return index.apply(ops.SMIN, self._own(kernel, column), last), index.graph.const(
+                Type(32), 0
+            )
         first = _least(index.product(column, self._advance), last)
         return first, index.apply(ops.UMIN, *self._lane(kernel, first, last))
 

@@ -21,7 +21,9 @@ _DEVICE = Device(
     wave=32,
     most_groups=((1 << 31) - 1, 65535, 65535),
     remedies=SPELLERS,
-    waves=8,  # A multiprocessor holds few groups, and starts them slowly.
+    waves=4,  # A multiprocessor holds few groups, and starts them slowly.
+    most_nodes=3600,  # Many of them become part of another.
+    most_carried=96,
     busy_items=1 << 18,
     from_left=f"call i32 @{_SHUFFLE}(i32 -1, i32 {{word}}, i32 1, i32 0)",
 )
