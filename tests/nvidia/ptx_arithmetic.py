@@ -184,9 +184,10 @@ def _funnel(way, mode):
     return "b32", ["b32"] * 3, compute
 
 
-@_form(r"prmt.b32")
-def _permute():
+@_form(r"prmt.b32(.f4e)?")
+def _permute(is_forward):
     def compute(a, b, selectors):
+        selectors = 0x3210 + 0x1111 * (selectors & 3) if is_forward else selectors
         both, result = b.astype("u8") << 32 | a, 0
         for i in range(4):
             byte, is_sign = both >> 8 * (selectors >> 4 * i & 7) & 255, selectors >> 4 * i & 8
@@ -314,28 +315,24 @@ def _copysign(type):
     return type, [type] * 2, lambda sign, magnitude: np.copysign(magnitude, sign)
 
 
-def _on_halves(compute, count):
-    def both(*words):
-        halves = [[part.astype("u2").view("f2") for part in _fields(w, 16, "u")] for w in words]
-        return _joined([each.view("u2").astype("i8") for each in map(compute, *halves)], 16)
+def _float_halves(word):
+    return [part.astype("u2").view("f2") for part in _fields(word, 16, "u")]
 
-    return "b32", ["b32"] * count, both
+
+def _float_word(halves):
+    return _joined([each.view("u2").astype("i8") for each in halves], 16)
 
 
 @_form(r"((?:add|sub|mul|fma|neg|abs|min|max)(?:.rn|.NaN)?.f16)x2")
 def _float_pairs(opcode):
-    _, types, compute = meaning(opcode)
-    return _on_halves(compute, len(types))
+    _, types, each = meaning(opcode)
+    return "b32", ["b32"] * len(types), lambda *x: _float_word(map(each, *map(_float_halves, x)))
 
 
 @_form(r"cvt.(r[nz]).f16x2.f32")
 def _convert_pair(rounding):
     convert = meaning(f"cvt.{rounding}.f16.f32")[2]
-    return "b32", ["f32"] * 2, lambda *ab: _joined([_word(convert(x)) for x in ab[::-1]], 16)
-
-
-def _word(half):
-    return half.view("u2").astype("i8")
+    return "b32", ["f32"] * 2, lambda high, low: _float_word([convert(low), convert(high)])
 
 
 @_form(r"cvt.pack.sat.([su](?:2|4|8|16)).s32(.b32)?")
