@@ -79,10 +79,14 @@ def _succeed(status):
 
 
 class Launched:
-    """Calls a kernel's `header`, which hands its launches to `queue`. `launches` names them."""
+    """Calls a kernel's `header`, which hands its launches to `queue`. `launches` names them.
+
+    During a call, `inputs` are the arrays that it may read, and `outputs` those that it may write.
+    """
 
     def __init__(self, kernel, header, queue, objects=()):
         self.kernel, self.queue, self.launches = kernel, queue, []
+        self.inputs = self.outputs = ()
         with tempfile.TemporaryDirectory() as folder:
             inputs = {"host.c": (header + _DISPATCHER).encode()}
             inputs |= {f"{number}.o": each for number, each in enumerate(objects)}
@@ -108,6 +112,8 @@ class Launched:
         _succeed(self.library[f"{name}_workspace"](*given, ctypes.byref(size)))
         workspace = fenced(size.value, np.dtype("u1"), True)
         workspace[:] = 0xA5
+        self.inputs = [each for each in values.values() if isinstance(each, np.ndarray)]
+        self.outputs = [*results, workspace]
 
         @_LAUNCHER
         def launcher(launch, _):

@@ -310,6 +310,11 @@ def _extreme(name, keeps_nan, type):
     return type, [type] * 2, compute
 
 
+@_form(r"testp.(finite|infinite|notanumber).(f32|f64)")
+def _test(name, type):
+    return "pred", [type], {"finite": np.isfinite, "infinite": np.isinf}.get(name, np.isnan)
+
+
 @_form(r"copysign.(f32|f64)")
 def _copysign(type):
     return type, [type] * 2, lambda sign, magnitude: np.copysign(magnitude, sign)
