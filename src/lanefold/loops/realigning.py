@@ -110,7 +110,7 @@ class RealignedSpan(Span):
 
     def _lines(self, pieces: Iterable[Piece]) -> dict[Line, range]:
         """The bytes to read of each row, counted from its anchor."""
-        ends = defaultdict(list)
+        ends: dict[Line, list[int]] = defaultdict(list)
         for (stream, row, start, _), size in pieces:
             at = start - self._anchor(stream)
             ends[Line(stream, row)] += [at - at % 4, at + size]
