@@ -68,7 +68,13 @@ _AMDGCN = Convention(
     options=(("amdgpu-codegenprepare-mul24", "false", "true"),),
 )
 _NVPTX = Convention(
-    alignment=16, level=3, aligns_loops=False, may_abort=True, needs_name=True, is_virtual=True
+    alignment=16,
+    level=3,
+    aligns_loops=False,
+    integer_selects=True,
+    may_abort=True,
+    needs_name=True,
+    is_virtual=True,
 )
 _AARCH64 = Convention(
     switches=("+reserve-x18",),  # It is Android's, so that one object suits that and Linux.

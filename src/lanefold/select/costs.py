@@ -7,7 +7,7 @@ from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.fixed_point import saturate
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Cost, Instruction
-from lanefold.select.target import Target
+from lanefold.select.target import CostKey, Target
 
 _FREE = (ops.ROW, ops.WEAVE, ops.FREEZE, ops.BITCAST)
 _SLOW = 16  # Per byte of a lane, for what no vector unit does.
@@ -18,6 +18,10 @@ _LARGEST_REGISTER_TABLE = 256
 def lane_bits(node: Node) -> int:
     """The width of the lanes that an operation works in."""
     return max(8, node.type.bits, *(arg.type.bits for arg in node.args))
+
+
+def cost_key(node: Node) -> CostKey:
+    return node.op, node.attr if isinstance(node.op, Operation) else lane_bits(node)
 
 
 def portable_cost(node: Node) -> float:
@@ -51,8 +55,7 @@ class TargetCosts:
             return op.cost
         if packs := self.target.packs_for(node):
             return packs[0].instruction.cost
-        width = node.attr if isinstance(op, Operation) else lane_bits(node)
-        return self.target.costs.get((op, width))
+        return self.target.costs.get(cost_key(node))
 
     def __call__(self, node: Node) -> float:
         """In units of one addition of bytes."""
@@ -62,7 +65,7 @@ class TargetCosts:
         if op in (*_FREE, ops.ZEXT, ops.SEXT, ops.TRUNC) or not node.args:
             return portable_cost(node)
         if cost := self.listed(node):
-            size = lane_bits(node) / (16 if self.target.packs_for(node) else 8)
+            size = node.type.bytes if self.target.packs_for(node) else lane_bits(node) / 8
             return size * lanes * self.target.weight(cost) / self._unit
         bits = self.target.narrowest_lane(op, lane_bits(node))
         if cost := self.target.costs.get((op, bits)):

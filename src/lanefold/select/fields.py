@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -11,14 +11,17 @@ from lanefold.analysis.linear import Atom
 from lanefold.analysis.ranges import Bounds, corners
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, transform
+from lanefold.ir.instruction import Instruction
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.sums import resized, sum_of_terms
 from lanefold.rules.packing import blend
+from lanefold.select.costs import cost_key
 from lanefold.select.dots import Product
 from lanefold.select.machine import unwrapped
 from lanefold.select.step import VectorStep
 from lanefold.select.sums import Registers, Sum, SumSelector
+from lanefold.select.target import CostKey
 from lanefold.select.values import Lanes, Values, Vector
 
 
@@ -183,9 +186,9 @@ class FieldSums(SumSelector):
         return self._each(ops.MUL, first.registers, second.registers)
 
 
-def in_words(step: VectorStep, word: Type) -> VectorStep:
-    """The step with whole registers wherever lanes do not matter, which is in bit operations.
-    LLVM would take those apart lane by lane."""
+def in_words(step: VectorStep, word: Type, spelled: Mapping[CostKey, Instruction]) -> VectorStep:
+    """The step with whole registers wherever lanes do not matter, which is in bit operations,
+    and with the instructions that are `spelled`. LLVM would take those apart lane by lane."""
 
     def cast(node: Node, type: Type) -> Node:
         while node.op is ops.BITCAST:
@@ -196,9 +199,11 @@ def in_words(step: VectorStep, word: Type) -> VectorStep:
         graph, type = node.graph, node.type
         if node.op is ops.BITCAST:
             return cast(node, type)
-        if type.lanes == 1 or type.bits * type.lanes != word.bits:
+        if type.bits * type.lanes != word.bits:
             return node
-        if node.op not in (ops.FREEZE, ops.AND, ops.OR, ops.XOR, blend):
+        if instruction := spelled.get(cost_key(node)):
+            return instruction.node(*node.args)
+        if type.lanes == 1 or node.op not in (ops.FREEZE, ops.AND, ops.OR, ops.XOR, blend):
             return node
         signature = node.attr and (Number("u", word.bits),) * len(node.attr)
         args = [cast(arg, word) for arg in node.args]

@@ -19,7 +19,7 @@ from lanefold.ir.terms import Term, Value, widen
 from lanefold.ir.types import Number
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.sums import resized
-from lanefold.select.costs import TargetCosts, lane_bits
+from lanefold.select.costs import TargetCosts, cost_key, lane_bits
 from lanefold.select.stages import at_row
 from lanefold.select.target import Target
 
@@ -70,12 +70,13 @@ class Widths:
 
     def legal(self, roots: Sequence[Node], kept: Container[Node] = ()) -> list[Node]:
         """The same values. The `kept` operations are their users' to select."""
-        costs = TargetCosts(self.target)
+        assert self.target.packing
+        costs, spelled = TargetCosts(self.target), self.target.packing.spelled
 
         def is_whole(node: Node) -> bool:
             if node in kept or node.op is raised or isinstance(node.op, Instruction):
                 return True
-            is_wide = lane_bits(node) >= max(self.least, 16)
+            is_wide = lane_bits(node) >= max(self.least, 8 if cost_key(node) in spelled else 16)
             return not self.varies(node) or (is_wide and costs.listed(node) is not None)
 
         return transform(transform(lower(roots, keep=is_whole), self._total), self._moved)

@@ -6,25 +6,28 @@ import functools
 import operator
 from collections.abc import Iterable
 
+from lanefold.ir import ops
+from lanefold.ir.definitions import Operation
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.fixed_point import absolute_difference, saturate, sum_of_groups
 from lanefold.ir.graph import Graph
 from lanefold.ir.instruction import Instruction
-from lanefold.ir.terms import Term, Variable, cast, repeat, shuffle, twice
+from lanefold.ir.terms import Term, Value, Variable, cast, joined, repeat, shuffle, twice
 from lanefold.rewrite.rule import Rule, RuleSet
-from lanefold.select.target import Dot, Pack
+from lanefold.select.target import CostKey, Dot, Pack
 
 
 @functools.cache
 def pack_order(pack: Pack, bits: int) -> list[int]:
-    """Which lane of its two operands, laid end to end, each lane of a pack's result is."""
+    """Which lane of its operands, laid end to end, each lane of a pack's result is."""
     instruction, graph = pack.instruction, Graph()
     type = instruction.operands[0].type(bits // instruction.operands[0].bits)
     shift = pack.shifts[0]
     operands = [
-        graph.const(type, [i * type.lanes + n << shift for n in range(type.lanes)]) for i in (0, 1)
+        graph.const(type, [i * type.lanes + n << shift for n in range(type.lanes)])
+        for i in range(pack.ways)
     ]
-    operands += [graph.const(type, shift)] * (len(instruction.operands) - 2)
+    operands += [graph.const(type, shift)] * (len(instruction.operands) - pack.ways)
     return list(evaluate([instruction.node(*operands)], {})[0].bits[0].tolist())
 
 
@@ -52,15 +55,18 @@ def _of_pack(pack: Pack) -> tuple[Term, Term, Term | None]:
     instruction, (result, source) = pack.instruction, pack.signature
 
     def in_order(lanes: int) -> list[int]:
-        return pack_order(pack, lanes * source.bits)
+        return pack_order(pack, lanes * source.bits * 2 // pack.ways)
 
-    a, b, n = Variable("a", source), Variable("b", source), Variable("n", source, constant=True)
-    has_operand = len(instruction.operands) == 3
+    wide = [Variable(name, source) for name in "abcd"[: pack.ways]]
+    n, has_operand = Variable("n", source, constant=True), len(instruction.operands) > pack.ways
     shift = [n] if has_operand else [pack.shifts[0]] * (pack.op is not saturate)
-    pattern = shuffle(in_order, *(pack.op(result, each, *shift) for each in (a, b)))
+    parts = [pack.op(result, each, *shift) for each in wide]
+    if pack.ways == 4:
+        parts = [shuffle(joined, *parts[:2]), shuffle(joined, *parts[2:])]
+    pattern = shuffle(in_order, *parts)
     if not has_operand:
-        return pattern, instruction(a, b), None
-    return pattern, instruction(a, b, n), (n >= pack.shifts[0]) & (n <= pack.shifts[-1])
+        return pattern, instruction(*wide), None
+    return pattern, instruction(*wide, n), (n >= pack.shifts[0]) & (n <= pack.shifts[-1])
 
 
 def promises(
@@ -84,3 +90,20 @@ def promises(
         summed = sum_of_groups(wide, differences.returns.bits // 8)
         promise(differences, total[0] + summed if total else summed, differences(*variables))
     return rule.rules
+
+
+def spelled_as(rows: Iterable[tuple[CostKey, Instruction]]) -> list[Rule]:
+    """That each instruction does its operation, on a whole register."""
+    rule = RuleSet()
+    for (op, _), instruction in rows:
+        a, b = _variables(instruction, "a", "b")
+        plain = op(a, b) if isinstance(op, Operation) else _primitive(op, a, b)
+        rule(plain, instruction(a, b), types=[instruction.returns], bits=[*instruction.encodings])
+    return rule.rules
+
+
+def _primitive(op: ops.Op, *args: Term) -> Term:
+    def make(a: Value, b: Value) -> Value:
+        return Value(a.node.graph.apply(op, a.node, b.node), a.number)
+
+    return Term(f"{op}({{}}, {{}})", make, *args, roots=[op])

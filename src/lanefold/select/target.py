@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -131,8 +132,8 @@ class Widening(NamedTuple):
 
 
 class Pack(NamedTuple):
-    """An instruction that does a narrowing `op` on two registers, for these `shifts` if the op
-    has one. A third operand, if it has one, is the shift."""
+    """An instruction that does a narrowing `op` on the registers that then fill one, for these
+    `shifts` if the op has one. A further operand, if it has one, is the shift."""
 
     instruction: Instruction
     op: Operation = saturate
@@ -141,6 +142,10 @@ class Pack(NamedTuple):
     @property
     def signature(self) -> tuple[Number, Number]:
         return self.instruction.returns, self.instruction.operands[0]
+
+    @property
+    def ways(self) -> int:
+        return self.instruction.operands[0].bits // self.instruction.returns.bits
 
 
 class Segments(NamedTuple):
@@ -197,6 +202,13 @@ class Fusion(NamedTuple):
     bits: int
 
 
+def fusions(outer: Iterable[Op], inner: Iterable[Op], widths: Iterable[int]) -> list[Fusion]:
+    return list(itertools.starmap(Fusion, itertools.product(outer, inner, widths)))
+
+
+CostKey: TypeAlias = tuple[Op, Hashable]  # An op and its width, or its signature if it has one.
+
+
 class Packing(NamedTuple):
     """What a target adds whose register is one word. It has an operation only in the lanes that
     its costs list, and a value of two words takes a pair of registers.
@@ -208,6 +220,7 @@ class Packing(NamedTuple):
     rules       those that apply once each operation is in lanes that the target has
     masks       rules that compare without a comparison, tried before that
     trials      sets of rules that apply where the whole step is then cheaper
+    spelled     the instruction for each operation of the costs that LLVM would make badly
     """
 
     unaligned: bool
@@ -217,9 +230,7 @@ class Packing(NamedTuple):
     rules: Sequence[Rule]
     masks: Sequence[Rule]
     trials: Sequence[Sequence[Rule]]
-
-
-CostKey: TypeAlias = tuple[Op, Hashable]  # An op and its width, or its signature if it has one.
+    spelled: Mapping[CostKey, Instruction] = {}
 
 
 def costs(
@@ -238,7 +249,7 @@ class Target:
     blends           the cost of choosing between two registers, by the bytes in a lane
     structures       the numbers of channels that one load can part, and one store can interleave
     any_shuffle      the cost of a shuffle of one register that is left to LLVM
-    packs            narrows of two registers into one
+    packs            narrows of two or four registers into one
     sign_extensions  instructions that extend one register into two, in the same order
     align            cuts a window from two registers, where only aligned loads are fast
     unreduced        the reductions that LLVM cannot make in vectors
@@ -290,7 +301,7 @@ class Target:
 
     @property
     def addition(self) -> Cost:
-        return self.costs[ops.ADD, self.narrowest_lane(ops.ADD, 8)]
+        return self.costs[ops.ADD, 8 * self.register if self.packing else 8]
 
     @property
     def multiplies(self) -> Multiplies:

@@ -139,12 +139,15 @@ class Values:
 
         def by(pack: Pack, turn: int) -> Vector:
             registers, lanes, order = [], [], pack_order(pack, 8 * machine.size)
-            for first in range(0, len(wide.lanes), 2):
-                operands = [*wide.registers[first : first + 2][::turn], *shift]
+            for first in range(0, len(wide.lanes), pack.ways):
+                taken = sorted(
+                    range(first, first + pack.ways), key=lambda n: turn * wide.lanes[n][0]
+                )
+                operands = [*(wide.registers[n] for n in taken), *shift]
                 registers.append(
                     machine.execute(pack.instruction, *operands[: len(pack.instruction.operands)])
                 )
-                positions = sum(wide.lanes[first : first + 2][::turn], ())
+                positions = [position for n in taken for position in wide.lanes[n]]
                 lanes.append(tuple([positions[lane] for lane in order]))
             return Vector(registers, tuple(lanes))
 

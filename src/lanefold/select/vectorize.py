@@ -88,7 +88,8 @@ class Selection:
         self.step = self._finished(self.step)
 
     def _finished(self, step: VectorStep) -> VectorStep:
-        return in_words(step, self.machine.word) if self.machine.target.packing else step
+        packing = self.machine.target.packing
+        return in_words(step, self.machine.word, packing.spelled) if packing else step
 
     def cycles(self, step: VectorStep) -> float:
         slots = self.machine.usage(step.roots)

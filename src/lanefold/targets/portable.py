@@ -12,6 +12,8 @@ INTEGER_OPS = (
     *(ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR, ops.ABS, ops.SELECT),
     *(ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX, *ops.INTEGER_COMPARISONS),
 )
+BITWISE = (ops.AND, ops.OR, ops.XOR)
+EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
 FLOAT_OPS = (
     *(ops.FADD, ops.FSUB, ops.FMUL, ops.FMA, ops.FNEG, ops.FABS, ops.COPYSIGN),

@@ -23,8 +23,10 @@ from lanefold.ir.terms import (
     minimum,
     narrow,
     same,
+    select,
     signed,
     twice,
+    unordered,
     unsigned,
     widen,
 )
@@ -44,6 +46,13 @@ def _portable(number: Number) -> Callable[[Term, Term], Term]:
 
 def features_of(instruction: Instruction) -> set[str]:
     return {encoding.feature for encoding in instruction.encodings.values()}
+
+
+def saturating_conversion(whole: Term) -> Term:
+    """A whole float as the nearest i32, or zero for a NaN."""
+    limit = 2.0**31
+    inside = select(whole < -limit, i32.lowest, cast(i32, whole))
+    return select(unordered(whole, whole), 0, select(whole >= limit, i32.highest, inside))
 
 
 def is_not_lowest(factor: Term) -> Term:

@@ -29,7 +29,6 @@ from lanefold.ir.terms import (
     select,
     signed,
     truncate,
-    unordered,
     unsigned,
     widen,
 )
@@ -37,6 +36,7 @@ from lanefold.ir.types import INTEGERS, SIGNED, UNSIGNED, Number, f32, i8, i16, 
 from lanefold.rules.variables import NARROW, NARROW_SIGNED
 from lanefold.select.target import Pack
 from lanefold.targets.aarch64.encoding import BITS, MULTIPLY, SHIFT, SIMPLE, neon
+from lanefold.targets.rules import saturating_conversion
 
 INSTRUCTIONS: list[Instruction] = []
 
@@ -238,9 +238,7 @@ rsubhn = _rounded_upper_half("rsubhn", Term.__sub__)
 
 def _conversion(letter: str, rounding: Definition) -> Instruction:
     def definition(x: Term) -> Term:
-        whole, limit = rounding(x), 2.0**31
-        inside = select(whole < -limit, i32.lowest, cast(i32, whole))
-        return select(unordered(x, x), 0, select(whole >= limit, i32.highest, inside))
+        return saturating_conversion(rounding(x))
 
     name, counts = f"fcvt{letter}s", {bits: bits // 32 for bits in _sizes(f32)}
     encodings = [neon(name, i32.type(n), f32.type(n), bits=bits) for bits, n in counts.items()]

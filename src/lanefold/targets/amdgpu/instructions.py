@@ -7,7 +7,6 @@ and a low register before a high one, as on the other targets; `order` gives AMD
 from collections.abc import Callable
 from typing import Annotated
 
-from lanefold.ir import ops
 from lanefold.ir.bitfields import extract_wrapped_field
 from lanefold.ir.fixed_point import (
     absolute_difference,
@@ -54,9 +53,6 @@ GFX6, GFX7, GFX8, GFX9 = "", "ci-insts", "gfx8-insts", "gfx9-insts"
 GFX10 = "gfx10-insts"
 u24, i24 = Number("u", 24), Number("i", 24)
 
-# Plain operations that the tables of costs treat alike.
-BITWISE = (ops.AND, ops.OR, ops.XOR)
-EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 SATURATING = (saturating_add, saturating_sub)
 
 

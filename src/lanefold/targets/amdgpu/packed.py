@@ -4,8 +4,6 @@ The `v_pk_*` instructions are LLVM's operations on two halves, so each is a row 
 folds swapped halves into their `op_sel`, and makes the instructions of `_FUSED`.
 """
 
-from collections.abc import Iterable
-
 from lanefold.ir import ops
 from lanefold.ir.fixed_point import (
     absolute_difference,
@@ -16,18 +14,25 @@ from lanefold.ir.fixed_point import (
 )
 from lanefold.ir.instruction import Cost, Instruction, declare
 from lanefold.ir.intrinsics import maxnum, minnum
-from lanefold.ir.ops import Op
 from lanefold.ir.terms import Term, Variable, cast, fits, maximum, minimum, narrow, widen
 from lanefold.ir.types import Number, f32, f64, i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules import packing
 from lanefold.rules.variables import a, b, j, k
 from lanefold.select.promises import promises
-from lanefold.select.target import CostKey, Dot, Fusion, Layout, Pack, Packing, Target, costs
+from lanefold.select.target import (
+    CostKey,
+    Dot,
+    Fusion,
+    Layout,
+    Pack,
+    Packing,
+    Target,
+    costs,
+    fusions,
+)
 from lanefold.targets.amdgpu import instructions as gcn
 from lanefold.targets.amdgpu.instructions import (
-    BITWISE,
-    EXTREMES,
     FULL_RATE,
     GFX6,
     GFX9,
@@ -38,7 +43,7 @@ from lanefold.targets.amdgpu.instructions import (
     u24,
 )
 from lanefold.targets.amdgpu.moves import MOVES, PERMUTES
-from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
+from lanefold.targets.portable import BITWISE, EXTREMES, FLOAT_OPS, INTEGER_OPS, SHIFTS
 
 _TWO = Cost("any", 2)
 
@@ -68,21 +73,17 @@ _COSTS: dict[str, list[tuple[CostKey, Cost]]] = {
 }
 
 
-def _fused(bits: int, outer: Op, *inner: Op) -> Iterable[Fusion]:
-    return (Fusion(outer, each, bits) for each in inner)
-
-
 _FUSED: dict[str, list[Fusion]] = {
     GFX6: [
-        *_fused(32, ops.ADD, gcn.v_mul_u32_u24, gcn.v_mul_i32_i24),
+        *fusions([ops.ADD], [gcn.v_mul_u32_u24, gcn.v_mul_i32_i24], [32]),
         *(Fusion(op, op, 32) for op in EXTREMES),
     ],
     GFX9: [
-        *_fused(32, ops.ADD, ops.ADD, ops.SHL, ops.XOR),
-        *_fused(32, ops.OR, ops.OR, ops.SHL, ops.AND),
-        *_fused(32, ops.SHL, ops.ADD),
+        *fusions([ops.ADD], [ops.ADD, ops.SHL, ops.XOR], [32]),
+        *fusions([ops.OR], [ops.OR, ops.SHL, ops.AND], [32]),
+        Fusion(ops.SHL, ops.ADD, 32),
     ],
-    "vop3p": [*_fused(16, ops.ADD, ops.MUL)],
+    "vop3p": [Fusion(ops.ADD, ops.MUL, 16)],
 }
 
 # These have an encoding with two operands, of which either may be a byte or a half.

@@ -8,8 +8,7 @@ from lanefold.rewrite.rule import Rule
 from lanefold.rules.options import named
 from lanefold.select.target import LaneCosts, Target, costs
 from lanefold.targets.amdgpu import packed
-from lanefold.targets.amdgpu.instructions import BITWISE
-from lanefold.targets.portable import INTEGER_OPS, PORTABLE, SHIFTS
+from lanefold.targets.portable import BITWISE, INTEGER_OPS, PORTABLE, SHIFTS
 
 RULES: list[Rule] = [*packed.RULES]
 

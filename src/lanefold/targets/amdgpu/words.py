@@ -12,8 +12,8 @@ from lanefold.ir.types import float_pattern, to_signed
 from lanefold.select.target import CostKey
 from lanefold.targets.amdgpu import floats, rules
 from lanefold.targets.amdgpu import instructions as gcn
-from lanefold.targets.amdgpu.instructions import BITWISE, EXTREMES, SATURATING
-from lanefold.targets.portable import SHIFTS
+from lanefold.targets.amdgpu.instructions import SATURATING
+from lanefold.targets.portable import BITWISE, EXTREMES, SHIFTS
 from lanefold.words.origins import patterns_of
 from lanefold.words.table import BytePermute, Sources, Words
 
