@@ -12,13 +12,15 @@ _NOTABLE = (
 def targets() -> None:
     """List the targets, which of them this machine can run, and the commands that take each."""
     from lanefold.targets import NATIVE, cpu, hosted, names
+    from lanefold.targets.nvidia.cpus import FAMILY as NVIDIA
 
     width = max(map(len, names()))
     typer.echo(f"{'target':{width}}  runs here  {'good for':15}  vector features")
     for name in names():
         found = hosted(cpu(name))
-        uses = "opt compile" + " jit" * found.runs_here
+        is_cuda = found.architecture == NVIDIA.architecture
+        uses = "opt compile" + " jit" * (found.runs_here or is_cuda)
         features = " ".join(feature for feature in _NOTABLE if feature in found.features)
         remark = f" ({found.name})" if name == NATIVE else ""
-        runs = "yes" if found.runs_here else "no"
+        runs = "yes" if found.runs_here else "on a GPU" if is_cuda else "no"
         typer.echo(f"{name:{width}}  {runs:9}  {uses:15}  {features}{remark}".rstrip())

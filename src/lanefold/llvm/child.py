@@ -1,6 +1,7 @@
 """Work in a child process: for another core, or since LLVM ends the process on some bad input."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import re
@@ -35,7 +36,8 @@ def started(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
     """Gives a function that waits for the child, as `in_child` does. Leaving sooner ends it."""
     with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as log:
         # With the lock held, no other thread is inside LLVM, and the child needs nothing else.
-        with ffi.lib._lock, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        # So the warnings of Python and of JAX about forking with threads do not apply.
+        with ffi.lib._lock, warnings.catch_warnings(action="ignore"):
             child = os.fork()
         if not child:
             _serve(work, answer, log)
@@ -73,6 +75,7 @@ def _outcome(status: int, answer: IO[bytes], log: IO[bytes]) -> object:
 def _serve(work: Callable[[], object], answer: IO[bytes], log: IO[bytes]) -> NoReturn:
     try:
         faulthandler.disable()
+        gc.freeze()  # The parent's garbage may own memory on a GPU, which a child cannot free.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         os.dup2(log.fileno(), 2)
         try:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from types import MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lanefold.errors import Error, UnsupportedError
+from lanefold.runtime.residence import is_on_device, packages_of
 
 OUT = "out"
 jit_is_suspended = ContextVar("jit_is_suspended", default=False)
@@ -97,6 +98,10 @@ class Call:
         with suspending_jit():
             return self.function(*values[: self.positional], **keywords)
 
+    def fail(self, status: str) -> NoReturn:
+        self.in_numpy(self.arguments)  # NumPy says best what is wrong.
+        raise Error(f"{place_of(self.function)}: the kernel stopped with {status}")
+
 
 def plain(value: Any) -> Any:
     """A memory map computes as any array does, unlike other subclasses."""
@@ -107,16 +112,22 @@ def _refusal(name: str, value: Any) -> str | None:
     if type(value) is np.ndarray:
         way_out = f"Pass {name}.astype({name}.dtype.newbyteorder('='))."
         return None if value.dtype.isnative else f"is not in native byte order\n{way_out}"
-    if isinstance(value, np.generic) or not _is_array_like(type(value)):
+    if is_on_device(value):
+        return "has a device array as its default\nMake it a required argument."
+    if not is_array_like(value):
         return None
+    if "jax" in packages_of(type(value)) and not hasattr(type(value), "__dlpack_device__"):
+        return "is a JAX tracer, which has no values yet\nCall this outside jax.jit, vmap and grad."
     if isinstance(value, np.ma.MaskedArray):
         return f"is a masked array, whose mask would be lost\nPass {name}.filled(...)."
     kind = type(value).__name__
     return f"is a {kind}, which may not compute as an ndarray does\nPass np.asarray({name})."
 
 
-def _is_array_like(kind: type) -> bool:
-    return hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+def is_array_like(value: Any) -> bool:
+    kind = type(value)
+    has_protocol = hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+    return has_protocol and not isinstance(value, np.generic)
 
 
 class _Identity:
@@ -127,6 +138,9 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
 
 
 def fingerprint(value: Any) -> object:
@@ -160,15 +174,25 @@ def deliver(function: Callable[..., Any], result: Any, out: Any) -> Any:
         return result
     results = result if isinstance(result, tuple) else (result,)
     outs = out if isinstance(out, tuple) else (out,)
-    if len(outs) != len(results):
-        raise OutError(f"{place_of(function)} returns {len(results)} arrays; out has {len(outs)}")
-    for number, (source, target) in enumerate(zip(results, outs, strict=True)):
-        if reason := _misfit(source, plain(target)):
-            label = f"out[{number}]" if outs is out else OUT
-            raise OutError(f"{place_of(function)}: {label} {reason}")
+    check_outs(function, results, outs, _misfit)
     for source, target in zip(results, outs, strict=True):
         target[...] = source
     return outs if isinstance(result, tuple) else outs[0]
+
+
+def check_outs(
+    function: Callable[..., Any],
+    results: Sequence[Any],
+    outs: Sequence[Any],
+    misfit: Callable[[Any, Any], str | None],
+) -> None:
+    """`misfit` says why an array cannot hold a result."""
+    if len(outs) != len(results):
+        raise OutError(f"{place_of(function)} returns {len(results)} arrays; out has {len(outs)}")
+    for number, (source, target) in enumerate(zip(results, outs, strict=True)):
+        if reason := misfit(source, plain(target)):
+            label = f"out[{number}]" if len(outs) > 1 else OUT
+            raise OutError(f"{place_of(function)}: {label} {reason}")
 
 
 def _misfit(result: Any, out: Any) -> str | None:

@@ -16,16 +16,31 @@ from lanefold.errors import Error
 from lanefold.garbage import collected_seldom
 from lanefold.llvm.cpu import Cpu, host
 from lanefold.rules.options import Given, parse
-from lanefold.runtime.call import OUT, Call, deliver, jit_is_suspended, name_of, plain, signature_of
+from lanefold.runtime.call import (
+    OUT,
+    Call,
+    deliver,
+    jit_is_suspended,
+    name_of,
+    place_of,
+    plain,
+    signature_of,
+)
 from lanefold.runtime.dispatch import Dispatcher
 from lanefold.runtime.entry import Entry
+from lanefold.runtime.residence import any_on_device
 from lanefold.runtime.selfcheck import self_check
-from lanefold.runtime.specialization import Array, Settings, Specialization, compiling
+from lanefold.runtime.specialization import (
+    MOST_SPECIALIZATIONS,
+    Array,
+    Settings,
+    Specialization,
+    compiling,
+)
 from lanefold.runtime.threads import most_threads
+from lanefold.targets.nvidia.cpus import FAMILY as NVIDIA
 
 R = TypeVar("R")
-
-MOST_SPECIALIZATIONS = 64  # Of one function; the oldest goes first.
 
 
 def _obstacle(cpu: Cpu) -> str:
@@ -45,7 +60,7 @@ class Compiler:
         self.threads = threads
         self.function, self.settings, target = function, settings, settings.target
         self.cpu = targets.hosted(targets.cpu(target))
-        if not self.cpu.runs_here:
+        if not (self.cpu.runs_here or self.cpu.architecture == NVIDIA.architecture):
             raise Error(
                 f"this machine ({host().name}) cannot run code for {target}: "
                 f"{_obstacle(self.cpu)}\n"
@@ -56,6 +71,12 @@ class Compiler:
         self.entries: dict[Specialization, dict[tuple[int, tuple[str, ...]], Entry]] = {}
         self.dispatcher = Dispatcher(self.call, OUT if self.takes_out else None)
 
+    @functools.cached_property
+    def _on_device(self) -> Callable[..., Any]:
+        from lanefold.runtime.cuda.calls import jitted
+
+        return jitted(self.function, self.settings)
+
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         out = kwargs.pop(OUT, None) if self.takes_out else None
         if jit_is_suspended.get():
@@ -64,6 +85,8 @@ class Compiler:
                 return result
             out[...] = result
             return out
+        if any_on_device(args, kwargs, out):
+            return self._on_device(args, kwargs, out)
 
         # Without `out`, which may overlap an input, or with plainer objects, an entry may accept.
         plain_args = [*map(plain, args)]
@@ -91,6 +114,11 @@ class Compiler:
         return None
 
     def _compile(self, call: Call) -> tuple[Specialization, list[Array]]:
+        if not self.cpu.runs_here:
+            raise Error(
+                f"{place_of(self.function)}: code for {self.cpu.name} needs arrays on a GPU\n"
+                "Pass CuPy, PyTorch or JAX arrays there, or leave target= out."
+            )
         most = most_threads(self.threads)
         code = Specialization(
             call, self.cpu, "kernel", self.settings, frozen=False, most_threads=most
@@ -180,8 +208,11 @@ def jit(
 
     The result also takes `out=`: an array, or a tuple of them, of the results' shapes and dtypes.
 
-    `target` is a CPU whose code this machine can run. `threads` is the most threads that a call may
-    use: by default, one for each core. `fastmath` allows float results to differ from NumPy's.
+    Given arrays on a CUDA device, it runs there, and returns arrays of the same library.
+
+    `target` is a CPU or an NVIDIA GPU whose code this machine can run. `threads` is the most
+    threads that a call may use: by default, one for each core. `fastmath` allows float results to
+    differ from NumPy's.
     `options` override the target's lowerings: `["lower_sub", "no-lower_ffma"]`, or a dict of bools.
     """
     is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)

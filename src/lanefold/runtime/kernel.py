@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lanefold import targets
 from lanefold.errors import Error
@@ -13,8 +13,12 @@ from lanefold.rules.options import Given
 from lanefold.runtime import header
 from lanefold.runtime.call import OUT, Call, deliver, name_of, place_of, signature_of
 from lanefold.runtime.jit import settings_of
+from lanefold.runtime.residence import any_on_device
 from lanefold.runtime.selfcheck import self_check
-from lanefold.runtime.specialization import Settings, Specialization, compiling
+from lanefold.runtime.specialization import Array, Settings, Specialization, compiling
+
+if TYPE_CHECKING:
+    from lanefold.runtime.cuda.calls import Caller
 
 
 class Kernel:
@@ -53,12 +57,29 @@ class Kernel:
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the object's code if it is native, and else evaluates the selected instructions.
+        Given arrays on a CUDA device, it launches the object's kernels.
 
         It takes the same parameters as were given to `compile`, and `out=`.
         """
-        code = self._code
         out = None if OUT in signature_of(self._function).parameters else kwargs.pop(OUT, None)
+        if any_on_device(args, kwargs, out):
+            return self._on_device(args, kwargs, out)
         call = Call(self._function, args, kwargs)
+        return deliver(self._function, self._code.run(call, self._results(call)), out)
+
+    @functools.cached_property
+    def _on_device(self) -> Caller:
+        from lanefold.runtime.cuda.calls import Caller
+
+        def fitting(call: Call, _: object) -> Specialization:
+            self._results(call)
+            return self._code
+
+        return Caller(self._function, fitting)
+
+    def _results(self, call: Call) -> list[Array]:
+        """Empty ones, if the arguments fit."""
+        code = self._code
         fits = set(call.slots) == self._given and code.has_types(call.arguments)
         results = code.allocate(call.arguments) if fits else None
         if results is None:
@@ -77,7 +98,7 @@ class Kernel:
                 "Sizes and numbers that the function branches or loops on are compiled in too. "
                 "Compile it again for these arguments."
             )
-        return deliver(self._function, code.run(call, results), out)
+        return results
 
     def __repr__(self) -> str:
         return f"<lanefold.Kernel {self.name} for {self.target}>"
@@ -97,7 +118,14 @@ def compile(
     The examples give dtypes, ranks and the small extents that are compiled in; other extents, and
     numbers, stay run-time values. Captured values and unmentioned defaults are compiled in.
     `target` and `fastmath` default to those of a jitted function, or else to "native" and False.
+    For examples on a CUDA device, "native" is that GPU.
     `options` are as for `jit`, and add to a jitted function's.
     """
     function, settings = settings_of(function, target, fastmath, options)
-    return Kernel(Call(function, args, kwargs), settings)
+    if not any_on_device(args, kwargs):
+        return Kernel(Call(function, args, kwargs), settings)
+    from lanefold.runtime.cuda.calls import example_call
+
+    call, gpu = example_call(function, args, kwargs)
+    is_native = settings.target == targets.NATIVE
+    return Kernel(call, settings._replace(target=gpu.cpu.name) if is_native else settings)

@@ -40,6 +40,7 @@ typedef int lanefold_launcher(const lanefold_launch *launch, void *context);
 _FUNCTIONS = """\
 /* A number is an extent that was compiled in. Results must not overlap arguments or each other.
  * The arrays' data is in the GPU's memory, and their shapes and strides are in the host's.
+ * On an NVIDIA GPU, an array's address and strides must be multiples of its element's size.
  *
 {layout}
  *

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,15 +21,20 @@ from lanefold.runtime.specialization import Arguments, Array, Specialization
 # multiples of 6, since guards often ask for halves and thirds.
 _WIDE = (330, 42, 2), (150, 18, 2), (78, 6, 2), (18, 6, 2)
 _NARROW = ((6, 3, 2),)
+# For a GPU: rows of a few waves, then less. Lengths that differ by _PERIOD are aligned alike.
+_WAVES = (1152, 42, 2), (576, 18, 2), (96, 6, 2)
+_PERIOD = 96
 _MOST_ITERATIONS = 1 << 17
+
+Execute: TypeAlias = Callable[[Arguments, Sequence[Array]], Status]
 
 
 class _UnusableError(Exception):
     """These values have no right result: an index, or a float that is cast, is out of range."""
 
 
-def self_check(code: Specialization, call: Call) -> None:
-    """Raises if the machine code and the undecorated function differ."""
+def self_check(code: Specialization, call: Call, execute: Execute | None = None) -> None:
+    """Raises if the machine code and the undecorated function differ. A GPU's needs `execute`."""
     tame_floats = code.fastmath or unspecified.shows_nan_bits(code.program)
     for arrays in _empty_probes(code, call):
         arguments = {**call.arguments, **arrays}
@@ -38,7 +44,7 @@ def self_check(code: Specialization, call: Call) -> None:
         for _ in _fillings(arrays, call.arguments, tame_floats):
             try:
                 with np.errstate(all="ignore"):
-                    fault = _fault(code, call, arguments, results)
+                    fault = _fault(code, call, arguments, results, execute or code.execute)
             except _UnusableError:
                 continue
             if fault:
@@ -66,6 +72,8 @@ def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]
         return None
 
     def like_the_call(shapes: Mapping[Buffer, Sequence[int]]) -> dict[str, Array]:
+        if code.launches:  # The call's arrays only stand in, and the code takes any layout.
+            return {b.name: np.empty(shape, b.dtype) for b, shape in shapes.items()}
         return {
             b.name: probes.empty_as(call.arguments[b.name], b, shape) for b, shape in shapes.items()
         }
@@ -75,6 +83,15 @@ def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]
         yield like_the_call({b: call.arguments[b.name].shape for b in buffers})
         return
     yield wide
+    if code.launches and (long := search(_WAVES)):
+        # Which kernel a GPU runs depends on how rows are aligned: wholly, as in the call, or not.
+        first = max(buffers, key=lambda buffer: len(buffer.shape))
+        free = [axis for axis, extent in enumerate(first.shape) if extent.constant is None]
+        for axis in free[-1:]:
+            width = call.arguments[first.name].shape[axis]
+            for more in sorted({(n - long[first][axis]) % _PERIOD for n in (0, 1, width)}):
+                if shapes := search([(row + more, *rest) for row, *rest in _WAVES]):
+                    yield like_the_call(shapes)
     if narrow := search(_NARROW):
         yield like_the_call(narrow)
         yield {b.name: np.empty([*shape, 2], b.dtype)[..., 0] for b, shape in narrow.items()}
@@ -93,7 +110,11 @@ def _fillings(arrays: Mapping[str, Array], given: Arguments, tame_floats: bool) 
 
 
 def _fault(
-    code: Specialization, call: Call, arguments: Arguments, results: Sequence[Array]
+    code: Specialization,
+    call: Call,
+    arguments: Arguments,
+    results: Sequence[Array],
+    execute: Execute,
 ) -> str | None:
     try:
         expected = arrays_of(call.in_numpy(arguments))
@@ -102,7 +123,7 @@ def _fault(
     for result, right in zip(results, expected, strict=True):
         if result.shape == right.shape:
             result[...] = right == 0  # An element that is not written must not be right by luck.
-    status = code.execute(arguments, results)
+    status = execute(arguments, results)
 
     def differ(right: Sequence[Array]) -> str | None:
         if status is not Status.OK:

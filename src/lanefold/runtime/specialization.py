@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lanefold.errors import Error
 from lanefold.llvm import codegen
 from lanefold.llvm.cpu import Cpu
 from lanefold.loops.freedoms import with_freedoms
@@ -25,12 +24,15 @@ from lanefold.runtime.call import Call, fingerprint, place_of, suspending_jit
 from lanefold.runtime.export import Status, export, span
 from lanefold.targets.catalog import device_for, kernel_target_for
 from lanefold.trace import trace
+from lanefold.trace.result import state_of
 
 if TYPE_CHECKING:
     from lanefold.loops.launches import Launches
 
 Array: TypeAlias = NDArray[Any]
 Arguments: TypeAlias = Mapping[str, Any]
+
+MOST_SPECIALIZATIONS = 64  # Of one function; the oldest goes first.
 
 # One compilation at a time: they share tables that are filled on demand, and the GIL anyway.
 compiling = threading.RLock()
@@ -64,7 +66,7 @@ class Specialization:
         frozen: bool,
         most_threads: int = 1,
     ) -> None:
-        self.cpu, self.fastmath = cpu, settings.fastmath
+        self.cpu, self.fastmath, self.frozen = cpu, settings.fastmath, frozen
         with suspending_jit():
             self.trace = trace(call.function, call.arguments, fastmath=self.fastmath)
         program = self.trace.program
@@ -82,10 +84,10 @@ class Specialization:
             for name, parameter in self.parameters.items()
             if frozen and name not in call.slots
         }
-        if not frozen:
+        device, target = device_for(cpu), kernel_target_for(cpu, settings.options)
+        if not (frozen or device):
             given = {p: call.arguments[n] for n, p in self.parameters.items() if n in call.slots}
             self.program = program = laid_out(program, given)
-        device, target = device_for(cpu), kernel_target_for(cpu, settings.options)
         self.plan = Plan(program, target, in_bands=not device)
         self.launches: Launches | None = None
         if device:
@@ -95,15 +97,23 @@ class Specialization:
             module = self.launches.module
         else:
             module = export(symbol, program, self.plan, cpu, self.fixed, most_threads)
-        self.object = codegen.standalone(module, cpu, has_libm=not frozen)
+        self.object = codegen.standalone(module, cpu, has_libm=not (frozen or device))
         self.llvm = str(module)
         imports = {SHARE: threads.share()} if most_threads > 1 else {}
         self.loaded = codegen.Loaded(self.object, symbol, imports) if cpu.runs_here else None
 
     def values(self, arguments: Arguments) -> dict[Buffer | Scalar, Any]:
         """The array or number for each of the program's parameters."""
-        named = {**arguments, **self.trace.hidden}
+        named = {**self.trace.hidden, **arguments}
         return {parameter: named[name] for name, parameter in self.parameters.items()} | self.fixed
+
+    def is_as_captured(self, arguments: Arguments) -> bool:
+        """Whether the undecorated function still reads all that was compiled in."""
+        now = {**arguments, **self.trace.hidden}
+        return self.trace.captures.current() and all(
+            state_of(np.asarray(now[each.name])) == state_of(np.asarray(value))
+            for each, value in self.fixed.items()
+        )
 
     def has_types(self, arguments: Arguments) -> bool:
         """Whether all but the sizes and the values of arrays and numbers is as it was compiled."""
@@ -149,8 +159,7 @@ class Specialization:
         if status is Status.NO_MEMORY:
             raise MemoryError(f"{place_of(call.function)}: no memory for intermediate arrays")
         if status is not Status.OK:
-            call.in_numpy(call.arguments)  # NumPy says best what is wrong.
-            raise Error(f"{place_of(call.function)}: the kernel stopped with {status.name}")
+            call.fail(status.name)
         scalars = self.trace.scalar_results
         returned = [r[()] if scalar else r for r, scalar in zip(results, scalars, strict=True)]
         return tuple(returned) if self.trace.returns_tuple else returned[0]
@@ -159,6 +168,7 @@ class Specialization:
 def _snapshot(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
+    value = np.require(value, requirements="A")  # Some targets need whole elements aligned.
     data, start = span(value)
     return np.ndarray(value.shape, value.dtype, data, start, value.strides)
 

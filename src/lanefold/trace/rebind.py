@@ -61,6 +61,11 @@ def _home(value: Any) -> str:
     return getattr(value, "__module__", None) or type(value).__module__
 
 
+def _is_on_a_gpu(array: Any) -> bool:
+    """Of a class with the CUDA Array Interface. To DLPack, the host is 1, or 3 if pinned."""
+    return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in (1, 3)
+
+
 def _is_pythons(value: Any, package: str) -> bool:
     """A module's name does not tell: a user's may have the same, and `exec` may give none."""
     if package not in sys.stdlib_module_names:
@@ -288,6 +293,8 @@ class Binder:
             return self._capture(value, name)
         if isinstance(value, tuple | list | set | dict):
             return self._container(value, name)
+        if getattr(type(value), "__cuda_array_interface__", None) and _is_on_a_gpu(value):
+            refuse(f"the captured array `{name}` is on a GPU", "Pass it as an argument.")
         home = _home(value)
         package, own = home.partition(".")[0], getattr(value, "__name__", name)
         if _IMPURE & {package, ".".join(home.split(".")[:2]), home, f"{home}.{own}"}:
