@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class Case(NamedTuple):
     args: Sequence[Any]
 
 
-def parser(description: str, size: str, least_height: int) -> argparse.ArgumentParser:
+def parser(description: str, size: str | None, least_height: int) -> argparse.ArgumentParser:
     def parse_size(text: str) -> tuple[int, int]:
         height, width = map(int, text.split("x"))
         if height < least_height or width < LEAST_WIDTH or height % 2 or width % 2:
@@ -63,3 +64,12 @@ def chosen_cases(
         function, make_inputs = cases[name]
         chosen.append(Case(name, function, make_inputs(np.random.default_rng(1), *options.size)))
     return chosen
+
+
+def with_numpy_as(library: ModuleType, function: FunctionType) -> FunctionType:
+    """A copy of the function, and of its file's helpers, in which ``np`` is another library."""
+    names = {**function.__globals__, "np": library}
+    for name, value in names.items():
+        if isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
+            names[name] = FunctionType(value.__code__, names, name, value.__defaults__)
+    return names[function.__name__]

@@ -6,15 +6,19 @@ from typing import Any
 
 import jax
 
-jax.config.update("jax_platforms", "cpu")
+from command import with_numpy_as
+
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
+def queued(function: FunctionType, args: Sequence[Any], platform: str) -> Callable[[], Any]:
+    """Its result may not be ready yet."""
+    compiled = jax.jit(with_numpy_as(jax.numpy, function))
+    on_device = jax.device_put(list(args), jax.devices(platform)[0])
+    return lambda: compiled(*on_device)
+
+
 def call(function: FunctionType, args: Sequence[Any]) -> Callable[[], Any]:
-    names = {**function.__globals__, "np": jax.numpy}
-    for name, value in names.items():
-        if isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
-            names[name] = FunctionType(value.__code__, names, name, value.__defaults__)
-    compiled, on_device = jax.jit(names[function.__name__]), jax.device_put(list(args))
-    return lambda: compiled(*on_device).block_until_ready()
+    start = queued(function, args, "cpu")
+    return lambda: start().block_until_ready()
