@@ -265,9 +265,7 @@ def _compare(relation, or_unordered, combine, type):
 
 
 def _quieted(value):
-    """Only doubles keep a NaN's sign and payload."""
-    if value.itemsize == 8:
-        return value
+    """No NaN's sign or payload can be counted on."""
     nan = np.array((1 << 8 * value.itemsize - 1) - 1, f"u{value.itemsize}").view(value.dtype)
     return np.where(np.isnan(value), nan, value)
 

@@ -64,7 +64,11 @@ class Memory:
         self._bytes[places], self._writers[places] = values, threads
         is_shared = (writers != _NOBODY) & (writers != threads)
         clashes = is_shared & (before != values) | (self._bytes[places] != values)
-        refuse(clashes, addresses, "two threads store different values")
+        if clashes.any():
+            i = clashes.any(axis=1).argmax()
+            other = (before if is_shared[i].any() else self._bytes[places])[i]
+            both = " and ".join(each.tobytes().hex() for each in (values[i], other))
+            refuse(clashes, addresses, f"two threads store different values, {both}")
         self._writers[places[is_shared | (self._writers[places] != threads)]] = _SEVERAL
 
     def write_back(self):
