@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from llvmlite import binding
 
 from lanefold.errors import UnsupportedError
-from lanefold.llvm import constructors, routines
+from lanefold.llvm import constructors, ptx, routines
 from lanefold.llvm.child import CrashError, in_child
 from lanefold.llvm.cpu import Cpu, architecture_of, convention_of
 from lanefold.llvm.writer import Module
@@ -112,12 +112,13 @@ def _emitted(module: Module | str, cpu: Cpu, emit: Callable[[Any], T]) -> T:
 
 
 def assembly(module: Module | str, cpu: Cpu) -> str:
-    return str(_emitted(module, cpu, _machine(cpu, False).emit_assembly))
+    text = str(_emitted(module, cpu, _machine(cpu, False).emit_assembly))
+    return ptx.mended(text) if cpu.convention.is_ptx else text
 
 
 def object_code(module: Module | str, cpu: Cpu, *, quick: bool = False) -> bytes:
     """An object file. `quick` trades the code's speed for the compiler's."""
-    if cpu.convention.is_virtual:  # A driver takes a C string.
+    if cpu.convention.is_ptx:  # A driver takes a C string.
         return assembly(module, cpu).encode() + b"\0"
     return bytes(_emitted(module, cpu, _machine(cpu, quick).emit_object))
 
@@ -184,6 +185,8 @@ def like_llc(
     )
     machine.set_asm_verbosity(True)
     with _parsed(text, triple) as parsed:
+        if convention_of(triple).is_ptx:
+            return ptx.mended(machine.emit_assembly(parsed)).encode() + b"\0" * as_object
         return bytes(
             machine.emit_object(parsed) if as_object else machine.emit_assembly(parsed).encode()
         )

@@ -38,7 +38,7 @@ class Convention(NamedTuple):
     name_says_all: bool = False  # LLVM is then given the CPU's name, and no features.
     middle_end: bool = False  # Whether a user's IR needs LLVM's, on its way to machine code.
     needs_name: bool = False  # Whether the features add to the named CPU, and not to a baseline.
-    is_virtual: bool = False  # Whether an object is assembly text, which a driver compiles.
+    is_ptx: bool = False  # An object is then assembly text, which a driver compiles.
 
 
 _HEXAGON = Convention(
@@ -74,7 +74,7 @@ _NVPTX = Convention(
     integer_selects=True,
     may_abort=True,
     needs_name=True,
-    is_virtual=True,
+    is_ptx=True,
 )
 _AARCH64 = Convention(
     switches=("+reserve-x18",),  # It is Android's, so that one object suits that and Linux.

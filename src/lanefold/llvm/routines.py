@@ -66,6 +66,14 @@ def define(module: Module, name: str) -> None:
     module.functions.append(function)
 
 
+def call(function: Function, name: str, operands: Sequence[str]) -> str:
+    """For a back end that would not call the routine by itself."""
+    module = function.module
+    if not any(each.name == f"@{name}" for each in module.functions):
+        define(module, name)
+    return function.call(next(f for f in module.functions if f.name == f"@{name}"), operands)
+
+
 class _Writer:
     """Appends terms to a function."""
 

@@ -13,7 +13,7 @@ from lanefold.targets import FAMILIES
 from lanefold.targets.family import Family
 
 # What only some CPUs of an architecture can compile.
-_BOUND_TO_CPU = re.compile(r'@llvm\.(?:x86|aarch64|hexagon|amdgcn)\.| asm [ a-z]*"|<vscale x ')
+_BOUND_TO_CPU = re.compile(r'@llvm\.(?:x86|aarch64|hexagon|amdgcn|nvvm)\.| asm [ a-z]*"|<vscale x ')
 _UNDER_512 = {str(bits) for bits in range(512)}
 _NARROW_HVX = "+hvx-length64b"
 _BEFORE_ATTRIBUTES = re.compile(r"(?:(?:local_)?unnamed_addr ?)?(?:addrspace\(\d+\) ?)?(?:#\d+)?")

@@ -72,39 +72,50 @@ class FieldSums(SumSelector):
                 yield self._covered(start, covers, lanes)
 
     def _in_fields(self, total: Sum, root: Node, lanes: Lanes) -> Iterator[Registers]:
-        """The sum of whole words. It is linear, so only its result need stay within each field."""
+        """The sum of whole words. It is linear, so only its result need stay within each field.
+        A value of either sign does if its top bit is flipped."""
         machine, element, word = self.machine, root.type, self.machine.word
-        ones = word.mask // element.mask
+        ones, top = word.mask // element.mask, 1 << element.bits - 1
+
+        def flipped(words: Registers) -> Registers:
+            return self._each(ops.XOR, words, [machine.const(word, top * ones)] * len(lanes))
 
         def unsigned(atom: Atom) -> tuple[Node, Bounds]:
             node = resized(atom, element.bits)
             return node, self.facts.range(node).unsigned
-
-        def fields(node: Node, bounds: Bounds) -> _Term:
-            words = [machine.cast(each, word) for each in self.values.registers(node, lanes)]
-            return _Term(words, (bounds[0] * ones, bounds[1] * ones))
 
         products = [*total.products, *map(Product._make, total.uniform.terms.items())]
         weights = [weight.node for _, weight in products if isinstance(weight, Atom)]
         if not products or any(map(self.values.varies, weights)):
             return
         terms: list[tuple[_Term, _Term | int]] = []
-        low = high = 0
+        low, high, constant = 0, 0, total.uniform.constant
         for data, weight in products:
             node, bounds = unsigned(data)
+            words: Registers = [machine.cast(r, word) for r in self.values.registers(node, lanes)]
             factor: _Term | int
             if isinstance(weight, int):
                 factor, scales = weight, (weight, weight)
+                least, most = self.facts.range(node).signed
+                if most - least < bounds[1] - bounds[0]:
+                    words, bounds = flipped(words), (least + top, most + top)
+                    constant -= weight * top
             else:
                 scalar, scales = unsigned(weight)
                 factor = _Term([resized(Atom(scalar, False), word.bits)] * len(lanes), scales)
             least, most = corners(int.__mul__, bounds, scales)
             low, high = low + least, high + most
-            terms.append((fields(node, bounds), factor))
-        constant = (total.uniform.constant + low) % (element.mask + 1) - low
-        if constant + high <= element.mask:
-            start = [machine.const(word, constant * ones)] * len(lanes) if constant else None
-            yield [machine.cast(each, element) for each in self._chain(start, terms, word)]
+            terms.append((_Term(words, (bounds[0] * ones, bounds[1] * ones)), factor))
+        known = self.facts.range(root)
+        for bias, (least, most) in ((0, known.unsigned), (top, known.signed)):
+            # The multiples of the modulus by which the sum may differ from its result.
+            first = -((most - low - constant) // (2 * top))
+            if first == (high + constant - least) // (2 * top):
+                addend = (constant + bias - first * 2 * top) * ones
+                start = [machine.const(word, addend)] * len(lanes) if addend else None
+                words = self._chain(start, terms, word)
+                yield [machine.cast(each, element) for each in (flipped(words) if bias else words)]
+                return
 
     def _plain(
         self, total: Registers | None, products: Sequence[Product], element: Type, lanes: Lanes

@@ -96,9 +96,9 @@ def spelled_as(rows: Iterable[tuple[CostKey, Instruction]]) -> list[Rule]:
     """That each instruction does its operation, on a whole register."""
     rule = RuleSet()
     for (op, _), instruction in rows:
-        a, b = _variables(instruction, "a", "b")
-        plain = op(a, b) if isinstance(op, Operation) else _primitive(op, a, b)
-        rule(plain, instruction(a, b), types=[instruction.returns], bits=[*instruction.encodings])
+        args = [*map(Variable, "abc", instruction.operands)]
+        plain = op(*args) if isinstance(op, Operation) else _primitive(op, *args)
+        rule(plain, instruction(*args), types=[instruction.returns], bits=[*instruction.encodings])
     return rule.rules
 
 

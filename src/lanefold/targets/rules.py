@@ -55,6 +55,12 @@ def saturating_conversion(whole: Term) -> Term:
     return select(unordered(whole, whole), 0, select(whole >= limit, i32.highest, inside))
 
 
+def medians(a: Term, b: Term, c: Term) -> list[Term]:
+    """The two ways to write the middle one of three."""
+    orders = ((maximum, minimum), (minimum, maximum))
+    return [outer(inner(a, b), inner(outer(a, b), c)) for outer, inner in orders]
+
+
 def is_not_lowest(factor: Term) -> Term:
     """Then the product of two fractions cannot overflow."""
     return factor != lowest(same, factor)

@@ -44,6 +44,7 @@ from lanefold.targets.amdgpu.instructions import (
 )
 from lanefold.targets.amdgpu.moves import MOVES, PERMUTES
 from lanefold.targets.portable import BITWISE, EXTREMES, FLOAT_OPS, INTEGER_OPS, SHIFTS
+from lanefold.targets.rules import medians
 
 _TWO = Cost("any", 2)
 
@@ -129,8 +130,8 @@ in_words(maximum(a, b) - minimum(a, b), gcn.v_sad_u32(0, a, b), types=[u32])
 for number in (u32, i32):
     median = gcn.v_med3[number]
     in_words(minimum(maximum(a, j), k), _bounded(number)(a, j, k), when=j < k, types=[number])
-    for outer, inner in ((maximum, minimum), (minimum, maximum)):
-        in_words(outer(inner(a, b), inner(outer(a, b), c)), median(a, b, c), types=[number])
+    for pattern in medians(a, b, c):
+        in_words(pattern, median(a, b, c), types=[number])
 
 RULES = [
     *rule.rules,

@@ -91,11 +91,6 @@ def prmt_high_bytes(a: I16) -> I16:
     return a >> 8
 
 
-@instruction(ptx("prmt.b32 $0, $1, 0, 0xA280"), cost=ALU)
-def prmt_low_bytes(a: I16) -> I16:
-    return cast(i16, cast(i8, a))
-
-
 def _dot(first: Number, second: Number) -> Instruction:
     """With halves for its first factors, it takes the two low bytes of the second."""
     total, group = i32 if first.signed or second.signed else u32, 32 // first.bits
@@ -186,7 +181,7 @@ def is_ordered(x: Term) -> Term:
     return cast(u16, x) <= 0x7C00
 
 
-def is_even_spaced(x: Term) -> Term:
+def is_small(x: Term) -> Term:
     return fits(Number("u", 11), x)
 
 
@@ -205,12 +200,17 @@ def max_f16x2(a: I16, b: I16) -> I16:
     return only_if(is_below_nans(a) & is_ordered(b), maximum(a, b))
 
 
+@instruction(ptx("add.rn.f16x2 $0, $1, $2"), cost=FMA)
+def add_f16x2(a: U16, b: U16) -> U16:
+    return only_if(is_small(a) & is_small(b) & is_small(a + b), a + b)
+
+
 @instruction(ptx("sub.rn.sat.f16x2 $0, $1, $2"), cost=FMA)
 def sub_sat_f16x2(a: U16, b: U16) -> U16:
-    return only_if(is_even_spaced(a) & is_even_spaced(b), saturating_sub(a, b))
+    return only_if(is_small(a) & is_small(b), saturating_sub(a, b))
 
 
 @instruction(ptx("sub.rn.f16x2 $0, $1, $2"), cost=FMA)
 def sub_f16x2(a: U16, b: U16) -> U16:
     signed = absolute_difference(a, b) | cast(u16, a < b) << 15
-    return only_if(is_even_spaced(a) & is_even_spaced(b), signed)
+    return only_if(is_small(a) & is_small(b), signed)

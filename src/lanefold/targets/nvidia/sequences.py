@@ -7,12 +7,25 @@ import operator
 from collections.abc import Callable
 
 from lanefold.ir import ops
-from lanefold.ir.instruction import U8, Cost, Encoding, Instruction, declare, instruction
-from lanefold.ir.packing import lane
-from lanefold.ir.terms import Term, cast, like, maximum, minimum, reinterpret
+from lanefold.ir.bitfields import only_if
+from lanefold.ir.definitions import operation
+from lanefold.ir.instruction import (
+    I8,
+    I16,
+    U8,
+    U16,
+    Cost,
+    Encoding,
+    Instruction,
+    declare,
+    instruction,
+)
+from lanefold.ir.packing import lane, vector
+from lanefold.ir.terms import Term, cast, fits, like, maximum, minimum, reinterpret
 from lanefold.ir.types import Number, i16, i32, u8, u16, u32
 from lanefold.targets.nvidia import instructions as ptx
-from lanefold.targets.nvidia.instructions import ALU, EITHER, EVERY
+from lanefold.targets.nvidia.instructions import ALU, EITHER, EVERY, HOPPER
+from lanefold.targets.rules import medians
 
 _DEFINED = Encoding(32, EVERY)
 _UPPER = -1 << 16
@@ -36,6 +49,12 @@ ZERO_INDEX = 4
 @instruction(_DEFINED, cost=ALU, lanewise=False)
 def permute_one(a: U8, index: U8) -> U8:
     return permute_two(a, like(a, 0), index)
+
+
+@instruction(_DEFINED, cost=Cost("alu", 2), lanewise=False)
+def extend_bytes(a: I8) -> I16:
+    words = (reinterpret(u32, _bytes_of(a, a, selectors)) for selectors in (0x9180, 0xB3A2))
+    return reinterpret(i16, vector(*words))
 
 
 def _pack_four(number: Number) -> Instruction:
@@ -93,3 +112,16 @@ ON_HALVES = {
     ops.SMIN: _extreme(minimum, i16),
     ops.SMAX: _extreme(maximum, i16),
 }
+
+
+@operation()
+def median_of_bytes(a: Term, b: Term, c: Term) -> Term:
+    return only_if(fits(u8, a) & fits(u8, b) & fits(u8, c), medians(a, b, c)[0])
+
+
+@instruction(Encoding(32, HOPPER), cost=Cost("alu", 2, also="fma"))
+def median_by_sums(a: U16, b: U16, c: U16) -> U16:
+    """The sum less both extremes. Each extreme is one instruction, which a sort needs anyway, and
+    floats add in the other pipe."""
+    least, most = (each[u16](each[u16](a, b), c) for each in (ptx.min_16x2, ptx.max_16x2))
+    return ptx.sub_f16x2(ptx.sub_f16x2(ptx.add_f16x2(ptx.add_f16x2(a, b), c), least), most)

@@ -29,7 +29,7 @@ from lanefold.select.target import (
 from lanefold.targets.nvidia import instructions as ptx
 from lanefold.targets.nvidia import sequences
 from lanefold.targets.nvidia.instructions import ALU, CONVERSION, EITHER, FMA, HOPPER
-from lanefold.targets.nvidia.rules import in_words, rule
+from lanefold.targets.nvidia.rules import in_words, magnitudes, rule
 from lanefold.targets.portable import BITWISE, EXTREMES, FLOAT_OPS, INTEGER_OPS, PORTABLE, SHIFTS
 
 _ROUNDING = (ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT)
@@ -62,6 +62,7 @@ _SPELLED_ON_HOPPER: dict[CostKey, Instruction] = {
     (ops.UMAX, 16): ptx.max_16x2[u16],
     (ops.SMIN, 16): ptx.min_16x2[i16],
     (ops.SMAX, 16): ptx.max_16x2[i16],
+    (sequences.median_of_bytes, (u16, u16, u16)): sequences.median_by_sums,
 }
 
 _FUSED = [
@@ -83,6 +84,7 @@ PERMUTES = [
 
 RULES = [
     *rule.rules,
+    *magnitudes.rules,
     *in_words.rules,
     *promises(DOTS, PACKS, ptx.vabsdiff4_add),
     *spelled_as([*_SPELLED.items(), *_SPELLED_ON_HOPPER.items()]),
@@ -107,6 +109,7 @@ def _for_kernels(base: Target) -> Target:
         permutes=PERMUTES,
         dots=DOTS,
         packs=PACKS,
+        sign_extensions=[sequences.extend_bytes],
         differences=ptx.vabsdiff4_add,
         conversion=ptx.cvt_rzi_s32_f32,
         packing=Packing(
@@ -116,7 +119,7 @@ def _for_kernels(base: Target) -> Target:
             multiplies=(),
             rules=in_words.rules,
             masks=packing.MASKS,
-            trials=packing.TRIALS,
+            trials=[*packing.TRIALS, magnitudes.rules],
             spelled=spelled,
         ),
     )
