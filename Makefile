@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PLANE := 'u8[1080,1920]'
 
-.PHONY: demo test test-arm lint bench bench-arm bench-hexagon bench-gcn
+.PHONY: demo test test-arm gpu lint bench bench-arm bench-hexagon bench-gcn
 
 demo: .venv/has-lanefold
 	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
@@ -20,6 +20,33 @@ test-arm: .venv/arm/python
 .venv/arm/python: .venv/has-lanefold
 	.ci/qemu-tools .venv
 	PATH="$$PATH:$(CURDIR)/$(BIN)" .ci/arm-python $(BIN)/python $(@D)
+
+# On an NVIDIA GPU: its tests, the same under compute-sanitizer, and its benchmark. It installs some
+# gigabytes. PyPI's PyTorch is for CUDA 13, so a driver for CUDA 12 goes without it.
+CUDA ?= $(shell nvidia-smi | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p')
+GPU_PACKAGES_12 := 'cuda-bindings<13' nvidia-cuda-sanitizer-api-cu12
+GPU_PACKAGES_13 := nvidia-cuda-sanitizer-api torch
+GPU_TESTS = LANEFOLD_NEEDS_GPU=1 $(1) .venv/gpu/bin/python -m pytest -q -m gpu \
+	$(if $(filter 12,$(CUDA)),-k 'not torch') $(or $(TESTS),tests/nvidia)
+# Without its cache, each of PyTorch's arrays has bounds of its own. Libraries probe the driver with
+# calls that may fail, so those are not findings.
+SANITIZER = PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
+	$$(find .venv/gpu -path '*/nvidia/*/bin/compute-sanitizer') \
+	--error-exitcode 1 --report-api-errors no --target-processes application-only
+
+gpu: .venv/gpu/is-ready
+	$(call GPU_TESTS)
+	$(call GPU_TESTS,$(SANITIZER))
+	.venv/gpu/bin/python benchmarks/gpu.py $(BENCH)
+
+.venv/gpu/is-ready: pyproject.toml constraints.txt
+	$(if $(GPU_PACKAGES_$(CUDA)),,$(error nvidia-smi names no driver for CUDA 12 or 13; set CUDA=13 for a later one))
+	$(PYTHON) -m venv $(@D)
+	grep -v '^cuda-bindings=' constraints.txt >$(@D)/constraints.txt
+	$(@D)/bin/python -m pip install --quiet -c $(@D)/constraints.txt -e '.[dev]' \
+		'cupy-cuda$(CUDA)x[ctk]' 'jax[cuda$(CUDA)]' $(GPU_PACKAGES_$(CUDA))
+	find $(@D) -path '*/nvidia/*sanitizer*' -type f -exec chmod +x {} +
+	@touch $@
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -171,7 +171,7 @@ def test_autograd_is_not_misled(library):
 
 
 @pytest.mark.gpu
-def test_a_tensor_that_is_lazily_negated(open_library):
+def test_a_torch_tensor_that_is_lazily_negated(open_library):
     library = open_library("torch")
     values = np.arange(9, dtype=np.complex64) * 1j
     same(library, scale(library.put(values).conj().imag, 2.0), -2 * values.imag)
@@ -255,7 +255,9 @@ class Interface:
         self.owner = owner
         self.__cuda_array_interface__ = fields | {
             "data": (fields["data"][0] + offset, False),
-            "typestr": like.dtype.str, "shape": like.shape, "strides": like.strides,
+            "typestr": like.dtype.str,
+            "shape": like.shape,
+            "strides": like.strides,
         }
 
 

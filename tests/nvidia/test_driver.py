@@ -1,5 +1,6 @@
 """What a call asks of the driver, as the fake one records it."""
 
+import gc
 import subprocess
 import sys
 
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 
 import lanefold
+from lanefold.ir import ops
+from lanefold.ir.graph import Graph
 from lanefold.runtime import variables
 from tests.nvidia.fake_driver import LEGACY, PER_THREAD
 from tests.nvidia.test_calls import agrees, image, look_up, mirror, mix, same, total
@@ -154,3 +157,31 @@ def test_what_is_missing_is_named(driver, pytestconfig, setup, message):
         message
         in subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath).stderr
     )
+
+
+@pytest.mark.parametrize("name", ["fake-cupy", "fake-interface"])
+def test_all_memory_is_given_back(driver, open_library, name):
+    library = open_library(name)
+
+    def live():
+        gc.collect()
+        driver.finish(LEGACY, 1)
+        return {address for address, (_, device, _) in driver.memory.items() if device == 1}
+
+    before = live()
+    result = total(library.put(image(90, 200), 1))
+    assert len(live() - before) == 1
+    del result
+    assert live() == before
+
+
+@pytest.mark.parametrize(("a", "b"), [(7, 2), (-7, 2), (5, 0), (-(2**63), -1)])
+def test_formulas_never_trap(driver, a, b):
+    from lanefold.runtime.cuda.formulas import Formulas
+
+    graph = Graph()
+    x, y = (graph.variable(variables.INDEX, name) for name in "xy")
+    signed, unsigned = graph.apply(ops.SDIV, x, y), graph.apply(ops.UREM, x, y)
+    values = Formulas([signed, unsigned])({x: a % 2**64, y: b % 2**64})
+    assert values[signed] == (int(a / 2) if b == 2 else a)
+    assert values[unsigned] % 2**64 == (a % 2**64 % (b % 2**64) if b else 0)

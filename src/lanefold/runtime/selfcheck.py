@@ -24,6 +24,7 @@ _NARROW = ((6, 3, 2),)
 # For a GPU: rows of a few waves, then less. Lengths that differ by _PERIOD are aligned alike.
 _WAVES = (1152, 42, 2), (576, 18, 2), (96, 6, 2)
 _PERIOD = 96
+_FOLDED = ((15000, 2, 2),)  # A GPU reduces so long a row in two rounds.
 _MOST_ITERATIONS = 1 << 17
 
 Execute: TypeAlias = Callable[[Arguments, Sequence[Array]], Status]
@@ -92,6 +93,8 @@ def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]
             for more in sorted({(n - long[first][axis]) % _PERIOD for n in (0, 1, width)}):
                 if shapes := search([(row + more, *rest) for row, *rest in _WAVES]):
                     yield like_the_call(shapes)
+        if shapes := search(_FOLDED):
+            yield like_the_call(shapes)
     if narrow := search(_NARROW):
         yield like_the_call(narrow)
         yield {b.name: np.empty([*shape, 2], b.dtype)[..., 0] for b, shape in narrow.items()}
