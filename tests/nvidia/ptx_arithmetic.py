@@ -326,7 +326,12 @@ def _float_word(halves):
     return _joined([each.view("u2").astype("i8") for each in halves], 16)
 
 
-@_form(r"((?:add|sub|mul|fma|neg|abs|min|max)(?:.rn|.NaN)?.f16)x2")
+@_form(r"(add|sub|mul).rn.sat.f16")
+def _clamped_half(name):
+    return "f16", ["f16"] * 2, lambda a, b: meaning("cvt.sat.f16.f16")[2](_BINARY[name](a, b))
+
+
+@_form(r"((?:add|sub|mul|fma|neg|abs|min|max)(?:.rn|.NaN)?(?:.sat)?.f16)x2")
 def _float_pairs(opcode):
     _, types, each = meaning(opcode)
     return "b32", ["b32"] * len(types), lambda *x: _float_word(map(each, *map(_float_halves, x)))

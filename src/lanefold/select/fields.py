@@ -18,7 +18,7 @@ from lanefold.rewrite.sums import resized, sum_of_terms
 from lanefold.rules.packing import blend
 from lanefold.select.costs import cost_key
 from lanefold.select.dots import Product
-from lanefold.select.machine import unwrapped
+from lanefold.select.machine import Machine, unwrapped
 from lanefold.select.step import VectorStep
 from lanefold.select.sums import Registers, Sum, SumSelector
 from lanefold.select.target import CostKey
@@ -35,6 +35,14 @@ def shifted_fields(node: Node, values: Values) -> Vector | None:
     mask = machine.const(node.type, node.type.mask >> amount)
     words = [machine.apply(ops.LSHR, machine.cast(each, machine.word), by) for each in registers]
     return Vector([machine.apply(ops.AND, machine.cast(w, node.type), mask) for w in words], lanes)
+
+
+def _exclusive_or(machine: Machine, register: Node, bits: int) -> Node:
+    """Doing it twice does nothing."""
+    (plain, row), mask = unwrapped(register), machine.const(machine.word, bits)
+    if plain.op is ops.XOR and plain.args[1] is mask:
+        return machine.row(plain.args[0], row)
+    return machine.apply(ops.XOR, register, mask)
 
 
 class _Term(NamedTuple):
@@ -78,7 +86,7 @@ class FieldSums(SumSelector):
         ones, top = word.mask // element.mask, 1 << element.bits - 1
 
         def flipped(words: Registers) -> Registers:
-            return self._each(ops.XOR, words, [machine.const(word, top * ones)] * len(lanes))
+            return [_exclusive_or(machine, each, top * ones) for each in words]
 
         def unsigned(atom: Atom) -> tuple[Node, Bounds]:
             node = resized(atom, element.bits)

@@ -21,7 +21,7 @@ from lanefold.ir.instruction import (
     instruction,
 )
 from lanefold.ir.packing import lane, vector
-from lanefold.ir.terms import Term, cast, fits, like, maximum, minimum, reinterpret
+from lanefold.ir.terms import Term, cast, fits, freeze, like, maximum, minimum, reinterpret
 from lanefold.ir.types import Number, i16, i32, u8, u16, u32
 from lanefold.targets.nvidia import instructions as ptx
 from lanefold.targets.nvidia.instructions import ALU, EITHER, EVERY, HOPPER
@@ -76,18 +76,18 @@ def _by_halves(
     word = Number(number.kind, 32)
 
     def definition(a: Term, b: Term) -> Term:
-        return reinterpret(number, _bytes_of(*both(reinterpret(word, a), reinterpret(word, b))))
+        words = (reinterpret(word, freeze(each)) for each in (a, b))  # Or poison would spread.
+        return reinterpret(number, _bytes_of(*both(*words)))
 
     cost = EITHER._replace(slots=slots)
-    return declare(f"{name}_{number}x2", definition, [number] * 2, number, _DEFINED, cost)
+    return declare(f"{name}_{number}_apart", definition, [number] * 2, number, _DEFINED, cost)
 
 
 def _additive(name: str, combine: Callable[[Term, Term], Term]) -> Instruction:
     return _by_halves(name, u16, 4, lambda a, b: (combine(a, b), combine(a, b & _UPPER), 0x7610))
 
 
-def _extreme(choose: Callable[[Term, Term], Term], number: Number) -> Instruction:
-    name = choose.__name__
+def _extreme(name: str, choose: Callable[[Term, Term], Term], number: Number) -> Instruction:
     return _by_halves(
         name, number, 6, lambda a, b: (choose(a << 16, b << 16), choose(a, b), 0x7632)
     )
@@ -102,15 +102,15 @@ def _shift(name: str, number: Number, shift: Callable[[Term, Term], Term]) -> In
 
 # Each does an operation on two halves.
 ON_HALVES = {
-    ops.ADD: _additive("add_apart", operator.add),
-    ops.SUB: _additive("sub_apart", operator.sub),
-    ops.MUL: _by_halves("mul_apart", u16, 5, lambda a, b: (a * b, (a >> 16) * (b >> 16), 0x5410)),
-    ops.SHL: _shift("shl_apart", u16, operator.lshift),
-    ops.ASHR: _shift("shr_apart", i16, operator.rshift),
-    ops.UMIN: _extreme(minimum, u16),
-    ops.UMAX: _extreme(maximum, u16),
-    ops.SMIN: _extreme(minimum, i16),
-    ops.SMAX: _extreme(maximum, i16),
+    ops.ADD: _additive("add", operator.add),
+    ops.SUB: _additive("sub", operator.sub),
+    ops.MUL: _by_halves("mul", u16, 5, lambda a, b: (a * b, (a >> 16) * (b >> 16), 0x5410)),
+    ops.SHL: _shift("shl", u16, operator.lshift),
+    ops.ASHR: _shift("shr", i16, operator.rshift),
+    ops.UMIN: _extreme("min", minimum, u16),
+    ops.UMAX: _extreme("max", maximum, u16),
+    ops.SMIN: _extreme("min", minimum, i16),
+    ops.SMAX: _extreme("max", maximum, i16),
 }
 
 
