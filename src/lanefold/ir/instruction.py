@@ -73,6 +73,11 @@ class Instruction(Operation):
         encoding = self.encodings.get(bits)
         return encoding is not None and (not encoding.feature or encoding.feature in features)
 
+    @property
+    def is_named(self) -> bool:
+        """If not, it is written as its definition."""
+        return any(encoding.intrinsic for encoding in self.encodings.values())
+
     def must_see(self, operand: int) -> bool:
         """Whether a constant there goes into the instruction itself."""
         forms = (encoding.form.replace("w", "vv") for encoding in self.encodings.values())

@@ -187,6 +187,5 @@ def _is_chosen(node: Node, target: Target) -> bool:
     if node.op is ops.SELECT:
         return bool(target.mask_pin) and node.args[0].op is ops.CONST
     if isinstance(node.op, Instruction):
-        is_named = any(encoding.intrinsic for encoding in node.op.encodings.values())
-        return is_named or node.op.cost.resource == "multiply"
+        return node.op.is_named or node.op.cost.resource == "multiply"
     return node.op is ops.MUL and 8 < node.type.bits < 64

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lanefold.analysis.linear import Atom
 from lanefold.analysis.ranges import Bounds, corners
 from lanefold.ir import ops
+from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.graph import Node, transform
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.types import Number, Type
@@ -228,4 +229,11 @@ def in_words(step: VectorStep, word: Type, spelled: Mapping[CostKey, Instruction
         args = [cast(arg, word) for arg in node.args]
         return cast(graph.node(node.op, word, args, signature), type)
 
-    return step.replacing(dict(zip(step.roots, transform(step.roots, change), strict=True)))
+    def opened(node: Node) -> Node:
+        """The parts of what does a defined operation may be computed anyway."""
+        is_defined = isinstance(node.op, Operation) and cost_key(node) in spelled
+        made = change(node) if is_defined else node
+        return expand(made) if made is not node and not spelled[cost_key(node)].is_named else node
+
+    roots = transform(transform(step.roots, opened), change)
+    return step.replacing(dict(zip(step.roots, roots, strict=True)))

@@ -123,5 +123,5 @@ def median_of_bytes(a: Term, b: Term, c: Term) -> Term:
 def median_by_sums(a: U16, b: U16, c: U16) -> U16:
     """The sum less both extremes. Each extreme is one instruction, which a sort needs anyway, and
     floats add in the other pipe."""
-    least, most = (each[u16](each[u16](a, b), c) for each in (ptx.min_16x2, ptx.max_16x2))
+    least, most = (each(each(a, b), c) for each in (minimum, maximum))
     return ptx.sub_f16x2(ptx.sub_f16x2(ptx.add_f16x2(ptx.add_f16x2(a, b), c), least), most)
