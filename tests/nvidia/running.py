@@ -16,7 +16,7 @@ class Interpreted(Launched):
 
     def __init__(self, kernel, inexact=False):
         super().__init__(kernel, kernel.header, self._interpret)
-        self._module, self._inexact = Module(kernel.asm), inexact
+        self._module, self._inexact = Module(kernel.object.decode().removesuffix("\0")), inexact
         self.counts, self._error = [], None
 
     def _interpret(self, launch):

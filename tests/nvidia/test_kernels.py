@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from benchmarks import kernels, more_kernels, untidy_kernels
+from tests.gpu.test_loops import VOLUMES
 from tests.loops.test_plan import KERNELS as PLANES
-from tests.nvidia.running import each_jit, placed, span
+from tests.nvidia.running import each_jit, on_the_gpu, placed, span
 from tests.test_random_kernels import (
     EXAMPLES,
     random_array,
@@ -21,6 +22,7 @@ from tests.test_random_kernels import (
 from tests.trace.interpreter import assert_same
 
 IS_THOROUGH = EXAMPLES >= 400
+TARGETS = ["sm_75", "sm_90"] if IS_THOROUGH else ["sm_90"]
 CASES = kernels.CASES | (more_kernels.CASES | untidy_kernels.CASES if IS_THOROUGH else {})
 
 
@@ -116,7 +118,34 @@ def test_each_kind_of_loop(name, jit):
     check(jitted, function, [random_array(rng, (18, 67), "uint8")[::-1, ::-1]])
 
 
-@each_jit("sm_75", "sm_90")
+@each_jit("sm_86")
+@pytest.mark.parametrize("name", VOLUMES)
+def test_outer_axes(name, jit):
+    function, rng = VOLUMES[name], random.Random(name)
+    jitted = jit(function)
+    for shape in [(5, 5, 10, 67), (2, 2, 3, 3)]:
+        check_placed(jitted, function, [random_array(rng, shape, "uint8")], rng, rng.randrange(16))
+
+
+@each_jit("sm_89")
+def test_many_totals_are_reduced_in_two_rounds(jit):
+    def total(a):
+        return a.sum()
+
+    check(jit(total), total, [placed(random_array(random.Random(0), (60, 5003), "uint8"), 3)])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(2_200_000, 19), (4099, 16385), (3, 70_000_001)], ids=str)
+def test_arrays_that_fill_a_gpu_or_outgrow_one_axis_of_a_grid(shape):
+    def function(a):
+        return stencil(a), a.sum(axis=0, dtype=np.uint32), a.max(axis=1), a.sum()
+
+    a = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    check(on_the_gpu(function), function, [a])
+
+
+@each_jit(*TARGETS)
 @seeded(EXAMPLES // 8)
 def test_random_kernels(jit, rng):
     jitted = None
