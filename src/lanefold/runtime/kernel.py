@@ -49,6 +49,8 @@ class Kernel:
 
     @functools.cached_property
     def asm(self) -> str:
+        if self._code.cpu.convention.is_ptx:
+            return self.object.rstrip(b"\0").decode()
         return codegen.assembly(self.llvm, self._code.cpu)
 
     def explain(self) -> str:
