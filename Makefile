@@ -35,7 +35,7 @@ SANITIZER = PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
 	--error-exitcode 1 --report-api-errors no --target-processes application-only
 
 gpu: .venv/gpu/is-ready
-	$(call GPU_TESTS)
+	$(call GPU_TESTS,LANEFOLD_EXAMPLES=400)
 	$(call GPU_TESTS,$(SANITIZER))
 	.venv/gpu/bin/python benchmarks/gpu.py $(BENCH)
 
