@@ -42,6 +42,11 @@ class _Array:
     def __getitem__(self, key):
         return self.viewed(lambda host: host[key])
 
+    def _refuse(self, *_, **__):
+        raise AssertionError("a real array would copy, wait, launch a kernel or raise here")
+
+    __array__ = __bool__ = __eq__ = __iter__ = _refuse
+
 
 class _Interfaced(_Array):
     @property
@@ -58,7 +63,18 @@ class _Packed(_Array):
         assert stream > 0, "0 is ambiguous, and -1 asks for no order"
         if stream != (own := _stream(self.ordinal) or LEGACY):
             installed().queue(stream, self.ordinal, lambda: installed().finish(own, self.ordinal))
-        return self.host.__dlpack__(max_version=max_version)
+        return _with_unsigned_strides(self.host.__dlpack__(max_version=max_version))
+
+
+def _with_unsigned_strides(capsule):
+    """As CuPy exports them."""
+    from lanefold.runtime.cuda.libraries import _capsule_pointer, _VersionedTensor
+
+    tensor = _VersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned")).tensor
+    size = tensor.bits // 8
+    for axis in range(tensor.ndim if tensor.strides else 0):
+        tensor.strides[axis] = tensor.strides[axis] * size % 2**64 // size
+    return capsule
 
 
 class _CuPyArray(_Interfaced, _Packed):

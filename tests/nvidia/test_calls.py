@@ -127,6 +127,15 @@ def test_an_out_that_overlaps_an_input(library, source, target):
     same(library, on_device, a)
 
 
+@on("cupy", "dlpack", "interface")
+def test_a_reversed_input_of_wide_elements_that_overlaps_out(library):
+    a = image(1000, dtype=np.int32)
+    on_device = library.put(a)
+    mirror(on_device[:100:-1], out=on_device[:899])
+    a[:899] = a[101:] + 1
+    same(library, on_device, a)
+
+
 @lanefold.jit
 def mirror(a):
     return a[::-1] + 1

@@ -138,6 +138,11 @@ def _dlpack_dtype(code: int, bits: int, lanes: int) -> np.dtype[Any]:
     return _dtype("bool" if name == "bool8" else name)
 
 
+def _signed(step: int, dtype: np.dtype[Any]) -> int:
+    """CuPy divides a negative stride by the size of an element as if it had no sign."""
+    return ctypes.c_int64(step * dtype.itemsize).value // dtype.itemsize
+
+
 class _DlPack(Library):
     def ordinal(self, array: Any) -> int:
         return int(array.__dlpack_device__()[1])
@@ -156,7 +161,7 @@ class _DlPack(Library):
         else:
             tensor, is_read_only = _Tensor.from_address(pointer), False
         dtype, rank = _dlpack_dtype(tensor.code, tensor.bits, tensor.lanes), tensor.ndim
-        steps = tuple(tensor.strides[:rank]) if tensor.strides else None
+        steps = tuple(_signed(s, dtype) for s in tensor.strides[:rank]) if tensor.strides else None
         layout = counted(dtype, tuple(tensor.shape[:rank]), steps)
         return View(tensor.data + tensor.byte_offset, layout, capsule, is_read_only)
 
