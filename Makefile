@@ -21,23 +21,25 @@ test-arm: .venv/arm/python
 	.ci/qemu-tools .venv
 	PATH="$$PATH:$(CURDIR)/$(BIN)" .ci/arm-python $(BIN)/python $(@D)
 
-# On an NVIDIA GPU: its tests, the same under compute-sanitizer, and its benchmark. It installs some
+# On an NVIDIA GPU: its tests, its benchmark, and the tests under compute-sanitizer. It installs some
 # gigabytes. PyPI's PyTorch is for CUDA 13, so a driver for CUDA 12 goes without it.
 CUDA ?= $(shell nvidia-smi | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p')
-GPU_PACKAGES_12 := 'cuda-bindings<13' nvidia-cuda-sanitizer-api-cu12
+GPU_PACKAGES_12 := 'cuda-bindings<13'
 GPU_PACKAGES_13 := nvidia-cuda-sanitizer-api torch
 GPU_TESTS = LANEFOLD_NEEDS_GPU=1 $(1) .venv/gpu/bin/python -m pytest -q -m gpu \
 	$(if $(filter 12,$(CUDA)),-k 'not torch') $(or $(TESTS),tests/nvidia)
+# PyPI's sanitizer for CUDA 12 lacks the program that starts its target, so that takes the toolkit's.
+SANITIZER_12 := compute-sanitizer
+SANITIZER_13 := .venv/gpu/lib/*/site-packages/nvidia/cu13/bin/compute-sanitizer
 # Without its cache, each of PyTorch's arrays has bounds of its own. Libraries probe the driver with
 # calls that may fail, so those are not findings.
-SANITIZER = PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
-	$$(find .venv/gpu -path '*/nvidia/*/bin/compute-sanitizer') \
+SANITIZER = PYTORCH_NO_CUDA_MEMORY_CACHING=1 $(SANITIZER_$(CUDA)) \
 	--error-exitcode 1 --report-api-errors no --target-processes application-only
 
 gpu: .venv/gpu/is-ready
 	$(call GPU_TESTS,LANEFOLD_EXAMPLES=400)
-	$(call GPU_TESTS,$(SANITIZER))
 	.venv/gpu/bin/python benchmarks/gpu.py $(BENCH)
+	$(call GPU_TESTS,$(SANITIZER))
 
 .venv/gpu/is-ready: pyproject.toml constraints.txt
 	$(if $(GPU_PACKAGES_$(CUDA)),,$(error nvidia-smi names no driver for CUDA 12 or 13; set CUDA=13 for a later one))
