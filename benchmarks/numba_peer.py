@@ -6,26 +6,16 @@ import numba
 import numpy as np
 
 from c_peer import OPERATORS
-from program import Expr, Program, as_matrix
+from program import Expr, Program, Statements, as_matrix
 
 FUNCTIONS = {"minimum": "min", "maximum": "max", "absolute": "abs", "negative": "-", "invert": "~"}
 INFIX = {**OPERATORS, "floor_divide": "//", "remainder": "%"}
 
 
-class Scope:
-    """Numba widens to 64 bits, so each value is cast back to its dtype."""
-
-    def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
-        self.lines: list[str] = []
-        self.names: dict[Expr, str] = {}
-
-    def emit(self, expr: Expr) -> str:
-        if expr not in self.names:
-            value = self._sum(expr) if expr.op == "sum" else self._value(expr)
-            self.names[expr] = f"{self.prefix}{len(self.names)}"
-            self.lines.append(f"{self.names[expr]} = {cast(expr.dtype)}({value})")
-        return self.names[expr]
+class Scope(Statements):
+    def statement(self, name: str, expr: Expr, value: str) -> str:
+        """Numba widens to 64 bits, so each value is cast back to its dtype."""
+        return f"{name} = {cast(expr.dtype)}({value})"
 
     def _sum(self, expr: Expr) -> str:
         total, inner, typed = f"sum{len(self.names)}", Scope("term"), cast(expr.dtype)

@@ -4,16 +4,14 @@ import dataclasses
 
 from lanefold.errors import Error
 from lanefold.llvm.cpu import Cpu, host
-from lanefold.targets.aarch64 import cpus as aarch64
-from lanefold.targets.amdgpu import cpus as amdgpu
-from lanefold.targets.hexagon import cpus as hexagon
-from lanefold.targets.nvidia import cpus as nvidia
-from lanefold.targets.x86 import cpus as x86
+from lanefold.targets.aarch64.cpus import FAMILY as AARCH64
+from lanefold.targets.amdgpu.cpus import FAMILY as AMDGPU
+from lanefold.targets.hexagon.cpus import FAMILY as HEXAGON
+from lanefold.targets.nvidia.cpus import FAMILY as NVIDIA
+from lanefold.targets.x86.cpus import FAMILY as X86
 
 NATIVE = "native"
-FAMILIES = {
-    each.FAMILY.architecture: each.FAMILY for each in (x86, aarch64, hexagon, amdgpu, nvidia)
-}
+FAMILIES = {each.architecture: each for each in (X86, AARCH64, HEXAGON, AMDGPU, NVIDIA)}
 # Our name for each CPU, with its family and LLVM's name.
 _CPUS = {
     ours: (family, name)

@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from lanefold.llvm.cpu import Cpu
@@ -11,33 +9,18 @@ from lanefold.rewrite.rule import Rule
 from lanefold.rules.catalog import ALGEBRAIC, FIXED_POINT, LOWERING, RESPELLING
 from lanefold.rules.options import NO_OVERRIDES, OPTIONS, Overrides, overridden
 from lanefold.select.target import Target
+from lanefold.targets import FAMILIES
 from lanefold.targets.portable import PORTABLE
 
 if TYPE_CHECKING:
     from lanefold.loops.device import Device
     from lanefold.words.table import Words
 
-# Each folder has a module `target`, with `target(features)` and its `RULES`.
-_FOLDERS = {
-    "x86_64": "x86",
-    "aarch64": "aarch64",
-    "arm64": "aarch64",
-    "hexagon": "hexagon",
-    "amdgcn": "amdgpu",
-    "nvptx64": "nvidia",
-}
-_GPUS = {"amdgcn", "nvptx64"}  # These have a module `launch` too, with `device(features)`.
-_IN_WORDS = {"amdgcn"}  # And these a module `words`, with `words(features)` and its `RULES`.
-
-
-def _tables(folder: str) -> ModuleType:
-    return importlib.import_module(f"lanefold.targets.{folder}.target")
-
 
 @functools.cache
 def _own_target(cpu: Cpu) -> Target:
-    folder = _FOLDERS.get(cpu.architecture)
-    found: Target | None = _tables(folder).target(cpu.features) if folder else None
+    family = FAMILIES.get(cpu.architecture)
+    found: Target | None = family.module("target").target(cpu.features) if family else None
     return found or PORTABLE
 
 
@@ -58,29 +41,22 @@ def kernel_target_for(cpu: Cpu, overrides: Overrides) -> Target:
 
 def device_for(cpu: Cpu) -> "Device | None":
     """How kernels are launched, if it is a GPU."""
-    if cpu.architecture not in _GPUS:
-        return None
-    launch = importlib.import_module(f"lanefold.targets.{_FOLDERS[cpu.architecture]}.launch")
-    device: Device = launch.device(cpu.features)
-    return device
+    family = FAMILIES.get(cpu.architecture)
+    return family.module("launch").device(cpu.features) if family and family.is_gpu else None
 
 
 @functools.cache
 def words_for(cpu: Cpu) -> "Words | None":
     """How instructions are selected in LLVM IR, if it is a GPU with tables for that."""
-    if cpu.architecture not in _IN_WORDS or not cpu.features:
-        return None
-    found: Words = _words(cpu.architecture).words(cpu.features)
-    return found
-
-
-def _words(architecture: str) -> ModuleType:
-    return importlib.import_module(f"lanefold.targets.{_FOLDERS[architecture]}.words")
+    family = FAMILIES.get(cpu.architecture)
+    has_tables = family and family.selects_words and cpu.features
+    return family.module("words").words(cpu.features) if family and has_tables else None
 
 
 def builtin_rules() -> list[Rule]:
     from lanefold.rules import extended
 
-    tables = [*map(_tables, _FOLDERS.values()), *map(_words, _IN_WORDS)]
+    tables = [family.module("target") for family in FAMILIES.values()]
+    tables += [family.module("words") for family in FAMILIES.values() if family.selects_words]
     selecting = (rule for each in tables for rule in each.RULES)
     return [*ALGEBRAIC, *FIXED_POINT, *LOWERING, *RESPELLING, *extended.RULES, *selecting]

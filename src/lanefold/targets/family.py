@@ -1,9 +1,11 @@
 """What is known of the CPUs of one architecture."""
 
 import functools
+import importlib
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import ModuleType
 
 
 def by_name(groups: Mapping[str, str]) -> dict[str, frozenset[str]]:
@@ -18,6 +20,7 @@ def by_name(groups: Mapping[str, str]) -> dict[str, frozenset[str]]:
 @dataclass(frozen=True, eq=False)
 class Family:
     """
+    package   has its tables: a module `target`, with `target(features)` and its `RULES`
     features  for each CPU, by LLVM's name, those of its features that our tables care about
     baseline  those of a function that names no CPU, or one that is not listed
     implies   chains of features, in which each needs the next
@@ -26,8 +29,12 @@ class Family:
     generic   our names for the baseline, scheduled for no one CPU
     systems   the triple for each operating system that a user may name
     usual     the system of the CPUs whose names start so; the first match counts
+
+    One that `is_gpu` has a module `launch` too, with `device(features)`. One that `selects_words`
+    in LLVM IR has a module `words`, with `words(features)` and its `RULES`.
     """
 
+    package: str
     architecture: str
     triple: str
     features: Mapping[str, frozenset[str]]
@@ -38,6 +45,12 @@ class Family:
     generic: Iterable[str] = ()
     systems: Mapping[str, str] = field(default_factory=dict)
     usual: Mapping[str, str] = field(default_factory=dict)
+    is_gpu: bool = False
+    selects_words: bool = False
+
+    def module(self, name: str) -> ModuleType:
+        """Tables take long to build, so each is imported when it is needed."""
+        return importlib.import_module(f"{self.package}.{name}")
 
     @property
     def known(self) -> frozenset[str]:

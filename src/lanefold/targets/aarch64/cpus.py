@@ -31,6 +31,7 @@ _SYSTEMS = {
 }
 
 FAMILY = Family(
+    package=__package__,
     architecture="aarch64",
     triple=_SYSTEMS["linux"],
     features=by_name(_GROUPS),

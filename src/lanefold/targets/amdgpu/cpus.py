@@ -26,6 +26,9 @@ _GROUPS = {
 }
 
 FAMILY = Family(
+    package=__package__,
+    is_gpu=True,
+    selects_words=True,
     architecture="amdgcn",
     triple="amdgcn-amd-amdhsa",
     features=by_name(_GROUPS),

@@ -6,6 +6,7 @@ _VERSIONS = 60, 62, 65, 66
 _LATER = 67, 68, 69, 71, 73, 75, 79, 81
 
 FAMILY = Family(
+    package=__package__,
     architecture="hexagon",
     triple="hexagon-unknown-linux-musl",
     features={

@@ -11,4 +11,10 @@ _GROUPS = {
     "sm_90": "ptx80 sm_80 sm_90",  # For arithmetic on two halves.
 }
 
-FAMILY = Family(architecture="nvptx64", triple="nvptx64-nvidia-cuda", features=by_name(_GROUPS))
+FAMILY = Family(
+    package=__package__,
+    is_gpu=True,
+    architecture="nvptx64",
+    triple="nvptx64-nvidia-cuda",
+    features=by_name(_GROUPS),
+)

@@ -44,6 +44,7 @@ _GROUPS = {
 }
 
 FAMILY = Family(
+    package=__package__,
     architecture="x86_64",
     triple="x86_64-unknown-linux-gnu",
     features=by_name(_GROUPS),
