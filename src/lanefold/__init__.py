@@ -7,9 +7,25 @@ from lanefold.errors import Error, UnsupportedError
 from lanefold.garbage import collected_seldom
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Kernel", "UnsupportedError", "check", "compile", "jit", "optimize", "prove"]
+__all__ = [
+    "Error",
+    "Kernel",
+    "UnsupportedError",
+    "absolute_difference",
+    "check",
+    "compile",
+    "jit",
+    "optimize",
+    "prove",
+    "rounding_mean",
+    "rounding_shift",
+    "saturate",
+    "saturating_add",
+    "saturating_mul",
+    "saturating_sub",
+]
 
-# These load on first use, so that importing the package loads neither LLVM nor a solver.
+# These load on first use, so that importing the package loads no NumPy, LLVM or solver.
 _HOMES = {
     "Kernel": "lanefold.runtime.kernel",
     "check": "lanefold.checker",
@@ -17,6 +33,13 @@ _HOMES = {
     "jit": "lanefold.runtime.jit",
     "optimize": "lanefold.opt.api",
     "prove": "lanefold.audit.order",
+    "absolute_difference": "lanefold.saturating",
+    "rounding_mean": "lanefold.saturating",
+    "rounding_shift": "lanefold.saturating",
+    "saturate": "lanefold.saturating",
+    "saturating_add": "lanefold.saturating",
+    "saturating_mul": "lanefold.saturating",
+    "saturating_sub": "lanefold.saturating",
 }
 
 if TYPE_CHECKING:
@@ -25,6 +48,15 @@ if TYPE_CHECKING:
     from lanefold.opt.api import optimize
     from lanefold.runtime.jit import jit
     from lanefold.runtime.kernel import Kernel, compile
+    from lanefold.saturating import (
+        absolute_difference,
+        rounding_mean,
+        rounding_shift,
+        saturate,
+        saturating_add,
+        saturating_mul,
+        saturating_sub,
+    )
 else:
 
     def __getattr__(name):

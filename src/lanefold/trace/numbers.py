@@ -215,6 +215,9 @@ def _integer_arithmetic(name: str, left: Any, right: Any) -> Any:
         if not low_bits & (low_bits + 1):
             rest = _operate("mod", a, low_bits + 1)
             return rest if constant >= 0 else _operate("sub", a, rest)
+    is_far = constant is not None and abs(constant) > _SAFE // 4
+    if is_far and _OPERATORS[name][0] in COMPARISONS and a.limit(_SAFE // 16):
+        return _OPERATORS[name][1](0, constant)
     if not all(x.bound <= _SAFE // 4 or x.limit(_SAFE // 16) for x in (a, b)):
         return NotImplemented
     if _OPERATORS[name][0] in COMPARISONS:

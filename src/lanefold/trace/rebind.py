@@ -33,6 +33,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lanefold import saturating
 from lanefold.trace.arrays import Array, Traced, call, leaves
 from lanefold.trace.context import TRACED, Place, refuse
 from lanefold.trace.indexing import Selection
@@ -227,7 +228,9 @@ class _Namespace(dict[str, Any]):
     def __init__(self, real: dict[str, Any], binder: Binder) -> None:
         imports = {"__import__": lambda *args: binder.wrap(__import__(*args))}
         super().__init__({key: real[key] for key in ("__name__", "__package__") if key in real})
-        self.update({TRACED: True, "__builtins__": vars(builtins) | imports})
+        self["__builtins__"] = vars(builtins) | imports
+        if real is not vars(saturating):  # A message names the line that calls one of those.
+            self[TRACED] = True
         self.real, self.binder, self.initial = real, binder, set(self)
 
     def __missing__(self, name: str) -> Any:
@@ -334,7 +337,8 @@ class Binder:
             self.captures.containers.append((value, items_of(value)))
         if isinstance(value, dict):
             copy = value.copy()
-            copy.update({key: self.wrap(item, name) for key, item in value.items()})
+            copy.clear()
+            copy.update({self.wrap(key, name): self.wrap(x, name) for key, x in value.items()})
             return copy
         return getattr(value, "_make", type(value))([self.wrap(item, name) for item in value])
 
