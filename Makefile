@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PLANE := 'u8[1080,1920]'
 
-.PHONY: demo test test-arm gpu lint bench bench-arm bench-hexagon bench-gcn
+.PHONY: demo test test-arm fuzz gpu lint bench bench-arm bench-hexagon bench-gcn
 
 demo: .venv/has-lanefold
 	$(BIN)/lanefold bench examples/blend.py:blend --arg $(PLANE) --arg $(PLANE) --arg $(PLANE)
@@ -12,6 +12,11 @@ demo: .venv/has-lanefold
 test: .venv/has-dev
 	@.ci/qemu-tools .venv || echo 'QEMU or lld is missing: the tests that run under QEMU will skip, or fail under CI.'
 	$(BIN)/pytest -q -n auto $(TESTS)
+
+# Random cases of every kind, for ten minutes. FUZZ=--help lists the options.
+fuzz: .venv/has-dev .venv/has-fuzz
+	.ci/qemu-tools .venv
+	$(BIN)/python -m tests.soak $(FUZZ)
 
 # The runtime's tests in an emulated AArch64 Python. It takes minutes, and needs micromamba.
 test-arm: .venv/arm/python
@@ -82,6 +87,6 @@ bench-hexagon: .venv/has-bench
 	$(BIN)/python -m compileall -q src  # An editable install does not, and Python may be told not to.
 	@touch $@
 
-.venv/has-dev .venv/has-bench: .venv/has-%: .venv/has-lanefold
+.venv/has-dev .venv/has-fuzz .venv/has-bench: .venv/has-%: .venv/has-lanefold
 	$(INSTALL) -e '.[$*]'
 	@touch $@

@@ -10,7 +10,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, note, seed, settings
+from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 import lanefold
@@ -151,12 +151,12 @@ def random_array(rng, shape, dtype):
 def random_calls(rng):
     dtypes = rng.choices(DTYPES, k=2)
     kernel, source = random_kernel(rng, dtypes)
-    note(source)
+    print(source)
     shapes = [(rng.choice([0, 1, 2, 3, 9, 10, 19]), rng.choice(WIDTHS)) for _ in range(3)]
     shapes.insert(rng.randrange(2), (rng.randrange(17, 22), rng.randrange(64, 140)))
     for shape in shapes:
         args = [*(random_array(rng, shape, dtype) for dtype in dtypes), rng.randrange(128)]
-        note(str([(each.dtype, each.shape, each.strides) for each in args[:2]]))
+        print([(each.dtype, each.shape, each.strides) for each in args[:2]])
         yield kernel, args
 
 
@@ -183,9 +183,9 @@ def test_a_trace_is_right_wherever_its_guards_hold(rng):
                 assert interpreted is not traces[-1]
 
 
-def check_calls(rng, target):
+def check_calls(calls, rng, target):
     jitted = None
-    for kernel, args in random_calls(rng):
+    for kernel, args in calls:
         jitted, expected = jitted or lanefold.jit(kernel, target=target), kernel(*args)
         assert_same(jitted(*args), expected)
         if isinstance(expected, np.ndarray):
@@ -199,11 +199,15 @@ def check_calls(rng, target):
 def test_machine_code_gives_numpys_bits(target, rng):
     if not targets.cpu(target).runs_here:
         pytest.skip(f"this machine cannot run {target}")
-    check_calls(rng, target)
+    check_calls(random_calls(rng), rng, target)
+
+
+def check_calls_as_large(calls, rng, target):
+    with pytest.MonkeyPatch.context() as patch:
+        treat_all_as_large(patch)
+        check_calls(calls, rng, target)
 
 
 @seeded(EXAMPLES // 2)
 def test_so_it_does_in_the_layouts_bands_and_threads_of_large_arrays(rng):
-    with pytest.MonkeyPatch.context() as patch:
-        treat_all_as_large(patch)
-        check_calls(rng, "native")
+    check_calls_as_large(random_calls(rng), rng, "native")

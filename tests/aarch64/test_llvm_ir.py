@@ -7,12 +7,11 @@ import pytest
 
 import lanefold
 from lanefold import targets
-from lanefold.llvm import codegen, source
-from lanefold.llvm.meaning import node_type
+from lanefold.llvm import codegen
 from tests.opt.random_ir import RandomFunction
-from tests.opt.running import ROOM, edgy_bytes, on_evaluator
+from tests.opt.running import assert_computes, edgy_bytes, under_qemu
 from tests.opt.test_reports import report
-from tests.qemu.guest import needs_tools, run
+from tests.qemu.guest import needs_tools
 
 TARGET = "neoverse-n1"
 CPU = targets.cpu(TARGET)
@@ -22,48 +21,6 @@ CASES = 32
 def mnemonics(text, target=TARGET):
     found = re.findall(r"(?m)^\t([a-z]\w*)", codegen.assembly(text, targets.cpu(target)))
     return [each for each in found if each not in ("ret", "hint")]
-
-
-def under_qemu(text, arguments):
-    """The lanes that the first function returns for each row of `arguments`."""
-    name, _, returns, parameters, _ = source.read(text, "test").functions[0].signature
-    lines, operands, size = [], [], arguments[0].size
-    for number, (type, *_) in enumerate(parameters):
-        lines.append(f"%p{number} = getelementptr i8, ptr %case, i64 {number * ROOM}")
-        lines.append(f"%a{number} = load {type}, ptr %p{number}, align 1")
-        operands.append(f"{type} %{'p' if type.kind == 'ptr' else 'a'}{number}")
-    text += f"""
-    define void @run(ptr %memory) {{
-      br label %next
-    next:
-      %at = phi i64 [0, %0], [%then, %next]
-      %case = getelementptr i8, ptr %memory, i64 %at
-      {" ".join(lines)}
-      %r = call {returns} {name}({", ".join(operands)})
-      store {returns} %r, ptr %case, align 1
-      %then = add i64 %at, {size}
-      %more = icmp ne i64 %then, {arguments.size}
-      br i1 %more, label %next, label %end
-    end:
-      ret void
-    }}"""
-    after = run(TARGET, codegen.object_code(text, CPU), "run", arguments.tobytes())
-    type = node_type(returns)
-    return np.frombuffer(after, f"u{type.bytes}").reshape(len(arguments), -1)[:, : type.lanes]
-
-
-def assert_computes(optimized, original):
-    count = len(source.read(original, "test").functions[0].signature.parameters)
-    arguments = edgy_bytes(np.random.default_rng(0), CASES, max(count, 1))
-    type, expected = on_evaluator(original, arguments)
-    actual = under_qemu(optimized, arguments)
-    differs = (actual != expected.bits) & ~expected.poison
-    if type.is_float:
-        both = (
-            each.astype(actual.dtype).view(f"f{type.bytes}") for each in (actual, expected.bits)
-        )
-        differs &= ~np.all([*map(np.isnan, both)], axis=0)
-    assert not differs.any(), f"{original}\n{optimized}"
 
 
 REPORTS = {
@@ -88,7 +45,7 @@ def test_a_report_computes_the_right_values(name):
     arguments = edgy_bytes(np.random.default_rng(0), 8 * CASES, 2)
     arguments[0, :, :2] = 0, 0x80  # The one product that saturates.
     a, b = (arguments[:, place, :16].copy().view(np.int16) for place in (0, 1))
-    found = under_qemu(lanefold.optimize(report(name)), arguments)
+    found = under_qemu(lanefold.optimize(report(name)), TARGET, arguments)
     np.testing.assert_array_equal(found, REPORTS[name][1](a, b))
 
 
@@ -215,14 +172,14 @@ def test_the_instruction_is_selected_and_the_code_is_no_longer(name):
 @needs_tools
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_qemu_computes_what_the_original_means(name):
-    assert_computes(lanefold.optimize(FUNCTIONS[name], TARGET), FUNCTIONS[name])
+    assert_computes(lanefold.optimize(FUNCTIONS[name], TARGET), FUNCTIONS[name], TARGET)
 
 
 @needs_tools
 @pytest.mark.parametrize("seed", range(40))
 def test_qemu_computes_what_a_random_function_means(seed):
     text = RandomFunction(seed, 3 + seed % 2, True).text
-    assert_computes(lanefold.optimize(text, TARGET), text)
+    assert_computes(lanefold.optimize(text, TARGET), text, TARGET)
 
 
 def test_butterflies_compute_only_the_lanes_that_they_use():

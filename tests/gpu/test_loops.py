@@ -20,6 +20,7 @@ from tests.trace.interpreter import assert_same
 
 pytestmark = needs_cc
 
+TARGETS = ["gfx600", "gfx803", "gfx906", "gfx1100"]
 SHAPES = [(3, 17), (17, 63), (18, 64), (19, 66), (35, 131), (20, 300), (70, 777), (21, 1500)]
 VOLUMES = {
     "stencil of planes": lambda a: a[:, :, 1:, 1:] - a[:, :, :-1, :-1],
@@ -178,10 +179,9 @@ def test_fast_math_sums_and_elementary_functions():
     np.testing.assert_allclose(compiled(softmax, a, fastmath=True)(a), softmax(a), rtol=1e-5)
 
 
-@seeded(EXAMPLES // 3)
-def test_random_kernels(rng):
-    target, kernel = rng.choice(["gfx600", "gfx803", "gfx906", "gfx1100"]), None
-    for function, args in random_calls(rng):
+def check_calls(calls, rng, target):
+    kernel = None
+    for function, args in calls:
         if not kernel or kernel._code.allocate(dict(zip("xyn", args, strict=True))) is None:
             kernel = lanefold.compile(function, *args, target=target)
             launched = on_the_cpu(kernel)
@@ -191,3 +191,8 @@ def test_random_kernels(rng):
             out = random_layout(rng, expected.shape, expected.dtype)
             launched(*args, out=[out])
             assert_same(out, expected)
+
+
+@seeded(EXAMPLES // 3)
+def test_random_kernels(rng):
+    check_calls(random_calls(rng), rng, rng.choice(TARGETS))

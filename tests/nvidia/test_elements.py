@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.nvidia.comparing import check
 from tests.nvidia.running import each_jit
-from tests.nvidia.test_kernels import IS_THOROUGH, TARGETS, check
+from tests.nvidia.test_kernels import IS_THOROUGH, TARGETS
 from tests.trace.test_elements import DTYPES, grid
 
 UNARY = """negative absolute sign square sqrt invert bitwise_count logical_not rint floor ceil trunc

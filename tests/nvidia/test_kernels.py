@@ -11,52 +11,18 @@ import pytest
 from benchmarks import kernels, more_kernels, untidy_kernels
 from tests.gpu.test_loops import VOLUMES
 from tests.loops.test_plan import KERNELS as PLANES
-from tests.nvidia.running import each_jit, on_the_gpu, placed, span
+from tests.nvidia.comparing import check, check_calls, check_placed, each_array
+from tests.nvidia.running import each_jit, on_the_gpu, placed
 from tests.test_random_kernels import (
     EXAMPLES,
     random_array,
     random_calls,
-    random_layout,
     seeded,
 )
-from tests.trace.interpreter import assert_same
 
 IS_THOROUGH = EXAMPLES >= 400
 TARGETS = ["sm_75", "sm_90"] if IS_THOROUGH else ["sm_90"]
 CASES = kernels.CASES | (more_kernels.CASES | untidy_kernels.CASES if IS_THOROUGH else {})
-
-
-def as_arrays(result):
-    """CuPy has no scalars."""
-    return tuple(map(np.asarray, result)) if isinstance(result, tuple) else np.asarray(result)
-
-
-def check(jitted, function, args, place_out=None):
-    """With `place_out`, the bytes between the elements of `out` must stay as they are."""
-    expected = as_arrays(function(*args))
-    if place_out is None or isinstance(expected, tuple):
-        assert_same(as_arrays(jitted(*args)), expected)
-        return
-    out = place_out(np.full_like(expected, 90))
-    before, elements = span(out).copy(), out.copy()
-    jitted(*args, out=out)
-    assert_same(out, expected)
-    out[...] = elements
-    np.testing.assert_array_equal(span(out), before)
-
-
-def each_array(change, args):
-    return [change(each) if isinstance(each, np.ndarray) else each for each in args]
-
-
-def check_placed(jitted, function, args, rng, offset):
-    """The first array and `out` each meet every alignment as `offset` goes from 0 to 15."""
-
-    def place(array, offset=None):
-        return placed(array, rng.randrange(16) if offset is None else offset, rng.choice([0, 0, 5]))
-
-    args = [place(args[0], offset), *each_array(place, args[1:])]
-    check(jitted, function, args, lambda out: place(out, (7 * offset + 3) % 16))
 
 
 @each_jit("sm_75", "sm_90")
@@ -148,10 +114,4 @@ def test_arrays_that_fill_a_gpu_or_outgrow_one_axis_of_a_grid(shape):
 @each_jit(*TARGETS)
 @seeded(EXAMPLES // 8)
 def test_random_kernels(jit, rng):
-    jitted = None
-    for function, args in random_calls(rng):
-        jitted = jitted or jit(function)
-        check(jitted, function, args)
-        check(jitted, function, args, lambda out: random_layout(rng, out.shape, out.dtype))
-    wide = [random_array(rng, (19, 601), each.dtype.name) for each in args[:2]]
-    check_placed(jitted, function, [*wide, args[2]], rng, rng.randrange(16))
+    check_calls(random_calls(rng), rng, jit)

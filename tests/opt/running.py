@@ -1,4 +1,4 @@
-"""Runs a function of LLVM IR on this CPU, and on the evaluator."""
+"""Runs a function of LLVM IR on this CPU, under QEMU, and on the evaluator."""
 
 import ctypes
 import re
@@ -12,6 +12,7 @@ from lanefold.ir.graph import Graph
 from lanefold.ir.ops import POISON
 from lanefold.llvm import codegen, source
 from lanefold.llvm.meaning import constant_lanes, meaning, node_type
+from tests.qemu import guest
 
 ROOM = 256  # Bytes for each argument.
 
@@ -52,6 +53,35 @@ def on_cpu(text, target, arguments):
     return results
 
 
+def under_qemu(text, target, arguments):
+    """The same for an Arm or Hexagon CPU."""
+    name, _, returns, parameters, _ = source.read(text, "test").functions[0].signature
+    lines, operands, size = [], [], arguments[0].size
+    for number, (type, *_) in enumerate(parameters):
+        lines.append(f"%p{number} = getelementptr i8, ptr %case, i64 {number * ROOM}")
+        lines.append(f"%a{number} = load {type}, ptr %p{number}, align 1")
+        operands.append(f"{type} %{'p' if type.kind == 'ptr' else 'a'}{number}")
+    text += f"""
+    define void @run(ptr %memory) {{
+      br label %next
+    next:
+      %at = phi i64 [0, %0], [%then, %next]
+      %case = getelementptr i8, ptr %memory, i64 %at
+      {" ".join(lines)}
+      %r = call {returns} {name}({", ".join(operands)})
+      store {returns} %r, ptr %case, align 1
+      %then = add i64 %at, {size}
+      %more = icmp ne i64 %then, {arguments.size}
+      br i1 %more, label %next, label %end
+    end:
+      ret void
+    }}"""
+    code = codegen.object_code(text, targets.cpu(target))
+    after = guest.run(target, code, "run", arguments.tobytes())
+    type = node_type(returns)
+    return np.frombuffer(after, f"u{type.bytes}").reshape(len(arguments), -1)[:, : type.lanes]
+
+
 def on_evaluator(text, arguments):
     """The same for one block of pure instructions and loads from arguments, with its poison."""
     function, graph = source.read(text, "test").functions[0], Graph()
@@ -88,7 +118,8 @@ def assert_computes(optimized, original, target, seed=0):
     count = len(source.read(original, "test").functions[0].signature.parameters)
     arguments = edgy_bytes(np.random.default_rng(seed), 64, max(count, 1))
     type, expected = on_evaluator(original, arguments)
-    actual = on_cpu(optimized, target, arguments)
+    is_emulated = targets.cpu(target).architecture in ("aarch64", "hexagon")
+    actual = (under_qemu if is_emulated else on_cpu)(optimized, target, arguments)
     differs = (actual != expected.bits) & ~expected.poison
     if type.is_float:
         floats = [

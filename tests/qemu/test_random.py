@@ -16,6 +16,22 @@ WIDTHS = {"hexagon": [33, 128, 256, 259, 300, 640], "aarch64": [5, 15, 17, 33, 6
 LAYOUTS = [Layout(pad=True), Layout(at_end=True), Layout(pad=True, skew=1), Layout(step=-2)]
 
 
+def check_call(function, args, target, more=()):
+    """In each layout, and likewise with those of `more` arguments that the same kernel takes."""
+    kernel, wanted = lanefold.compile(function, *args, target=target), []
+    caller = Caller(kernel)
+    fitting = [a for a in more if kernel._code.allocate(dict(zip("xyn", a, strict=True)))]
+    for each in [args, *fitting]:
+        expected = function(*each)
+        expected = [*map(np.asarray, expected if isinstance(expected, tuple) else [expected])]
+        for layout in LAYOUTS:
+            caller.add(each, expected, layout)
+            wanted.append(tuple(expected))
+    for (status, results), expected in zip(caller.run(), wanted, strict=True):
+        assert status == 0
+        assert_same(tuple(results), expected)
+
+
 @guest.needs_tools
 @pytest.mark.parametrize("seed", range(EXAMPLES // 2))
 @pytest.mark.parametrize("architecture", TARGETS)
@@ -27,12 +43,4 @@ def test_machine_code_gives_numpys_bits(architecture, seed):
     shape = rng.randrange(9, 22), rng.choice(WIDTHS[architecture])
     print(source, dtypes, shape, target)
     args = [*(random_array(rng, shape, dtype).copy() for dtype in dtypes), rng.randrange(128)]
-    expected = function(*args)
-    expected = [*map(np.asarray, expected if isinstance(expected, tuple) else [expected])]
-    caller = Caller(lanefold.compile(function, *args, target=target))
-    for layout in LAYOUTS:
-        caller.add(args, expected, layout)
-    for status, results in caller.run():
-        assert status == 0
-        for found, wanted in zip(results, expected, strict=True):
-            assert_same(found, wanted)
+    check_call(function, args, target)

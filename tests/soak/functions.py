@@ -1,0 +1,51 @@
+"""LLVM functions through `opt`: `check` must not refute the result, and its code must agree."""
+
+import re
+
+import lanefold
+from lanefold.llvm import source
+from lanefold.opt.api import Optimized
+from tests.opt.random_ir import RandomFunction
+from tests.opt.running import ROOM, assert_computes
+from tests.soak import kernels, mutation
+
+TIME_LIMIT = 0.3
+
+# The evaluator runs one block of pure instructions. It has one value for each result, and does not
+# model these sources of poison and traps.
+_BEYOND_THE_EVALUATOR = re.compile(
+    r"\b(undef|freeze|store|getelementptr|br|alloca|volatile|atomic|samesign|noundef|range|vscale"
+    r"|fast|nsz|reassoc|contract|arcp|afn|fmuladd|[su](div|rem)|i1 true|addrspace|void|ptr @)\b"
+    r"|bitcast [^\n]*(float|double|half)[^\n]* to |x i1> @|define i1 |x i1> %\w+[,)].*\{|!"
+)
+
+
+def check_random(rng, target):
+    is_tidy = rng.random() < 0.6
+    text = RandomFunction(rng.getrandbits(32), rng.choice([2, 3, 3, 4]), is_tidy).text
+    return _check(text, target, can_run=is_tidy)
+
+
+def check_mutated(rng, target):
+    text = mutation.mutated(rng, mutation.some_function(rng))
+    try:
+        module = source.read(text, "mutant")
+    except lanefold.Error:
+        return "refused"
+    sizes = re.findall(r"<(\d+) x (?:i(\d+))?", module.functions[0].heading)
+    fits = all(int(lanes) * int(bits or 64) <= 8 * ROOM for lanes, bits in sizes)
+    can_run = fits and not _BEYOND_THE_EVALUATOR.search(str(module.functions[0]))
+    return _check(text, target, can_run)
+
+
+def _check(old, target, can_run):
+    print(old)
+    new = lanefold.optimize(old, target)
+    print(new)
+    (result,) = lanefold.check(old, new, time_limit=TIME_LIMIT)
+    assert result.verdict != "refuted", result
+    if can_run and target not in kernels.GPUS:
+        assert_computes(new, old, target)
+        return f"{result.verdict} and run"
+    Optimized(old, "function", target, machine_code=True).machine_code(as_object=False)
+    return str(result.verdict)
