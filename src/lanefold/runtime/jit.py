@@ -7,15 +7,15 @@ import numbers
 import operator
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from types import MethodType
-from typing import Any, Self, TypeVar, overload
+from types import FunctionType, MethodType
+from typing import Any, Self, TypeVar, cast, overload
 
 from lanefold import targets
 from lanefold.errors import Error
 from lanefold.garbage import collected_seldom
 from lanefold.llvm.cpu import Cpu, host
 from lanefold.rules.options import Given, parse
+from lanefold.runtime import pickling
 from lanefold.runtime.call import (
     OUT,
     Call,
@@ -70,6 +70,8 @@ class Compiler:
         # Oldest first. Each has an entry for each (positional count, keywords) that has reached it.
         self.entries: dict[Specialization, dict[tuple[int, tuple[str, ...]], Entry]] = {}
         self.dispatcher = Dispatcher(self.call, OUT if self.takes_out else None)
+        self.twin: FunctionType | None = None
+        self.loans: pickling.Loans | None = None
 
     @functools.cached_property
     def _on_device(self) -> Callable[..., Any]:
@@ -85,6 +87,8 @@ class Compiler:
                 return result
             out[...] = result
             return out
+        if self.loans and (lent := self.loans.call(args, kwargs)):
+            return lent() if out is None else lent(out=out)
         if any_on_device(args, kwargs, out):
             return self._on_device(args, kwargs, out)
 
@@ -152,19 +156,47 @@ class Jitted(functools.partial[R]):
     def __repr__(self) -> str:
         return f"<lanefold.jit {name_of(self.__wrapped__)} for {self.compiler.settings.target}>"
 
+    @property
+    def func(self) -> Callable[..., R]:
+        return pickling.Callee(self)
+
+    @property
+    def _twin(self) -> FunctionType:
+        with compiling:
+            function = cast(FunctionType, self.__wrapped__)
+            self.compiler.twin = pickling.twin_of(function, self.compiler.twin)
+            return self.compiler.twin
+
     def __reduce__(self) -> Any:
-        """By name if it has taken the function's, as a decorator does. Machine code stays here."""
-        name = getattr(self, "__qualname__", "")
-        with suppress(AttributeError):
-            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
-                return name
-        return _unpickled, (self.__wrapped__, self.compiler.settings, self.compiler.threads)
+        function = self.__wrapped__
+        if pickling.found(self) is self:  # It has taken the function's name, as a decorator does.
+            if not isinstance(function, FunctionType):
+                return function.__qualname__
+            function = self._twin
+        return _unpickled, (function, self.compiler.settings, self.compiler.threads)
 
 
-@functools.lru_cache  # A pool of processes sends the function again with each task.
-def _unpickled(function: Callable[..., R], settings: Settings, threads: int | None) -> Jitted[R]:
+def _jitted(function: Callable[..., R], settings: Settings, threads: int | None) -> Jitted[R]:
     with compiling:
         return Jitted[R].of(Compiler(function, settings, threads))
+
+
+_jitted_once = functools.lru_cache(_jitted)  # A pool sends the function again with each task.
+
+
+def _unpickled(function: Callable[..., R], settings: Settings, threads: int | None) -> object:
+    name = getattr(function, "__qualname__", "")
+    own_name = name.removesuffix(f".{pickling.TWIN}")
+    if pickling.found(function) is function:
+        with compiling:
+            if own_name != name:
+                return pickling.found(function, own_name)
+            return _jitted_once(function, settings, threads)
+    if own_name != name:
+        function.__qualname__ = own_name
+    jitted = _jitted(function, settings, threads)
+    jitted.compiler.loans = pickling.Loans(function, _jitted, settings, threads)
+    return jitted
 
 
 def settings_of(

@@ -282,4 +282,8 @@ def most_threads(asked: int | None) -> int:
     text = os.environ.get(VARIABLE, "").strip() or str(MOST_THREADS)
     if not text.isdecimal() or not int(text):
         raise Error(f"{VARIABLE} must be a positive integer, not {text!r}")
+    if not asked and not os.environ.get(VARIABLE, "").strip():
+        # dask and joblib give each worker its share of the cores so. Later counts are for nesting.
+        share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        asked = int(share) if share.isdecimal() else None
     return min(asked or MOST_THREADS, int(text), os.cpu_count() or 1, MOST_THREADS)
