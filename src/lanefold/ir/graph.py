@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator, S
 from typing import Any
 
 from lanefold.ir import ops
+from lanefold.ir.journal import open_journal
 from lanefold.ir.ops import NO_FLAGS, Flag, Op
 from lanefold.ir.types import Type
 
@@ -32,7 +33,10 @@ class Node:
     def with_args(self, args: Sequence[Node]) -> Node:
         if tuple(args) == self.args:
             return self
-        return self.graph.node(self.op, self.type, args, self.attr, self.flags)
+        new = self.graph.node(self.op, self.type, args, self.attr, self.flags)
+        if journal := open_journal():
+            journal.rebuilt.append((self, args, new))
+        return new
 
     def __repr__(self) -> str:
         return f"<%{self.id} {self.op} {self.type}>"

@@ -16,7 +16,7 @@ def format_pattern(pattern: int, type: Type) -> str:
     return str(to_signed(pattern, type.bits))
 
 
-def _leaf(node: Node) -> str:
+def format_leaf(node: Node) -> str:
     if node.op is ops.POISON:
         return "poison"
     if node.op is not ops.CONST:
@@ -26,7 +26,7 @@ def _leaf(node: Node) -> str:
     return f"<{' '.join(format_pattern(lane, node.type) for lane in node.attr)}>"
 
 
-def _heading(node: Node) -> str:
+def format_heading(node: Node) -> str:
     words = [node.op.name, *(flag.name or "" for flag in node.flags)]
     if isinstance(node.op, Operation):
         words[0] = ".".join(dict.fromkeys([node.op.name, *map(str, node.attr)]))
@@ -43,9 +43,9 @@ def format_graph(roots: Sequence[Node]) -> str:
     lines: list[str] = []
     for node in walk(roots):
         if not node.args:
-            names[node] = _leaf(node)
+            names[node] = format_leaf(node)
             continue
         names[node] = f"%{len(lines)}"
         args = ", ".join(names[arg] for arg in node.args)
-        lines.append(f"{names[node]}: {node.type} = {_heading(node)} {args}")
+        lines.append(f"{names[node]}: {node.type} = {format_heading(node)} {args}")
     return "\n".join([*lines, f"return {', '.join(names[root] for root in roots)}"])

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
+from lanefold.ir.journal import open_journal
 from lanefold.ir.ops import Flag
 from lanefold.loops.program import Check, Nest, Program, Role
 from lanefold.rewrite.flags import takes_flags
@@ -32,6 +33,8 @@ def _granted(roots: Sequence[Node], stored: Sequence[Node] = ()) -> list[Node]:
             flags &= ~kept if node in nodes else flags
         args = [made[arg] for arg in node.args]
         made[node] = node.graph.node(node.op, node.type, args, node.attr, flags)
+        if journal := open_journal():
+            journal.rebuilt.append((node, args, made[node]))
     return [made[root] for root in roots]
 
 

@@ -12,6 +12,7 @@ from lanefold.analysis.linear import Atom
 from lanefold.ir import ops
 from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.graph import Graph, Node, walk
+from lanefold.ir.journal import open_journal
 from lanefold.loops.geometry import Geometry
 from lanefold.loops.program import Nest
 from lanefold.rewrite.driver import Firing
@@ -120,6 +121,8 @@ class Schedule:
                 other = cheapest_selection(outputs, target, facts)
                 selection = min(selection, other, key=lambda each: each.least / each.positions)
             self.step = selection.step
+            if journal := open_journal():
+                journal.selections[self] = selection
             if combines:
                 self.mask = Stream("mask", selection.narrowest, step=1, row_step=0)
                 self.last_step = selection.masked(self.mask)

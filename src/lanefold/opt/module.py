@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from lanefold.ir.journal import Visit, open_journal
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.meaning import POISON
 from lanefold.llvm.region import Region
@@ -150,6 +151,10 @@ class _FunctionOptimizer:
         view, log = View(instructions, self.values), list[Firing]()
         old = list(view.roots.values())
         computes = view.is_ordered and any(root.args for root in old)
+        if computes and (journal := open_journal()):
+            journal.visits.append(
+                Visit(self.function, block.label, view, self.pipeline.target, log)
+            )
         new = self.pipeline.run(view, log, self.words) if computes else old
         if new == old and not stores:
             return block.instructions

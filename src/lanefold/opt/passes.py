@@ -11,6 +11,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir import intrinsics, ops
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, transform, walk
+from lanefold.ir.journal import noted
 from lanefold.opt.floats import FloatPasses, has_floats
 from lanefold.opt.regions import Attempt, Recipes, attempt
 from lanefold.opt.registers import fitted
@@ -113,7 +114,7 @@ class Pipeline:
 
     def run(self, view: View, log: list[Firing], words: WordSelection | None = None) -> list[Node]:
         """What becomes of the view's roots. A GPU selects by its `words`."""
-        graph, branches = list(view.roots.values()), view.ends_in_a_choice
+        graph, branches = noted("", list(view.roots.values()), log), view.ends_in_a_choice
         cost = InstructionCounts(self.target, branches=branches)
         floats = FloatPasses(self.target, self.passes, view.values)
         with_floats = any(map(has_floats, walk(graph)))
@@ -122,7 +123,7 @@ class Pipeline:
             # Widening products look beyond their region, for scalars.
             is_closed = not (name == "select" and self.target.widening)
             recipes = self._recipes[name, branches] if is_closed else None
-            return attempt(graph, how, cost, view.is_defined, log, recipes)
+            return noted(name, attempt(graph, how, cost, view.is_defined, log, recipes), log)
 
         if self.own_rules:
             own = functools.partial(_by_rules, self.own_rules, cost)
@@ -135,7 +136,7 @@ class Pipeline:
                 graph = tried("floats", floats.simplifying(graph), operation_cost)
         with_vectors = any(node.type.lanes > 1 for node in walk(graph))
         if with_vectors and "vector" in self.passes:
-            graph = self._move_lanes(cost, graph, log)
+            graph = noted("vector", self._move_lanes(cost, graph, log), log)
         # Narrower lanes gain a GPU nothing: it has a register for each byte.
         if with_vectors and _SELECTING.intersection(self.passes) and not words:
             select = functools.partial(self._select, cost)
@@ -145,7 +146,7 @@ class Pipeline:
         if may_lower and {"algebraic", "late"}.intersection(self.passes):
             for number, how in enumerate(floats.finishing()):
                 graph = tried(f"finishing {number}", how, operation_cost)
-        return words.run(graph, view, log) if words else graph
+        return noted("words", words.run(graph, view, log), log) if words else graph
 
     def _move_lanes(
         self, cost: InstructionCounts, roots: Sequence[Node], log: list[Firing]

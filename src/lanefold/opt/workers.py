@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-import os
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TypeVar
 
+from lanefold.ir.journal import open_journal
 from lanefold.llvm.child import started
 from lanefold.llvm.syntax import Function
+from lanefold.processes import cores
 
 T = TypeVar("T")
 
@@ -22,8 +22,9 @@ _MOST_PROCESSES = 16
 def _processes() -> int:
     if threading.active_count() > 1:  # A child would inherit the locks that they hold.
         return 1
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _MOST_PROCESSES)
+    if open_journal():  # A child's notes would be lost.
+        return 1
+    return min(cores(), _MOST_PROCESSES)
 
 
 def _shares(functions: Sequence[Function]) -> list[list[Function]]:

@@ -9,6 +9,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir.definitions import lower
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.intrinsics import minnum
+from lanefold.ir.journal import noted
 from lanefold.ir.ops import Flag
 from lanefold.ir.types import f32
 from lanefold.rewrite.bounds import as_extremes, bound_after_converting
@@ -41,32 +42,40 @@ def optimize(
 ) -> list[Node]:
     algebraic, fixed_point, instructions, selection = _indexes(target)
     costs, variance, packs = TargetCosts(target), Variance(), bool(target.packing)
+    firings = [] if log is None else log
 
     def rules(index: RuleIndex, cost: CostModel) -> Pass:
-        return lambda graph: rewrite(graph, index, cost, facts, log)
+        return lambda graph: rewrite(graph, index, cost, facts, firings)
 
     def fast_math(graph: Sequence[Node]) -> list[Node]:
         if not any(node.flags and Flag.afn in node.flags for node in walk(graph)):
             return list(graph)
         from lanefold.select.fastmath import relaxed  # Other kernels need not load its rules.
 
-        return relaxed(graph, target, facts, [] if log is None else log)
+        return relaxed(graph, target, facts, firings)
 
-    passes: list[Pass] = [
-        fast_math,
-        lambda graph: bound_after_converting(graph, target.conversion),
-        rules(algebraic, portable_cost),
-        lambda graph: collapse(graph, facts),
-        lambda graph: regroup(graph, facts, StagedSums),
-        lambda graph: rescale(graph, facts, target.multiplies),
-        rules(fixed_point, portable_cost),
-        group_by_row,
-        paired_means if target.lookup and not target.structures else list,
-        as_extremes if packs or (minnum, (f32, f32)) in target.costs else list,
-        rules(instructions, costs),  # A lowered operand would hide a pattern from its user.
-        rules(selection, costs),
-        lambda graph: tabulate(graph, facts, costs, lambda node: not variance[node] & ACROSS),
-        lambda graph: lower(graph, keep=lambda node: costs.listed(node) is not None),
-        rules(selection, costs),
-    ]
-    return functools.reduce(lambda graph, run: run(graph), passes, list(roots))
+    def is_fixed(node: Node) -> bool:
+        return not variance[node] & ACROSS
+
+    passes: dict[str, Pass] = {
+        "fast math": fast_math,
+        "bounds after conversions": lambda graph: bound_after_converting(graph, target.conversion),
+        "algebraic": rules(algebraic, portable_cost),
+        "collapse": lambda graph: collapse(graph, facts),
+        "regroup": lambda graph: regroup(graph, facts, StagedSums),
+        "rescale": lambda graph: rescale(graph, facts, target.multiplies),
+        "fixed-point": rules(fixed_point, portable_cost),
+        "group by row": group_by_row,
+        "paired means": paired_means if target.lookup and not target.structures else list,
+        "bounds": as_extremes if packs or (minnum, (f32, f32)) in target.costs else list,
+        # Alone at first, since a lowered operand would hide a pattern from its user.
+        "instructions": rules(instructions, costs),
+        "selection": rules(selection, costs),
+        "tabulate": lambda graph: tabulate(graph, facts, costs, is_fixed),
+        "lower": lambda graph: lower(graph, keep=lambda node: costs.listed(node) is not None),
+        "selection again": rules(selection, costs),
+    }
+    graph = noted("", list(roots), firings)
+    for name, run in passes.items():
+        graph = noted(name, run(graph), firings)
+    return graph

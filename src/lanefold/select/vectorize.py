@@ -11,6 +11,7 @@ from lanefold.analysis.facts import Facts
 from lanefold.analysis.linear import Atom, LinearForms
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, count_uses, walk
+from lanefold.ir.journal import Trial, open_journal
 from lanefold.ir.types import Type
 from lanefold.rewrite.sums import resized
 from lanefold.select.abreast import hoisted_registers
@@ -82,6 +83,9 @@ class Selection:
             step = vectorizer.step(give_up_at=self.least)
             if step and (cycles := self.cycles(step)) < self.least:
                 self.least, self.strategy, self.step = cycles, strategy, step
+            if journal := open_journal():
+                vectors = vectorizer.values.computed
+                journal.trials.append(Trial(self, strategy, cycles if step else None, vectors))
             gathers += len(vectorizer.values.gatherer.made)
             if gathers > _MOST_GATHERS:
                 break

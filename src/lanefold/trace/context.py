@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from lanefold.errors import UnsupportedError
 from lanefold.ir.graph import Graph, Node
+from lanefold.ir.journal import Site
 from lanefold.trace.sizes import Sizes
 
 if TYPE_CHECKING:
@@ -65,16 +66,23 @@ def graph() -> Graph:
     return current().sizes.graph
 
 
+def _users_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame and TRACED not in frame.f_globals:
+        frame = frame.f_back
+    return frame
+
+
 def here() -> Place:
     """The line of the user's code that is running."""
+    frame = _users_frame()
+    return current().place([(frame, frame.f_lineno)] if frame else [])
 
-    def frames() -> Iterable[tuple[FrameType, int]]:
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            yield frame, frame.f_lineno
-            frame = frame.f_back
 
-    return current().place(frames())
+def site() -> Site | None:
+    """The instruction of the user's code that is running."""
+    frame = _users_frame()
+    return Site(frame.f_code, frame.f_lasti) if frame else None
 
 
 def refuse(cause: str, way_out: str = ELSEWHERE) -> NoReturn:

@@ -10,6 +10,7 @@ import numpy as np
 
 from lanefold.analysis.facts import Facts
 from lanefold.ir.graph import Node
+from lanefold.ir.journal import Element, open_journal
 from lanefold.loops.program import Access, Buffer, Check, Nest, Role, Store
 from lanefold.trace.addresses import access, contiguous, strided
 from lanefold.trace.boxes import Box, Irregular, Split
@@ -146,6 +147,13 @@ class Emitter:
         for field, maker, reads in reversed(plan):
             for index, each in reads.items():
                 nodes[field, index] = maker.value(index, box, [nodes[read] for read in each])
+        if journal := open_journal():
+            elements = (
+                Element(field, nodes[field, index], [nodes[r] for r in each], maker is not field)
+                for field, maker, reads in reversed(plan)
+                for index, each in reads.items()
+            )
+            journal.pieces.append(list(elements))
         return [nodes[root, point] for point in box.points]
 
     def _reads(self, field: Field, indices: Collection[Index], box: Box) -> dict[Index, Reads]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
+from lanefold.ir.journal import open_journal
 from lanefold.ir.ops import Op, Table
 from lanefold.ir.types import Number, Type
 from lanefold.loops.program import Buffer, Line, Role
 from lanefold.trace.addresses import access, contiguous
 from lanefold.trace.boxes import Box, Irregular, Span, Split
-from lanefold.trace.context import current, graph, here, refuse, sizes
+from lanefold.trace.context import current, graph, here, refuse, site, sizes
 from lanefold.trace.elements import convert, from_memory
 from lanefold.trace.sizes import ZERO, Index, Shape, Size
 from lanefold.trace.windows import Window, broadcasting, resolved
@@ -47,6 +48,8 @@ class Field:
         self.rank = current().fields = current().fields + 1
         if self.rank > _MOST_FIELDS:
             refuse("the function performs too many operations to compile", WHOLE_ARRAYS)
+        if journal := open_journal():
+            journal.context, journal.sites[self] = current(), site()
 
     def reads(self, index: Index, box: Box) -> Reads:
         """The elements that this one is made from. May raise `Split` or `Irregular`."""
@@ -171,7 +174,7 @@ def cast(field: Field, dtype: DType) -> Field:
     old = field.dtype
     if old == dtype:
         return field
-    return Map(lambda node: convert(node, old, dtype), field.shape, dtype, field)
+    return Map(partial(convert, old=old, new=dtype), field.shape, dtype, field)
 
 
 class Overwrite(Field):
