@@ -16,7 +16,7 @@ from lanefold.proof.claim import refines
 from tests.ir.test_primitives import SHAPES
 from tests.nir.mesa_files import write
 
-EXTREMES = [*intrinsics.WITHOUT_NANS, *intrinsics.WITHOUT_NANS.values()]
+EXTREMES = [intrinsics.FLOATING[a + b] for b in ("imumnum", "num") for a in ("min", "max")]
 
 
 def examples():

@@ -221,3 +221,10 @@ def test_a_lowered_power_keeps_the_sign_of_an_odd_one():
     text = function("%r = call fast $ @llvm.pow($ -2.0, $ 5.0)")
     result = optimized(text, passes="late", options="lower_fpow")
     assert result == ["ret float -3.200000e+01"]
+
+
+@pytest.mark.parametrize(("flags", "callee"), [("nnan", "minimumnum"), ("nnan nsz", "minnum")])
+def test_zeros_that_must_be_ordered_do_not_go_to_minnum(flags, callee):
+    """LLVM makes a bare `minss` of `minnum nnan`, which gives 0.0 for (-0.0, 0.0)."""
+    text = function(f"%n = fmul $ %a, 1.0; %r = call {flags} $ @llvm.minimumnum($ %n, $ %b)")
+    assert optimized(text)[0] == f"%r = call {flags} float @llvm.{callee}.f32(float %a, float %b)"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from lanefold.ir import floating, ops
 from lanefold.ir.definitions import Operation, number_of
 from lanefold.ir.fixed_point import saturate, saturating_add, saturating_sub
-from lanefold.ir.ops import Op
+from lanefold.ir.ops import Flag, Op
 from lanefold.ir.terms import Term, Value, half, select, unordered, widen, width
 
 
@@ -44,13 +44,21 @@ LANEWISE = [
 minnum = _named("minnum", lambda a, b: floating.minimum_number(a, b), commutative=True)
 maxnum = _named("maxnum", lambda a, b: floating.maximum_number(a, b), commutative=True)
 fmuladd = _named("fmuladd", lambda a, b, c: a * b + c)
-# Without NaNs each of these is the other, and the second is quicker.
-WITHOUT_NANS: dict[Op, Op] = {floating.minimum_number: minnum, floating.maximum_number: maxnum}
+_QUICKER: dict[Op, Op] = {floating.minimum_number: minnum, floating.maximum_number: maxnum}
 FLOATING = {
     **{op.name: op for op in (minnum, maxnum, fmuladd, floating.ldexp)},
     "minimumnum": floating.minimum_number,
     "maximumnum": floating.maximum_number,
 }
+
+
+def quickest(op: Op, flags: Flag) -> Op:
+    """An operation that these flags make as good as `op`.
+
+    LLVM's `minnum` is to order the two zeros, but its code for x86 does not.
+    """
+    return _QUICKER.get(op, op) if (Flag.nnan | Flag.nsz) in flags else op
+
 
 # LLVM may round `smul.fix.sat` either way. It rounds down, and does so one lane at a time.
 saturating_fixed_product = _named(

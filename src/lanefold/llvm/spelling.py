@@ -10,7 +10,6 @@ from lanefold.ir import floating, intrinsics, ops
 from lanefold.ir.definitions import Operation
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Encoding, Instruction
-from lanefold.ir.ops import Flag
 from lanefold.ir.types import Type, float_pattern, float_value, to_signed
 from lanefold.llvm.meaning import INTRINSICS
 
@@ -226,7 +225,7 @@ def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
         return function.emit(
             f"call{flags} {type} @llvm.{node.attr}({', '.join(map(' '.join, arguments))})"
         )
-    op = intrinsics.WITHOUT_NANS.get(op, op) if Flag.nnan in node.flags else op
+    op = intrinsics.quickest(op, node.flags)
     if intrinsic := _INTRINSICS.get((op, isinstance(op, Operation) and node.attr[-1].signed)):
         overloaded = node.args if op is floating.ldexp else node.args[:1]
         name = ".".join(["llvm", intrinsic, *(overload(arg.type) for arg in overloaded)])

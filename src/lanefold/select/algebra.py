@@ -14,7 +14,7 @@ from lanefold.ir import floating, intrinsics, ops
 from lanefold.ir.definitions import expand, lower
 from lanefold.ir.graph import Node, transform
 from lanefold.ir.instruction import Instruction
-from lanefold.ir.ops import Flag, Op
+from lanefold.ir.ops import Op
 from lanefold.rewrite.driver import CostModel, Firing, rewrite
 from lanefold.rewrite.flags import replacement, with_flags
 from lanefold.rewrite.fold import fold
@@ -55,7 +55,7 @@ _GROUPS = {
 
 def operation_cost(node: Node) -> float:
     """For any machine. Each transcendental is a call to a library."""
-    op = intrinsics.WITHOUT_NANS.get(node.op, node.op) if Flag.nnan in node.flags else node.op
+    op = intrinsics.quickest(node.op, node.flags)
     return _WEIGHTS.get(op, 1) if node.args else 0
 
 
