@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from lanefold.checker import attributes, memory
-from lanefold.checker.execution import Execution
+from lanefold.checker.execution import WHOLE_POINTER, Execution
 from lanefold.checker.flow import Edge
 from lanefold.checker.memory import Scalar
 from lanefold.checker.operations import is_inexact
@@ -83,7 +83,7 @@ def _conventions(function: Function) -> Iterator[object]:
         calling = {n for n in named if n in _CONVENTIONS or n.endswith(("cc", "_kernel"))}
         if unknown := named.keys() - known - calling:
             raise UnsupportedError(f"the attribute `{min(unknown)}` is not modelled")
-        yield calling
+        yield {name: named[name] for name in calling}
 
 
 def require_known(source: Function, target: Function) -> None:
@@ -126,7 +126,7 @@ def leave(execution: Execution, exit: Edge, traps: Node) -> Value:
     for number, promised in enumerate(promises):
         if "noalias" in promised:
             _forbid_aliasing(state, number)
-    _note_escapes(execution, [*execution.stored, *execution.examined, *exit.value], promises)
+    _note_escapes(execution, exit.value, promises)
 
     state.begin("the return")
     state.path = exit.path
@@ -194,12 +194,22 @@ def avoid_unmodelled_aliasing(state: State) -> None:
             state.context.typical[f.negate(overlap)] = "it depends on metadata that is not modelled"
 
 
+def _capturable(captures: str, *, by_return: bool) -> set[str]:
+    """What the argument of `captures` lets escape."""
+    elsewhere, _, returned = captures.partition("ret: ")
+    parts = set((returned if by_return and returned else elsewhere).split(", "))
+    return parts | {"address_is_null"} if "address" in parts else parts
+
+
 def _note_escapes(
-    execution: Execution, pointers: Sequence[Scalar], promises: Sequence[Mapping[str, str]]
+    execution: Execution, result: Value, promises: Sequence[Mapping[str, str]]
 ) -> None:
     f, state = execution.f, execution.state
     effects = state.function.attributes.get("memory", "")
-    for pointer in pointers:
+    escapes = [(pointer, WHOLE_POINTER, False) for pointer in execution.stored]
+    escapes += [(pointer, parts, False) for pointer, parts in execution.examined]
+    escapes += [(pointer, WHOLE_POINTER, True) for pointer in result]
+    for pointer, parts, by_return in escapes:
         if not pointer.object:
             continue
         if memory.is_private(f, pointer.object) is not f.false:
@@ -209,9 +219,8 @@ def _note_escapes(
         for number, promised in enumerate(promises):
             if _is_via(state, pointer, number) is f.false:
                 continue
-            if "captures" in promised and (
-                pointer in execution.stored or promised["captures"] == "none"
-            ):
+            captures = promised.get("captures")
+            if captures and not parts <= _capturable(captures, by_return=by_return):
                 raise UnsupportedError("a pointer may be captured despite `captures`")
             is_limited = "argmem" in effects or promised.keys() & _OF_POINTERS - {"nofree"}
             if is_limited and pointer in execution.stored:

@@ -78,11 +78,22 @@ _IMPLIED = frozenset(
         "immarg",
     ]
 )
+# The parts of a pointer, as `captures` names them.
+WHOLE_POINTER = frozenset(["address", "provenance"])
+_TAIL_CALL = re.compile(r"\s*(must)?tail ")  # Those that access memory give no value.
 _FLAG_WORDS = frozenset(["fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"])
 
 
 def is_debug(instruction: Instruction) -> bool:
     return instruction.opcode[0] == "#"
+
+
+def _seen_of_pointers(opcode: str, parts: Parts) -> frozenset[str]:
+    if opcode == "ptrtoint":
+        return WHOLE_POINTER
+    has_null = any(each.text in ("null", "zeroinitializer") for each in parts.operands)
+    is_null_test = has_null and parts.words in (("eq",), ("ne",))
+    return frozenset(["address_is_null" if is_null_test else "address"])
 
 
 class Execution:
@@ -92,9 +103,9 @@ class Execution:
         self.state, self.objects, self.f, self.values = state, objects, state.f, state.values
         self.operations = Operations(state)
         self.named: dict[str, Value] = {}
-        # The pointers that were stored, and those whose address was looked at.
+        # The pointers that were stored, and those of which some parts were looked at.
         self.stored: list[Scalar] = []
-        self.examined: list[Scalar] = []
+        self.examined: list[tuple[Scalar, frozenset[str]]] = []
         self.kinds_read: dict[tuple[Node, Node], bool] = {}  # Whether a load gave pointers.
         self._constants: dict[tuple[str, str], Value] = {}
 
@@ -149,6 +160,8 @@ class Execution:
         if unknown := attributes.others(promises):
             raise UnsupportedError(f"the metadata !{min(unknown)} is not modelled")
         if opcode == "call":
+            if _TAIL_CALL.match(instruction.text):
+                return self._tail_call(parts, promises)
             return self._call(parts, promises)
         args = list(map(self.value, parts.operands))
         if opcode == "alloca":
@@ -156,7 +169,8 @@ class Execution:
         if opcode == "getelementptr":
             return advance(state, parts, args)
         if opcode in ("icmp", "ptrtoint", "ptrtoaddr"):
-            self.examined += [lane for arg in args for lane in arg if lane.object]
+            seen = _seen_of_pointers(opcode, parts)
+            self.examined += [(lane, seen) for arg in args for lane in arg if lane.object]
         if opcode in _COMPUTED:
             return self.operations.compute(opcode, parts, args)
         assert parts.type
@@ -260,6 +274,14 @@ class Execution:
             value = attributes.constrain(state, parts.type, value, promises)
             return attributes.constrain(state, parts.type, value, returned)
         return []
+
+    def _tail_call(self, parts: Parts, promises: Mapping[str, str]) -> Value:
+        """It must leave the caller's allocas alone."""
+        state, earlier = self.state, len(self.state.accesses)
+        value = self._call(parts, promises)
+        for access in state.accesses[earlier:]:
+            state.forbid(self.objects.is_alloca(access.pointer), "an alloca in a tail call")
+        return value
 
     def _assume(self, condition: Node, bundles: Sequence[str]) -> None:
         state = self.state

@@ -72,6 +72,8 @@ class Flow:
                 value = execution.value(operands[0]) if operands else []
                 self.returns.append(Edge(state.path, state.memory, block.label, value))
             elif instruction.opcode == "call" and _TRAP.search(instruction.text):
+                if "willreturn" in state.function.module.attributes(instruction.text):
+                    state.forbid(f.true, "a trap despite `willreturn`")
                 self.traps = f.any([self.traps, state.path])
                 return
             elif not is_debug(instruction):

@@ -26,6 +26,8 @@ UNDEF = Op("undef")
 USE = Op("use")
 # LLVM's freeze. Here `ops.FREEZE` gives zero for poison, and picks nothing.
 PIN = Op("pin")
+# A bit that an instruction with these operands is free to choose.
+EITHER = Op("either")
 # The first operand, but poison if any other is.
 TAINT = Op("taint")
 # Bits laid end to end, lowest first; and the bits from the one in the attribute up.
@@ -236,7 +238,7 @@ class Formulas:
         if isinstance(node.attr, Unknown):
             return not node.attr.may_be_poison
         is_total = node.op in _TOTAL and not node.flags and self.defined.issuperset(node.args)
-        return is_total or node.op in (PIN, ops.FREEZE)
+        return is_total or node.op in (PIN, EITHER, ops.FREEZE)
 
     def _simplify(self, node: Node) -> Node | None:
         """A simpler node with just the same values."""

@@ -13,6 +13,7 @@ from lanefold.checker.floats import Floats
 from lanefold.checker.formulas import (
     APPLY,
     BOOLEAN,
+    EITHER,
     LET,
     PIN,
     READ,
@@ -83,7 +84,7 @@ class Run:
         if target and (theirs := target._kinds[kind, type]):
             guess = target._named.get(name) or theirs[min(len(alike), len(theirs) - 1)]
         alike.append(variable)
-        self.values += [variable] * (kind not in (USE, "float"))
+        self.values += [variable] * (kind not in (USE, EITHER, "float"))
         self.choices[variable] = guess
         self._named[name] = variable
         return variable
@@ -134,6 +135,9 @@ class Run:
             is_value = f.holds(f.negate(f.is_undefined(args[0])))
             value = f.make(ops.FREEZE, node.type, args)
             return f.select(is_value, value, self._choose(PIN, node, node.type))
+        if op is EITHER:
+            key = f.remake(node, args)
+            return self._named.get(key) or self._choose(EITHER, key, BOOLEAN)
         if isinstance(node.attr, Occurrence):
             key, numbers = f.remake(node, args), count()
             if key not in self._floats:

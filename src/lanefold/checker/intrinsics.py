@@ -36,6 +36,15 @@ def _shift_saturating(signed: bool, f: Formulas, type: Type, a: Node, n: Node) -
     ]
 
 
+def _fixed_product(
+    signed: bool, f: Formulas, type: Type, a: Node, b: Node, point: Node, rounds_up: Node
+) -> list[Node]:
+    exact = f.apply(ops.MUL, *(f.resize(each, 2 * type.bits, signed) for each in (a, b)))
+    raised = f.select(rounds_up, f.apply(ops.ADD, exact, (1 << point.attr) - 1), exact)
+    scaled = f.apply(ops.ASHR if signed else ops.LSHR, raised, point.attr)
+    return [_clamped(f, scaled, Number.integer(type.bits, signed))]
+
+
 def _three_way(less: Op, f: Formulas, type: Type, a: Node, b: Node) -> list[Node]:
     above, below = (f.resize(f.apply(less, x, y), type.bits) for x, y in ((b, a), (a, b)))
     return [f.apply(ops.SUB, above, below)]
@@ -68,8 +77,11 @@ LANEWISE: dict[str, Callable[..., Sequence[Node]]] = {
 for _sign, _signed in (("u", False), ("s", True)):
     LANEWISE[f"{_sign}shl.sat"] = partial(_shift_saturating, _signed)
     LANEWISE[f"fpto{_sign}i.sat"] = partial(_to_integer_saturating, _signed)
+    LANEWISE[f"{_sign}mul.fix.sat"] = partial(_fixed_product, _signed)
     for _op in (ops.ADD, ops.SUB, ops.MUL):
         LANEWISE[f"{_sign}{_op}.with.overflow"] = partial(_with_overflow, _op, _signed)
+# Each lane of these takes one more operand, which is the direction that it chose.
+ROUNDED_EITHER_WAY = ("smul.fix.sat", "umul.fix.sat")
 
 
 def _number(index: Value) -> int:
@@ -113,7 +125,5 @@ UNKNOWN_LANEWISE = frozenset(
         "llrint",
         "smul.fix",
         "umul.fix",
-        "smul.fix.sat",
-        "umul.fix.sat",
     ]
 )

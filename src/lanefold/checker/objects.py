@@ -153,6 +153,11 @@ class Objects:
             self.mark_lifetime(pointer, starts="lifetime.start" not in marks)
         return pointer
 
+    def is_alloca(self, pointer: Scalar) -> Node:
+        assert pointer.object
+        f = self._state.f
+        return f.any(memory.same_object(f, each, pointer.object) for each in self._alignments)
+
     def mark_lifetime(self, pointer: Scalar, *, starts: bool) -> None:
         """Either mark loses the contents. The byte before an alloca says whether it is alive."""
         f, state, object = self._state.f, self._state, pointer.object

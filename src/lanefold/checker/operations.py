@@ -11,7 +11,7 @@ from itertools import chain
 
 from lanefold import targets
 from lanefold.checker import floats, intrinsics
-from lanefold.checker.formulas import APPLY, BOOLEAN, PIN, Body, Unknown
+from lanefold.checker.formulas import APPLY, BOOLEAN, EITHER, PIN, Body, Unknown
 from lanefold.checker.memory import OBJECT, Scalar, public_object
 from lanefold.checker.state import State
 from lanefold.checker.values import Value, choose
@@ -30,8 +30,9 @@ from lanefold.proof.lanes import scalarize
 
 _FLOAT_INTRINSICS = {op.name: op for op in (*floats.EXTREMES, floats.CANONICALIZE, floats.FMULADD)}
 _FLOAT_INTRINSICS |= {"rint": ops.RINT, "nearbyint": ops.RINT}
-_FLOAT_REDUCTIONS = {"fadd": ops.FADD, "fmul": ops.FMUL, **_FLOAT_INTRINSICS}
-_FLOAT_REDUCTIONS |= {f"f{op.name.removesuffix('num')}": op for op in floats.EXTREMES}
+_FLOAT_REDUCTIONS = {"fadd": ops.FADD, "fmul": ops.FMUL}
+_FLOAT_REDUCTIONS |= {f"f{op.name}": op for op in floats.EXTREMES}
+_FLOAT_REDUCTIONS |= {"fmin": _FLOAT_INTRINSICS["minnum"], "fmax": _FLOAT_INTRINSICS["maxnum"]}
 _FLUSHED = Unknown("flushed")
 _VALUE_FLAGS = Flag.nnan | Flag.ninf
 
@@ -274,13 +275,17 @@ class Operations:
         types = list(map(self._values.scalar_type, self._values.elements(parts.type)))
         operands, is_float = list(map(_bits, args)), bool(types) and types[0].is_float
         if name in intrinsics.MOVES:
-            return intrinsics.MOVES[name](*args)
+            return [self.with_freedoms(lane, flags) for lane in intrinsics.MOVES[name](*args)]
         if name in _FLOAT_INTRINSICS and is_float:
             lanes = zip(*operands, strict=True)
             return [Scalar(self._float(_FLOAT_INTRINSICS[name], types[0], a, flags)) for a in lanes]
         if name.startswith("vector.reduce.f") and is_float:
-            op, terms = _FLOAT_REDUCTIONS[name.removeprefix("vector.reduce.")], chain(*operands)
-            return [Scalar(reduce(lambda a, b: self._float(op, a.type, [a, b], flags), terms))]
+            op, terms = _FLOAT_REDUCTIONS[name.removeprefix("vector.reduce.")], [*chain(*operands)]
+            total = Scalar(reduce(lambda a, b: self._float(op, a.type, [a, b], flags), terms))
+            return [total if len(terms) > 1 else self.with_freedoms(total, flags)]
+        if name in intrinsics.ROUNDED_EITHER_WAY:
+            lanes = zip(*operands[:2], strict=True)
+            operands.append([self._state.choosing(EITHER, BOOLEAN, each) for each in lanes])
         if name.startswith("vector.reduce.") and node_type(parts.type):
             vector = f.graph.variable(types[0].with_lanes(len(args[0])), 0)
             if node := meaning("call", parts, lambda _: vector):
@@ -313,6 +318,11 @@ class Operations:
         found = table.get((name, ())) or table.get((name, tuple(last)))
         if not found:
             return []
+        flags = flags_of(parts.words)
+        args = [
+            [self.with_freedoms(Scalar(n), flags).bits if n.type.is_float else n for n in arg]
+            for arg in args
+        ]
         (instruction, encoding), operands, is_modelled = found, list[list[Node]](), f.true
         if encoding.order:
             args = [args[encoding.order.index(i)] for i in range(len(encoding.order))]
@@ -342,7 +352,7 @@ class Operations:
                 f.select(is_modelled, n, f.make(APPLY, n.type, flat, Unknown((parts.callee, i))))
                 for i, n in enumerate(result)
             ]
-        return list(map(Scalar, result))
+        return [self.with_freedoms(Scalar(lane), flags) for lane in result]
 
     def _unknown(self, parts: Parts, args: Sequence[list[Node]], types: Sequence[Type]) -> Value:
         """An intrinsic that is known only to give equal results for equal operands."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from lanefold.checker.objects import globals_in, read_global, spelled_out
 from lanefold.errors import UnsupportedError
@@ -11,7 +12,7 @@ from lanefold.llvm.syntax import Function, Module
 from lanefold.llvm.tokens import NAME
 
 _DEBUG = re.compile(r",? !(?:dbg|DIAssignID) !\d+")
-_RENAMED = re.compile(rf'[%@]{NAME}|"[^"]*"|#\d+')
+_RENAMED = re.compile(rf'[%@]{NAME}|"[^"]*"|( #\d+)|({_DEBUG.pattern})')
 # These choose the instructions, and not what they compute.
 _MACHINE = (
     "target-cpu",
@@ -39,8 +40,12 @@ def require_same_context(source: Function, target: Function) -> None:
         is_in_both = name in old.definitions and name in new.definitions
         if is_in_both and _essence(old, name) != _essence(new, name):
             raise UnsupportedError(f"the modules define {name} differently")
-        if is_in_both and name[0] == "@" and _alignment(new, name) < _alignment(old, name):
-            raise UnsupportedError(f"{name} is less aligned in the target")
+        if is_in_both and name[0] == "@" and (found := read_global(new, name)):
+            gain = _alignment(new, name) - _alignment(old, name)
+            if gain < 0:
+                raise UnsupportedError(f"{name} is less aligned in the target")
+            if gain and not found.initializer:
+                raise UnsupportedError(f"the target assumes more alignment of {name}")
 
 
 def _alignment(module: Module, name: str) -> int:
@@ -55,26 +60,30 @@ def _essence(module: Module, name: str) -> object:
     return found.is_constant, found.type, found.initializer, "thread_local" in found.words
 
 
+@lru_cache(maxsize=2)
+def _names_blocks(module: Module) -> bool:
+    """Whether a label can have a meaning outside its function."""
+    return "blockaddress(" in str(module)
+
+
 def _text(function: Function) -> str:
     """With local names numbered, attribute groups and metadata spelled out, and no debug info."""
     module, own = function.module, function.name
     numbers: dict[str, str] = {}
 
     def renamed(found: re.Match[str]) -> str:
-        name = found[0]
-        if name[0] == "#":
-            return repr(
-                sorted(a for a in module.attributes(name).items() if a[0] not in _MACHINE) or ""
-            )
-        if name[0] == "%" and name not in module.definitions:
-            return numbers.setdefault(name, f"%{len(numbers)}")
-        return name
+        name, group, debug = found[0], found[1], found[2]
+        if group:
+            said = sorted(a for a in module.attributes(group).items() if a[0] not in _MACHINE)
+            return f" {said}" if said else ""
+        if name[0] == "%" and name not in module.definitions and not _names_blocks(module):
+            return numbers.setdefault(name, f"%<{len(numbers)}>")  # A type may be named `%0`.
+        return "" if debug else name
 
     lines = [function.heading.replace(f"{own}(", "(", 1)]
     for block in function.blocks:
         lines += [f"{block.label}:", *(i.text for i in block.instructions if i.opcode[0] != "#")]
-    text = _RENAMED.sub(renamed, _DEBUG.sub("", "\n".join(lines))).replace(" ''", "")
-    return spelled_out(module, text)
+    return spelled_out(module, _RENAMED.sub(renamed, "\n".join(lines)))
 
 
 def is_same(source: Function, target: Function) -> bool:
