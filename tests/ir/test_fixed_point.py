@@ -44,6 +44,7 @@ STATEMENTS = {
     "rounding_shift": lambda a, b, n: (2 * a + 2**b) // 2 ** (b + 1) if 0 <= b < n.bits else None,
     "absolute_difference": lambda a, b, n: abs(a - b),
     "mul_high": lambda a, b, n: a * b // 2**n.bits,
+    "doubling_mul_high": lambda a, b, n: wrap(2 * a * b // 2**n.bits, n),
     "rounding_mul_high": lambda a, b, n: wrap(fraction_product(a, b, n), n),
     "saturating_rounding_mul_high": lambda a, b, n: clamp(fraction_product(a, b, n), n),
     "floor_divide": lambda a, b, n: wrap(a // b, n) if b else 0,
@@ -54,6 +55,7 @@ NARROWS = {
     "saturate_shifted": lambda x, n, new: clamp(x // 2**n, new),
     "saturate_rounded": lambda x, n, new: clamp((2 * x + 2**n) // 2 ** (n + 1), new),
     "truncate_shifted": lambda x, n, new: wrap(x // 2**n, new),
+    "truncate_rounded": lambda x, n, new: wrap((2 * x + 2**n) // 2 ** (n + 1), new),
 }
 
 
