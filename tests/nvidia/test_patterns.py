@@ -81,7 +81,8 @@ def compiled(function, dtype, target, **options):
 
 def contiguous(kernel):
     """The PTX of the last nest's kernel for contiguous rows."""
-    name = f"{kernel.name}_{len(kernel.explain().splitlines()) - 1}"
+    nests = kernel.explain().partition("\n\n")[0].splitlines()
+    name = f"{kernel.name}_{len(nests) - 1}"
     return kernel.asm.partition(f".entry {name}(")[2].partition(".entry ")[0]
 
 

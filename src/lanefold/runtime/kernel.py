@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lanefold import targets
 from lanefold.errors import Error
+from lanefold.ir.journal import recording
 from lanefold.llvm import codegen
 from lanefold.rules.options import Given
 from lanefold.runtime import header
@@ -18,6 +19,7 @@ from lanefold.runtime.selfcheck import self_check
 from lanefold.runtime.specialization import Array, Settings, Specialization, compiling
 
 if TYPE_CHECKING:
+    from lanefold.report.explanation import Explanation
     from lanefold.runtime.cuda.calls import Caller
 
 
@@ -35,7 +37,8 @@ class Kernel:
         self.native = cpu.runs_here
         self._function, self._given = call.function, set(call.slots)
         with compiling:
-            self._code = Specialization(call, cpu, self.name, settings, frozen=True)
+            with recording() as self._journal:
+                self._code = Specialization(call, cpu, self.name, settings, frozen=True)
             if self.native:
                 self_check(self._code, call)
         self.llvm: str = self._code.llvm
@@ -53,9 +56,27 @@ class Kernel:
             return self.object.rstrip(b"\0").decode()
         return codegen.assembly(self.llvm, self._code.cpu)
 
-    def explain(self) -> str:
-        """A line for each loop nest: what it writes, and whether it runs in vectors or why not."""
-        return "\n".join(map(str, self._code.plan.schedules))
+    def explain(self) -> Explanation:
+        """A str with a line for each loop nest: what it writes, and whether it runs in vectors or
+        why not. Then come arithmetic that can wrap, and what keeps the kernel from going faster.
+
+        A notebook shows it as a page with every pass. `.html` is that page, and `.save` writes it.
+        """
+        from lanefold.report.explanation import Explanation
+        from lanefold.report.kernels import kernel_report
+
+        target = self._code.cpu.name if self.target == targets.NATIVE else self.target
+        with compiling:
+            report = kernel_report(self._journal, self._code.plan, target)
+
+        def html() -> str:
+            from lanefold.report.page import page
+
+            with compiling:
+                report.outputs = {"assembly": self.asm, "LLVM IR": self.llvm}
+                return page(report)
+
+        return Explanation(str(report), html)
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the object's code if it is native, and else evaluates the selected instructions.
@@ -67,7 +88,8 @@ class Kernel:
         if any_on_device(args, kwargs, out):
             return self._on_device(args, kwargs, out)
         call = Call(self._function, args, kwargs)
-        return deliver(self._function, self._code.run(call, self._results(call)), out)
+        result = self._code.run(call, self._results(call))
+        return deliver(self._function, result, (*args, *kwargs.values()), out)
 
     @functools.cached_property
     def _on_device(self) -> Caller:

@@ -1,0 +1,1 @@
+"""Explains a compilation from its journal: findings in words, and a page to explore."""
