@@ -6,6 +6,7 @@ import ast
 import re
 import sys
 import traceback
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -20,13 +21,14 @@ from lanefold.errors import Error
 from lanefold.ir.types import FLOATS, INTEGERS
 from lanefold.runtime.jit import settings_of
 from lanefold.runtime.specialization import Settings
+from lanefold.scripts import read_script
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     str(number): np.dtype(f"{number.kind}{number.bits // 8}") for number in INTEGERS + FLOATS
 } | {"bool": np.dtype(bool)}
 _LONG_NAMES = {dtype.name: dtype for dtype in _DTYPES.values()}
 _ARRAY = re.compile(r"(\w+)\[([^\]]*)\]")
-_NAMED = re.compile(r"([^\W\d]\w*)=(.*)", re.DOTALL)
+_NAMED = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _MODULE_NAME = "__lanefold_kernel__"
 
 Fill = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
@@ -65,15 +67,20 @@ def load(
     if not file or not name.isidentifier():
         raise Error(f"expected FILE.py:FUNC, not {reference!r}")
     path, args, kwargs = Path(file), list[Any](), dict[str, Any]()
-    function = _function(path, name)
+    function = _function(path, _as_in_python(name))
     for spec in specs:
-        if not (named := _NAMED.fullmatch(spec)):
+        if not (named := _NAMED.fullmatch(spec)) or not named[1].isidentifier():
             args.append(_argument(spec, fill))
-        elif named[1] in kwargs:
+        elif (keyword := _as_in_python(named[1])) in kwargs:
             raise Error(f"--arg {named[1]}= is given twice")
         else:
-            kwargs[named[1]] = _argument(named[2], fill)
+            kwargs[keyword] = _argument(named[2], fill)
     return Example(path, *settings_of(function, target, fastmath or None, options), args, kwargs)
+
+
+def _as_in_python(name: str) -> str:
+    """Python's parser normalizes names, so that the micro sign is a mu."""
+    return unicodedata.normalize("NFKC", name)
 
 
 @contextmanager
@@ -90,10 +97,7 @@ def _blaming(path: Path, advice: str = "") -> Iterator[None]:
 
 
 def _function(path: Path, name: str) -> Callable[..., Any]:
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise Error(f"{path}: {error.strerror}") from None
+    source = read_script(path)
     module = sys.modules[_MODULE_NAME] = ModuleType(_MODULE_NAME)
     module.__file__ = str(path)
     sys.path.insert(0, str(path.resolve().parent))  # As for a script, its neighbours import.

@@ -1,5 +1,7 @@
 """The `lanefold` command."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -8,6 +10,7 @@ from lanefold import __version__
 from lanefold.cli.bench import bench
 from lanefold.cli.check import check
 from lanefold.cli.compile import compile
+from lanefold.cli.explain import explain
 from lanefold.cli.generate import generate
 from lanefold.cli.opt import opt
 from lanefold.cli.prove import prove
@@ -20,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Brackets in the help are array shapes.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (bench, check, compile, generate, opt, prove, targets):
+for command in (bench, check, compile, explain, generate, opt, prove, targets):
     app.command()(command)
 
 
@@ -45,3 +48,5 @@ def main(
 
     Exit status: 0 done, 1 refuted, 2 bad input, 3 undecided.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")

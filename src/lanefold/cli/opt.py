@@ -63,7 +63,7 @@ def opt(
 
     emit, name = emit or emit_for(output, Emit.llvm), source.name_of(file)
     output = None if output == Path("-") else output
-    if emit is Emit.obj and not output and sys.stdout.isatty():
+    if emit is Emit.obj and not output and sys.stdout and sys.stdout.isatty():
         raise Error("an object file is not written to a terminal; name a file with -o")
     data, extra = source.load(file), _proved(rules) if rules else []
     result = Optimized(

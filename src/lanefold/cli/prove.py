@@ -128,7 +128,7 @@ def _prove_with_progress(
     from lanefold.audit.order import prove_in_order
     from lanefold.proof.refinement import TIME_LIMIT
 
-    hidden = not sys.stderr.isatty()
+    hidden = not (sys.stderr and sys.stderr.isatty())
     with Progress(console=Console(stderr=True), transient=True, disable=hidden) as bar:
         task = bar.add_task("Proving", total=None)
         return prove_in_order(

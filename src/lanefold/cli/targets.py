@@ -2,6 +2,8 @@
 
 import typer
 
+from lanefold.cli.exits import reporting_errors
+
 # The features that most decide the code's speed.
 _NOTABLE = (
     *("sse2", "avx2", "avx512bw", "avx512vbmi", "avx512vnni", "avxvnni"),
@@ -9,6 +11,7 @@ _NOTABLE = (
 )
 
 
+@reporting_errors()
 def targets() -> None:
     """List the targets, which of them this machine can run, and the commands that take each."""
     from lanefold.targets import NATIVE, cpu, hosted, names

@@ -33,6 +33,6 @@ def comment(text: str) -> str:
 
 def identifier(text: str) -> str:
     """A function's name. It has an underscore, unlike C's keywords and most of its library."""
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", text))
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", text.encode("ascii", "backslashreplace").decode()))
     is_safe = "_" in name and name[0].isalpha() and not _RESERVED.fullmatch(name)
     return name if is_safe else f"run_{name}_pass"

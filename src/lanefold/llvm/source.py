@@ -22,9 +22,9 @@ MAX_LANES = 16384  # LLVM takes seconds over one instruction that is four times 
 
 _LLVM: int = binding.llvm_version_info[0]
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # Bare, and in Apple's wrapper.
-_WIDE_VECTOR = re.compile(r'"[^"]*"|;.*|<\s*(?:vscale\s+x\s+)?0*(\d{5,30})\s*x')
+_WIDE_VECTOR = re.compile(r'"[^"]*"|;[^\r\n]*|<\s*(?:vscale\s+x\s+)?0*(\d{5,30})\s*x')
 _LONG_COUNT = re.compile(r"<\s*(?:vscale\s+x\s+)?\d{5}")  # Far quicker to look for.
-_LAYOUT = re.compile(r'("[^"]*"|;.*)|target\s+datalayout\s*=\s*"[^"]*"')
+_LAYOUT = re.compile(r'("[^"]*"|;[^\r\n]*)|target\s+datalayout\s*=\s*"[^"]*"')
 _RAW_BYTE = re.compile(r"\\\\|(\\?)([\0\ud800-\udfff])")
 _EXCERPT_WIDTH, _EXCERPT_LINES = 160, 6
 
@@ -46,6 +46,11 @@ def load(path: str | Path) -> bytes:
 
 def name_of(path: str | Path) -> str:
     return "<stdin>" if str(path) == "-" else str(path)
+
+
+def as_text(data: bytes, name: str) -> str:
+    """A module as its author wrote it, or else as LLVM prints its bitcode."""
+    return verified(data, name) if data.startswith(_BITCODE) else _text(data)
 
 
 def read(data: str | bytes, name: str, triple: str = "") -> Module:

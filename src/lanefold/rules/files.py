@@ -8,13 +8,15 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
-from importlib.util import decode_source
 from pathlib import Path
+from types import ModuleType
 
 from lanefold.errors import Error
 from lanefold.rewrite.rule import BaseRule, RuleSet
+from lanefold.scripts import read_script
 
 _IMPORTS_LANEFOLD = re.compile(r"(?m)^\s*(from|import)\s+lanefold\b")
+_MODULE_NAME = "__lanefold_rules__"
 
 
 def describe_failure(error: BaseException) -> str:
@@ -46,14 +48,11 @@ def _running(path: Path) -> Iterator[None]:
 
 def load_passes(path: Path) -> Mapping[str, Sequence[BaseRule]]:
     """Runs the file, and returns the rules of each `RuleSet` or `AlgebraicPass`, by its name."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise Error(f"{path}: {error.strerror}") from None
+    text, mesa = read_script(path), None
     with _running(path):
-        text, mesa = decode_source(data), None
         if _IMPORTS_LANEFOLD.search(text):
-            names: dict[str, object] = {"__name__": path.stem, "__file__": str(path)}
+            module = sys.modules[_MODULE_NAME] = ModuleType(_MODULE_NAME)  # Dataclasses look there.
+            module.__file__, names = str(path), vars(module)
             code = compile(text, str(path), "exec", dont_inherit=True)
         else:
             from lanefold.nir.loader import MesaProgram

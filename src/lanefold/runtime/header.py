@@ -86,7 +86,9 @@ static inline int {name}_shapes({query_parameters})
 
 def identifier(text: str, taken: Iterable[str] = ()) -> str:
     """`text` if C and C++ allow it as a name and it is not `taken`, or else something like it."""
-    name = re.sub(r"[^A-Za-z0-9_]", "_", text.strip("<>"))
+    # A letter beyond ASCII keeps its number, so that two kernels do not get one symbol.
+    name = text.strip("<>").encode("ascii", "backslashreplace").decode()
+    name = re.sub(r"[^A-Za-z0-9_]", "_", name)
     name = name if re.match(r"[A-Za-z]|_[a-z0-9]", name) else f"k{name}"
     while _RESERVED.fullmatch(name) or name in taken:
         name += "_"
