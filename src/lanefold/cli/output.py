@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from lanefold.errors import Error
+from lanefold.processes import uninterrupted
 
 
 def write_files(files: Mapping[Path, bytes]) -> None:
@@ -20,7 +21,8 @@ def write_files(files: Mapping[Path, bytes]) -> None:
                 beside = tempfile.TemporaryDirectory(prefix=".lanefold", dir=path.resolve().parent)
                 staged[path] = Path(folders.enter_context(beside), path.name)
                 staged[path].write_bytes(data)
-            for path, temporary in staged.items():
-                temporary.replace(path.resolve())
+            with uninterrupted():  # An object and its header belong together.
+                for path, temporary in staged.items():
+                    temporary.replace(path.resolve())
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None

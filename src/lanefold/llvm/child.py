@@ -11,12 +11,13 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, NoReturn, TypeVar, cast
 
 from llvmlite.binding import ffi
 
 from lanefold.errors import Error
+from lanefold.processes import end_with, uninterrupted
 
 T = TypeVar("T")
 
@@ -34,26 +35,30 @@ def in_child(work: Callable[[], T]) -> T:
 @contextmanager
 def started(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
     """Gives a function that waits for the child, as `in_child` does. Leaving sooner ends it."""
-    with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as log:
-        # With the lock held, no other thread is inside LLVM, and the child needs nothing else.
-        # So the warnings of Python and of JAX about forking with threads do not apply.
-        with ffi.lib._lock, warnings.catch_warnings(action="ignore"):
-            child = os.fork()
-        if not child:
-            _serve(work, answer, log)
-        status = None
+    with ExitStack() as stack:
+        answer, log = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        parent = os.getpid()
+        with uninterrupted():
+            # With the lock held, no other thread is inside LLVM, and the child needs nothing else.
+            # So the warnings of Python and of JAX about forking with threads do not apply.
+            with ffi.lib._lock, warnings.catch_warnings(action="ignore"):
+                child = os.fork()
+            if not child:
+                _serve(work, answer, log, parent)
+            stack.callback(_end, child)
 
         def result() -> T:
-            nonlocal status
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             return cast(T, _outcome(status, answer, log))
 
-        try:
-            yield result
-        finally:
-            if status is None:
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+        yield result
+
+
+def _end(child: int) -> None:
+    with suppress(ChildProcessError):  # It has been waited for.
+        if not os.waitpid(child, os.WNOHANG)[0]:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
 
 
 def _outcome(status: int, answer: IO[bytes], log: IO[bytes]) -> object:
@@ -72,8 +77,10 @@ def _outcome(status: int, answer: IO[bytes], log: IO[bytes]) -> object:
     return result
 
 
-def _serve(work: Callable[[], object], answer: IO[bytes], log: IO[bytes]) -> NoReturn:
+def _serve(work: Callable[[], object], answer: IO[bytes], log: IO[bytes], parent: int) -> NoReturn:
     try:
+        end_with(parent)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C ends.
         faulthandler.disable()
         gc.freeze()  # The parent's garbage may own memory on a GPU, which a child cannot free.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

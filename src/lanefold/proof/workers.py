@@ -15,6 +15,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from lanefold.errors import Error
+from lanefold.processes import cores, uninterrupted
 from lanefold.proof.verdicts import Finding, Task, judge
 
 Key = TypeVar("Key")
@@ -22,7 +23,14 @@ Key = TypeVar("Key")
 # A worker takes about as long to start as this many easy rules take to judge.
 _RULES_PER_WORKER = 8
 _BACKLOG = 8
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_PROGRAM = f"""
+import sys
+_, parent, *sys.path[:] = sys.argv
+from lanefold.processes import end_with
+end_with(int(parent))
+from {__name__} import serve
+serve()
+"""
 
 
 def serve() -> None:
@@ -33,17 +41,13 @@ def serve() -> None:
             sys.stdout.buffer.flush()
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def judge_all(
     tasks: Iterable[tuple[Key, Task]], count: int, jobs: int | None = None
 ) -> Generator[tuple[Key, Finding], None, None]:
     """Each of about `count` tasks as it is judged; workers start on the first while later ones are
     made. Close it when done.
     """
-    jobs = jobs or min(_cores(), count // _RULES_PER_WORKER)
+    jobs = jobs or min(cores(), count // _RULES_PER_WORKER)
     if jobs <= 1:
         yield from ((key, judge(task)) for key, task in tasks)
         return
@@ -63,13 +67,14 @@ def judge_all(
             idle.put(worker)
 
     # In a session of their own they do not see Ctrl-C; we end them.
-    command, pipe = [sys.executable, "-c", _PROGRAM, *sys.path], subprocess.PIPE
+    command, pipe = [sys.executable, "-c", _PROGRAM, str(os.getpid()), *sys.path], subprocess.PIPE
     workers = []
     threads = ThreadPoolExecutor(jobs)
     try:
         for _ in range(jobs):
-            worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
-            workers.append(worker)
+            with uninterrupted():
+                worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+                workers.append(worker)
             idle.put(worker)
         waiting: set[Future[tuple[Key, Finding]]] = set()
         for key, task in tasks:
