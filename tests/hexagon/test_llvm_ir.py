@@ -188,6 +188,13 @@ def test_the_checker_proves_instructions_that_take_pairs_and_scalars(name):
     assert result.verdict == "proved"
 
 
+@pytest.mark.parametrize("name", ["vavgh", "vaddbsat", "vasrwh"])
+def test_poison_in_a_lane_does_not_spread_through_its_word(name):
+    before = function(name, 1024)
+    (result,) = lanefold.check(before, lanefold.optimize(before, "hexagon-v66"))
+    assert result.verdict == "proved"
+
+
 def test_the_checker_refutes_a_wrong_weight():
     before = function("vmpabus", 1024)
     after = lanefold.optimize(before.replace("i16 5)", "i16 6)"), "hexagon-v66")

@@ -6,7 +6,8 @@ import functools
 import operator
 from collections.abc import Sequence
 
-from lanefold.ir.graph import Node
+from lanefold.ir import ops
+from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.types import Type
 from lanefold.select.moves import Moves, in_bytes
@@ -24,6 +25,33 @@ def register_of(vector: Node, start: int, size: int) -> Node:
     return lanes.assemble(own, vector.type.element, vector.graph)
 
 
+def _shares_lanes(node: Node) -> bool:
+    """Whether it is an instruction whose intrinsic has several of its lanes in each of LLVM's."""
+    return isinstance(node.op, Instruction) and any(
+        each.type.bits < (encoding.word or 0)
+        for encoding in node.op.encodings.values()
+        for each in (node, *node.args)
+    )
+
+
+def _without_poison(register: Node) -> Node:
+    def moved(node: Node) -> Sequence[Node]:
+        is_move = node.op is ops.BITCAST or (node.op is ops.SHUFFLE and min(node.attr) >= 0)
+        return node.args if is_move else ()
+
+    sources = (node for node in walk([register], children=moved) if not moved(node))
+    if all(node.op in (ops.CONST, ops.FREEZE) or _shares_lanes(node) for node in sources):
+        return register
+    return register.graph.apply(ops.FREEZE, register)
+
+
+def _guarded(node: Node) -> Node:
+    """Where lanes share one of LLVM's, poison in one would spread to the others."""
+    if not _shares_lanes(node):
+        return node
+    return node.with_args([_without_poison(each) for each in node.args])
+
+
 def _packed(node: Node, packs: Sequence[Pack], target: Target) -> Node:
     """A narrow as a pack of each two registers, and a move if that does not keep their order."""
     wide, graph, size = node.args[0], node.graph, 8 * target.register
@@ -38,9 +66,8 @@ def _packed(node: Node, packs: Sequence[Pack], target: Target) -> Node:
     for first in range(0, len(registers), 2):
         pair = registers[first : first + 2][:: -1 if is_swapped else 1]
         shift = [graph.const(pair[0].type, each.attr) for each in node.args[1:]]
-        packed = pack.instruction.node(
-            *[pair[0], pair[-1], *shift][: len(pack.instruction.operands)]
-        )
+        operands = [pair[0], pair[-1], *shift][: len(pack.instruction.operands)]
+        packed = _guarded(pack.instruction.node(*operands))
         if places != sorted(places):
             move = _moves(target).find(in_bytes(places, node.type.bytes))
             assert move
@@ -67,8 +94,9 @@ def fitted(node: Node, target: Target) -> Node:
     ]
     size = min((each for each in sizes if each >= total), default=max(sizes))
     if size == total:
-        return node
+        return _guarded(node)
     found: list[lanes.Lane | None] = []
     for start in range(0, total, size):
-        found += lanes.identity(op.node(*(register_of(arg, start, size) for arg in node.args)))
+        part = op.node(*(register_of(arg, start, size) for arg in node.args))
+        found += lanes.identity(_guarded(part))
     return lanes.assemble(tuple(found[: node.type.lanes]), node.type.element, node.graph)
