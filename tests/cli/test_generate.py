@@ -171,3 +171,17 @@ def test_every_process_writes_the_same_and_loads_no_solver(rules):
     assert done.stdout.startswith(Path("other.h").read_text())
     assert "lanefold.generate.tables" in done.stderr
     assert not re.search(r"llvmlite|bitwuzla|z3", done.stderr)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["a + None, a", "a + 1e400, a", "a + 0, a, when=1", "a + 0, a, types=[8]"]
+)
+def test_a_rule_that_does_not_build_is_bad_input(arguments, tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text(
+        "from lanefold.rewrite.rule import RuleSet; from lanefold.rules.variables import a\n"
+        f"rule = RuleSet(); rule({arguments})"
+    )
+    result = CliRunner().invoke(app, ["generate", str(path)])
+    assert result.exit_code == 2
+    assert result.stderr.startswith(f"{path}:2: ")

@@ -15,6 +15,7 @@ from lanefold.generate.recipe import Recipe
 from lanefold.generate.tables import Tables
 from lanefold.nir.rules import Transform
 from lanefold.rewrite.rule import BaseRule, Rule
+from lanefold.rules.files import describe_failure
 
 Passes: TypeAlias = Mapping[str, Sequence[BaseRule]]
 OPENING = "/* Written by lanefold"
@@ -46,13 +47,18 @@ class _Translator:
                 self.notes[f"{rule.file}:{rule.line}: left out: {error}"] = None
                 return []
         assert isinstance(rule, Rule)
-        for instance in rule.instances():
+        try:
+            instances = rule.instances()
+        except Error as error:
+            raise Error(f"{rule.file}:{rule.line}: {error}") from None
+        for instance in instances:
             try:
                 found.append(from_terms.recipe(instance))
             except UnsupportedError as error:
                 failures.setdefault(str(error), []).append(str(instance))
-            except Error as error:
-                raise Error(f"{rule.file}:{rule.line}: at {instance}: {error}") from None
+            except Exception as error:  # Building a rule runs its author's code.
+                cause = describe_failure(error)
+                raise Error(f"{rule.file}:{rule.line}: at {instance}: {cause}") from error
         for cause, types in failures.items():
             self.notes[f"{rule.file}:{rule.line}: left out at {', '.join(types)}: {cause}"] = None
         return found

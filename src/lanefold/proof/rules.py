@@ -95,10 +95,6 @@ def _check_lanewise(instance: Instance) -> None:
 def _obligations(rule: BaseRule) -> list[_Obligation]:
     """From the smallest to the largest."""
     place = f"{rule.file}:{rule.line}"
-    if isinstance(rule, Rule) and not (
-        isinstance(rule.pattern, Term) and isinstance(rule.when, Term | None)
-    ):
-        raise Error(f"{place}: a pattern or a condition must be an expression in variables")
     obligations, where = [], ""
     try:
         for instance in rule.instances():

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from lanefold.errors import Error
 from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node
 from lanefold.ir.ops import NO_FLAGS, Flag
@@ -36,6 +37,10 @@ def _parts(condition: Term) -> list[Term]:
     if ops.AND in condition.roots and all(isinstance(arg, Term) for arg in condition.args):
         return [part for arg in condition.args for part in _parts(arg)]
     return [condition]
+
+
+def _is_list_of(values: object, kind: type) -> bool:
+    return isinstance(values, Collection) and all(isinstance(each, kind) for each in values)
 
 
 class BaseRule(ABC):
@@ -150,7 +155,20 @@ class Rule(BaseRule):
     def alternatives(self) -> Sequence[Needs]:
         return [self.needs]
 
+    def _check_arguments(self) -> None:
+        if not (isinstance(self.pattern, Term) and isinstance(self.when, Term | None)):
+            raise Error("a pattern or a condition must be an expression in variables")
+        if not isinstance(self.freedoms, Flag):
+            raise Error("`freedoms=` takes flags, such as `Flag.nnan | Flag.nsz`")
+        if not _is_list_of(self.types, Number):
+            raise Error("`types=` takes a list of types, such as `[u8, i16]`")
+        if not _is_list_of(self.bits, int) or min(self.bits, default=1) < 1:
+            raise Error("`bits=` takes a list of vector sizes, such as `[128, 256]`")
+        if not _is_list_of(self.needs, str):
+            raise Error("`needs=` takes names of features and options")
+
     def instances(self) -> list[Instance]:
+        self._check_arguments()
         return [Instance(self, number, bits) for number in self.types for bits in self.bits or [0]]
 
 
