@@ -16,7 +16,7 @@ from tests.soak.turns import FAILED, Case, take_turn
 COMMAND = "python -m tests.soak"
 
 
-def arguments():
+def arguments(words):
     parser = argparse.ArgumentParser(COMMAND, description=__doc__)
     add = parser.add_argument
     add("kinds", nargs="*", metavar="KIND", help=f"some of {', '.join(KINDS)}; by default all")
@@ -26,7 +26,7 @@ def arguments():
     add("--turn", type=float, default=60, help="seconds for one kind in one process")
     add("--failures", type=Path, default=Path("build/fuzz"), help="the folder for reports")
     add("--replay", metavar="CASE", help="run one case: KIND:TARGET:SEED, or KIND:FILE")
-    given = parser.parse_args()
+    given = parser.parse_args(words)
     if unknown := set(given.kinds) - set(KINDS):
         parser.error(f"there is no kind {unknown.pop()}")
     given.seconds = given.seconds or (math.inf if given.cases else 600)
@@ -72,8 +72,8 @@ def soak(given, counts):
             print(f"{kind}: {done[kind]:,} so far", flush=True)
 
 
-def main():
-    given, counts = arguments(), defaultdict(Counter)
+def main(words):
+    given, counts = arguments(words), defaultdict(Counter)
     if given.replay:
         print(replay(given.replay))
         return 0
@@ -93,4 +93,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -15,8 +15,8 @@ TIME_LIMIT = 0.3
 # model these sources of poison and traps.
 _BEYOND_THE_EVALUATOR = re.compile(
     r"\b(undef|freeze|store|getelementptr|br|alloca|volatile|atomic|samesign|noundef|range|vscale"
-    r"|fast|nsz|reassoc|contract|arcp|afn|fmuladd|[su](div|rem)|i1 true|addrspace|void|ptr @)\b"
-    r"|bitcast [^\n]*(float|double|half)[^\n]* to |x i1> @|define i1 |x i1> %\w+[,)].*\{|!"
+    r"|fast|nsz|reassoc|contract|arcp|afn|fmuladd|powi|[su](div|rem)|i1 true|addrspace|void)\b"
+    r"|bitcast .*(float|double|half).* to |define .*\bi1\b|!"
 )
 
 
@@ -44,8 +44,21 @@ def _check(old, target, can_run):
     print(new)
     (result,) = lanefold.check(old, new, time_limit=TIME_LIMIT)
     assert result.verdict != "refuted", result
-    if can_run and target not in kernels.GPUS:
-        assert_computes(new, old, target)
-        return f"{result.verdict} and run"
-    Optimized(old, "function", target, machine_code=True).machine_code(as_object=False)
-    return str(result.verdict)
+    can_run &= target not in kernels.GPUS
+
+    def try_out(text):
+        if can_run:
+            assert_computes(text, old, target)
+        else:
+            Optimized(text, "f", target, passes=[], machine_code=True).machine_code(as_object=False)
+
+    # LLVM lacks some instructions, library routines and address spaces, and has faults of its own.
+    try:
+        try_out(new)
+    except Exception:
+        try:
+            try_out(old)
+        except Exception:
+            return f"{result.verdict} (the original fails too)"
+        raise
+    return f"{result.verdict} and run" if can_run else str(result.verdict)
