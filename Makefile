@@ -11,6 +11,8 @@ demo: .venv/has-lanefold
 
 test: .venv/has-dev
 	@.ci/qemu-tools .venv || echo 'QEMU or lld is missing: the tests that run under QEMU will skip, or fail under CI.'
+	@.ci/clang .venv || echo 'clang-22 is missing: the pages of the manual that use it will skip, or fail under CI.'
+	@.ci/chromium .venv || echo 'Chromium is missing: the test of the explain page will skip, or fail under CI.'
 	$(BIN)/pytest -q -n auto $(TESTS)
 
 # Random cases of every kind, for ten minutes. FUZZ=--help lists the options.

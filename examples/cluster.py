@@ -21,7 +21,9 @@ if __name__ == "__main__":
     image = np.random.default_rng(0).integers(0, 256, (2000, 3000), np.uint8)
     tiles = da.from_array(image, chunks=(500, 1000))
     # For a real cluster, give Client its scheduler's address. The workers need lanefold too.
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    any_port = {"dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=2, threads_per_worker=1, scheduler_kwargs=any_port, **local):
         result = tiles.map_overlap(sharpen, depth=1, boundary="none").compute()
     np.testing.assert_array_equal(result, sharpen.__wrapped__(image))
     print(f"{tiles.npartitions} tiles on 2 workers give NumPy's bits")
