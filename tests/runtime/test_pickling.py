@@ -1,5 +1,6 @@
 """Jitted functions in other processes."""
 
+import ctypes
 import pickle
 import platform
 import subprocess
@@ -149,6 +150,11 @@ def test_a_copy_knows_its_own_sentinel():
     fast = lanefold.jit(lambda x, mode: x + 1 if mode is mark else x)
     fast, received_mark = pickle.loads(cloudpickle.dumps((fast, mark)))
     np.testing.assert_equal(fast(X, received_mark), X + 1)
+
+
+def test_a_copy_takes_an_argument_that_does_not_pickle():
+    fast = pickle.loads(cloudpickle.dumps(lanefold.jit(lambda x, unused: x + 1)))
+    np.testing.assert_equal(fast(X, ctypes.pointer(ctypes.c_int())), X + 1)
 
 
 def test_a_copy_that_is_called_often_gets_code_of_its_own(monkeypatch, compilations):

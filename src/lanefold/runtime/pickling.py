@@ -76,12 +76,12 @@ class Loans:
         start = time.thread_time()
         try:
             pickled = cloudpickle.dumps((self.function, objects))
-        except (pickle.PicklingError, TypeError):  # Nothing promises that arguments pickle.
+            with compiling:
+                lender, copies = _lender(pickled, *self.how)
+        except Exception:  # Nothing promises that an argument pickles, nor how it refuses to.
             return None
         finally:
             self.seconds += time.thread_time() - start
-        with compiling:
-            lender, copies = _lender(pickled, *self.how)
         arguments |= copies
         positional = [arguments.pop(index) for index in range(len(args))]
         return functools.partial(lender, *positional, **arguments)
