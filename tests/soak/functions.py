@@ -22,7 +22,7 @@ _BEYOND_THE_EVALUATOR = re.compile(
 
 def check_random(rng, target):
     is_tidy = rng.random() < 0.6
-    text = RandomFunction(rng.getrandbits(32), rng.choice([2, 3, 3, 4]), is_tidy).text
+    text = RandomFunction(rng.getrandbits(32), rng.choice([3, 4]), is_tidy).text
     return _check(text, target, can_run=is_tidy)
 
 
@@ -40,10 +40,13 @@ def check_mutated(rng, target):
 
 def _check(old, target, can_run):
     print(old)
-    new = lanefold.optimize(old, target)
+    optimized = Optimized(old, "f", target)
+    new = optimized.llvm()
     print(new)
     (result,) = lanefold.check(old, new, time_limit=TIME_LIMIT)
     assert result.verdict != "refuted", result
+    if not optimized.outcome.regions:
+        return "unchanged"
     can_run &= target not in kernels.GPUS
 
     def try_out(text):

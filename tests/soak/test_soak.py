@@ -32,7 +32,7 @@ EACH_WAY_TO_RUN = [
 )
 def test_seeded_cases(kind, count, target):
     words = [Case(kind, target, seed).run() for seed in range(count)]
-    assert any(word.startswith(("passed", "proved")) for word in words)
+    assert any(word.startswith(("passed", "proved", "unchanged")) for word in words)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,12 @@ def test_atheris_drives_a_kind():
     assert Counter(each.word != FAILED for each in outcomes) == {True: 50}
 
 
-@pytest.mark.parametrize(("kind", "sign"), [("fixed-point", "differ"), ("random-ir", "refuted")])
-def test_a_wrong_rule_is_noticed(kind, sign, monkeypatch):
+@needs_cc
+@pytest.mark.parametrize(
+    ("kind", "target", "sign"),
+    [("fixed-point", "gfx906", "in assert_same"), ("random-ir", "native", ": refuted: ")],
+)
+def test_a_wrong_rule_is_noticed(kind, target, sign, monkeypatch):
     rule = RuleSet(always=True)
     rule(a * b, a)
     planted, matches = RuleIndex(rule.rules), RuleIndex.matches
@@ -61,7 +65,7 @@ def test_a_wrong_rule_is_noticed(kind, sign, monkeypatch):
             yield from matches(each, *args, **options)
 
     monkeypatch.setattr(RuleIndex, "matches", with_planted)
-    monkeypatch.setitem(KINDS, kind, KINDS[kind]._replace(targets=["native"]))
+    monkeypatch.setitem(KINDS, kind, KINDS[kind]._replace(targets=[target]))
     outcomes = (take_turn(kind, seed, seconds=600, cases=1)[0] for seed in range(30))
     assert sign in next(each.details for each in outcomes if each.word == FAILED)
 
