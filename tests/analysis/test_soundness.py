@@ -18,9 +18,10 @@ from lanefold.proof.cases import random_values
 from tests.analysis.random_graphs import ARITHMETIC, EVERY, RandomGraph
 
 SEEDS = range(300)
+MIXED = [*EVERY, ops.ADD, ops.SUB]  # Sums would else grow rare as operations are added.
 
 
-@pytest.fixture(scope="module", params=[EVERY, ARITHMETIC], ids=["every operation", "arithmetic"])
+@pytest.fixture(scope="module", params=[MIXED, ARITHMETIC], ids=["every operation", "arithmetic"])
 def graphs(request):
     return [RandomGraph(seed, request.param) for seed in SEEDS]
 

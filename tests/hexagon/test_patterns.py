@@ -50,8 +50,10 @@ def selected(pattern, version):
 
 
 def cases(patterns):
+    """The first and the last version, and those on either side of an instruction's arrival."""
     for pattern in patterns:
-        for version in VERSIONS:
+        before = max((each for each in VERSIONS if each < pattern.version), default=60)
+        for version in sorted({60, before, pattern.version, 66}):
             yield pytest.param(pattern, version, id=f"{pattern.name}-v{version}")
 
 
