@@ -22,7 +22,7 @@ def lookup(x, table):
     return table[x]
 
 def ranked(x):
-    return np.sort(x)
+    return np.unique(x)
 """
 SCALE = "k.py:scale", "--arg", "u8[40,100]", "--arg", "3"
 
@@ -135,7 +135,7 @@ def test_a_failed_write_replaces_nothing():
         ("k.py:scale --arg text.npy", "--arg 'text.npy'"),
         ("k.py:scale --arg x=1 --arg x=2", "given twice"),
         ("k.py:scale --arg u8[9] --arg 1 --target haswel", "Did you mean haswell"),
-        ("k.py:ranked --arg u8[99]", "k.py:12: np.sort"),
+        ("k.py:ranked --arg u8[99]", "k.py:12: np.unique"),
     ],
 )
 def test_bad_input(command, words, message):

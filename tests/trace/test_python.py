@@ -114,7 +114,7 @@ def unwritten(x):
 
 def swallowed(x):
     try:
-        return np.sort(x)
+        return np.unique(x)
     except Exception:
         return x
 
@@ -134,7 +134,7 @@ def counted(x):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: np.sort(x), "np.sort cannot be compiled\n    .lambda x: np.sort"),
+        (lambda x: np.unique(x), "np.unique cannot be compiled\n    .lambda x: np.unique"),
         (lambda x: np.sin(x), "math library"),
         (lambda x: np.float32(x).sum(), "fastmath=True"),
         (lambda x: x if x.max() else ~x, "depends on the elements"),
@@ -144,10 +144,10 @@ def counted(x):
         (lambda x: x + random.random(), "at each call"),
         (lambda x: x * 1j, "complex"),
         (lambda x: x if x.dtype.type is np.uint8 else ~x, "Use =="),
-        (lambda x: x.sum(where=True), "where"),
+        (lambda x: x.mean(where=True), "where"),
         (lambda x: len(x), "returns a"),
         (unwritten, "never written\n    out = np.empty_like"),
-        (swallowed, "np.sort"),
+        (swallowed, "np.unique"),
         (maybe_shared, "share memory"),
         (counted, "global"),
     ],

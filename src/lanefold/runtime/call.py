@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from types import MethodType
@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lanefold.errors import Error, UnsupportedError
+from lanefold.runtime.foreign import like_the_first, note_written, obstacle, plain
 from lanefold.runtime.residence import is_on_device, packages_of
 
 OUT = "out"
@@ -78,12 +79,21 @@ class Call:
             elif name in bound:
                 slots = {name: bound[name]}
             else:
-                self.arguments[name] = self._admit(name, parameter.default)
+                self.arguments[name] = self._default(name, parameter.default)
                 continue
             self.slots |= slots
             self.arguments |= {key: self._admit(key, given[slot]) for key, slot in slots.items()}
         if len(self.slots) != len(given):
             raise UnsupportedError(f"{place_of(function)}: two arguments have the same name")
+
+    def _default(self, name: str, value: Any) -> Any:
+        admitted = self._admit(name, value)
+        if admitted is not value and not isinstance(value, np.ndarray):
+            raise UnsupportedError(
+                f"{place_of(self.function)}: the default of {name!r} is a {type(value).__name__}\n"
+                "Make it an ndarray, or a required argument."
+            )
+        return admitted
 
     def _admit(self, name: str, value: Any) -> Any:
         value = plain(value)
@@ -103,11 +113,6 @@ class Call:
         raise Error(f"{place_of(self.function)}: the kernel stopped with {status}")
 
 
-def plain(value: Any) -> Any:
-    """A memory map computes as any array does, unlike other subclasses."""
-    return np.asarray(value) if type(value) is np.memmap else value
-
-
 def _refusal(name: str, value: Any) -> str | None:
     if type(value) is np.ndarray:
         way_out = f"Pass {name}.astype({name}.dtype.newbyteorder('='))."
@@ -121,12 +126,16 @@ def _refusal(name: str, value: Any) -> str | None:
     if isinstance(value, np.ma.MaskedArray):
         return f"is a masked array, whose mask would be lost\nPass {name}.filled(...)."
     kind = type(value).__name__
+    if reason := obstacle(value):
+        return f"is a {kind} that cannot be read as an ndarray\n{reason}"
     return f"is a {kind}, which may not compute as an ndarray does\nPass np.asarray({name})."
 
 
 def is_array_like(value: Any) -> bool:
     kind = type(value)
-    has_protocol = hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+    has_protocol = any(
+        hasattr(kind, f"__{name}__") for name in ("array", "array_interface", "dlpack")
+    )
     return has_protocol and not isinstance(value, np.generic)
 
 
@@ -168,16 +177,25 @@ def can_change(value: Any) -> bool:
     return type(value) in (list, set, dict)
 
 
-def deliver(function: Callable[..., Any], result: Any, out: Any) -> Any:
-    """Copies what a kernel returned into `out`, and returns what the call should."""
+def outs_of(out: Any) -> tuple[Any, ...]:
+    return out if isinstance(out, tuple) else (out,)
+
+
+def returned(result: Any, arguments: Iterable[Any], out: Any) -> Any:
+    """What a call gives back, once its results are in place."""
     if out is None:
-        return result
-    results = result if isinstance(result, tuple) else (result,)
-    outs = out if isinstance(out, tuple) else (out,)
-    check_outs(function, results, outs, _misfit)
-    for source, target in zip(results, outs, strict=True):
-        target[...] = source
+        return like_the_first(arguments, result)
+    note_written(outs := outs_of(out))
     return outs if isinstance(result, tuple) else outs[0]
+
+
+def deliver(function: Callable[..., Any], result: Any, arguments: Iterable[Any], out: Any) -> Any:
+    """Copies what a kernel returned into `out`, and returns what the call should."""
+    if out is not None:
+        check_outs(function, outs_of(result), outs_of(out), _misfit)
+        for source, target in zip(outs_of(result), outs_of(out), strict=True):
+            plain(target)[...] = source
+    return returned(result, arguments, out)
 
 
 def check_outs(
@@ -190,14 +208,14 @@ def check_outs(
     if len(outs) != len(results):
         raise OutError(f"{place_of(function)} returns {len(results)} arrays; out has {len(outs)}")
     for number, (source, target) in enumerate(zip(results, outs, strict=True)):
-        if reason := misfit(source, plain(target)):
+        if reason := misfit(source, target):
             label = f"out[{number}]" if len(outs) > 1 else OUT
             raise OutError(f"{place_of(function)}: {label} {reason}")
 
 
 def _misfit(result: Any, out: Any) -> str | None:
-    if type(out) is not np.ndarray:
-        return f"must be a plain ndarray, not a {type(out).__name__}"
+    if type(out := plain(out)) is not np.ndarray:
+        return f"must be a plain ndarray, not a {type(out).__name__}\n{obstacle(out) or ''}".strip()
     if out.dtype != result.dtype:
         return f"has dtype {out.dtype}, but the result has {result.dtype}"
     if out.shape != result.shape:

@@ -58,6 +58,7 @@ def _layouts_hold() -> bool:
     number, scalar = 0.75, np.int16(-7)
     return bool(
         _peek(id(array) + TYPE) == id(np.ndarray) == NUMPY_API["PyArray_Type"]
+        and list.__basicsize__ == LIST_ITEMS + 2 * WORD  # Before any pointer in one is followed.
         and _peek(id(pair) + LENGTH) == _peek(id(items) + LENGTH) == 2
         and _peek(id(pair) + TUPLE_ITEMS + WORD) == id(array)
         and _peek(_peek(id(items) + LIST_ITEMS) + WORD) == id(array)
@@ -78,6 +79,8 @@ def _layouts_hold() -> bool:
 
 if sys.implementation.name != "cpython" or ctypes.sizeof(ctypes.c_void_p) != WORD:
     raise UnsupportedError("lanefold.jit needs a 64-bit CPython")
+if not getattr(sys, "_is_gil_enabled", lambda: True)():  # Entries hold borrowed references.
+    raise UnsupportedError("lanefold.jit needs the GIL: start this Python with -X gil=1")
 NUMPY_API = _numpy_api()
 if not _layouts_hold():
     raise UnsupportedError(

@@ -8,7 +8,17 @@ import operator
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, Self, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeVar,
+    cast,
+    overload,
+)
 
 from lanefold import targets
 from lanefold.errors import Error
@@ -22,12 +32,14 @@ from lanefold.runtime.call import (
     deliver,
     jit_is_suspended,
     name_of,
+    outs_of,
     place_of,
-    plain,
+    returned,
     signature_of,
 )
 from lanefold.runtime.dispatch import Dispatcher
 from lanefold.runtime.entry import Entry
+from lanefold.runtime.foreign import plain
 from lanefold.runtime.residence import any_on_device
 from lanefold.runtime.selfcheck import self_check
 from lanefold.runtime.specialization import (
@@ -40,6 +52,8 @@ from lanefold.runtime.specialization import (
 from lanefold.runtime.threads import most_threads
 from lanefold.targets.nvidia.cpus import FAMILY as NVIDIA
 
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
 R = TypeVar("R")
 
 
@@ -92,14 +106,18 @@ class Compiler:
         if any_on_device(args, kwargs, out):
             return self._on_device(args, kwargs, out)
 
-        # Without `out`, which may overlap an input, or with plainer objects, an entry may accept.
-        plain_args = [*map(plain, args)]
+        # With plainer objects, or without `out`, which may overlap an input, an entry may accept.
+        function, given = self.dispatcher.function, (*args, *kwargs.values())
+        plain_args, plain_outs = [*map(plain, args)], (*map(plain, outs_of(out)),)
         plain_kwargs = {sys.intern(key): plain(value) for key, value in kwargs.items()}
-        before = *args, *kwargs, *kwargs.values()
-        after = *plain_args, *plain_kwargs, *plain_kwargs.values()
-        if out is not None or any(map(operator.is_not, before, after)):
-            result = self.dispatcher.function(*plain_args, **plain_kwargs)
-            return deliver(self.function, result, out)
+        before = *args, *kwargs, *kwargs.values(), *outs_of(out)
+        after = *plain_args, *plain_kwargs, *plain_kwargs.values(), *plain_outs
+        if any(map(operator.is_not, before, after)):
+            if out is not None:
+                plain_kwargs[OUT] = plain_outs if isinstance(out, tuple) else plain_outs[0]
+            return returned(function(*plain_args, **plain_kwargs), given, out)
+        if out is not None:
+            return deliver(self.function, function(*args, **kwargs), given, out)
 
         call = Call(self.function, args, kwargs)
         with compiling, collected_seldom():
@@ -136,12 +154,29 @@ class Compiler:
         return code, results
 
 
-class Jitted(functools.partial[R]):
+if TYPE_CHECKING:
+
+    class Member(Generic[P, Rest, R]):
+        """A class's jitted attribute. A type checker cannot tell if its first argument is bound."""
+
+        __wrapped__: Callable[P, R]
+
+        @overload
+        def __call__(self, /, *args: Rest.args, **kwargs: Rest.kwargs) -> R: ...
+        @overload
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+        @overload
+        def __call__(self, /, *args: Any, out: object, **kwargs: Any) -> R: ...
+        def __call__(self, /, *args: Any, **kwargs: Any) -> R: ...
+
+
+class Jitted(functools.partial[R], Generic[P, R]):
     """A compiled function. As a `partial`, it reaches machine code with no Python frame between."""
 
     __slots__ = ("compiler",)
     compiler: Compiler
-    __wrapped__: Callable[..., R]
+    __name__: str
+    __wrapped__: Callable[P, R]
 
     @classmethod
     def of(cls, compiler: Compiler) -> Self:
@@ -150,8 +185,18 @@ class Jitted(functools.partial[R]):
         functools.update_wrapper(self, compiler.function)
         return self
 
-    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
-        return self if instance is None else MethodType(self, instance)
+    if TYPE_CHECKING:
+        # No type adds a keyword to `P`, so the other arguments of a call with `out=` go unchecked.
+        @overload  # type: ignore[override]
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+        @overload
+        def __call__(self, /, *args: Any, out: object, **kwargs: Any) -> R: ...
+        def __call__(self, /, *args: Any, **kwargs: Any) -> R: ...
+
+    def __get__(
+        self: Jitted[Concatenate[Any, Rest], R], instance: object, owner: type | None = None
+    ) -> Member[P, Rest, R]:
+        return cast("Member[P, Rest, R]", self if instance is None else MethodType(self, instance))
 
     def __repr__(self) -> str:
         return f"<lanefold.jit {name_of(self.__wrapped__)} for {self.compiler.settings.target}>"
@@ -176,9 +221,9 @@ class Jitted(functools.partial[R]):
         return _unpickled, (function, self.compiler.settings, self.compiler.threads)
 
 
-def _jitted(function: Callable[..., R], settings: Settings, threads: int | None) -> Jitted[R]:
+def _jitted(function: Callable[..., R], settings: Settings, threads: int | None) -> Jitted[..., R]:
     with compiling:
-        return Jitted[R].of(Compiler(function, settings, threads))
+        return Jitted.of(Compiler(function, settings, threads))
 
 
 _jitted_once = functools.lru_cache(_jitted)  # A pool sends the function again with each task.
@@ -215,27 +260,27 @@ def settings_of(
 
 @overload
 def jit(
-    function: Callable[..., R],
+    function: Callable[P, R],
     /,
     *,
     target: str = ...,
     threads: int | None = ...,
     fastmath: bool = ...,
     options: Given = ...,
-) -> Jitted[R]: ...
+) -> Jitted[P, R]: ...
 @overload
 def jit(
     *, target: str = ..., threads: int | None = ..., fastmath: bool = ..., options: Given = ...
-) -> Callable[[Callable[..., R]], Jitted[R]]: ...
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(
-    function: Callable[..., R] | None = None,
+    function: Callable[P, R] | None = None,
     /,
     *,
     target: str = targets.NATIVE,
     threads: int | None = None,
     fastmath: bool = False,
     options: Given = None,
-) -> Jitted[R] | Callable[[Callable[..., R]], Jitted[R]]:
+) -> Jitted[P, R] | Callable[[Callable[P, R]], Jitted[P, R]]:
     """Compiles a NumPy function, when it is called, to machine code that gives the same bits.
 
     The result also takes `out=`: an array, or a tuple of them, of the results' shapes and dtypes.
@@ -255,8 +300,11 @@ def jit(
         return functools.partial(
             jit, target=target, threads=threads, fastmath=fastmath, options=dict(overrides)
         )
+    if isinstance(function, classmethod | staticmethod):
+        again = jit(target=target, threads=threads, fastmath=fastmath, options=dict(overrides))
+        return cast("Jitted[P, R]", type(function)(again(function.__func__)))
     if isinstance(function, Jitted):
         function = function.__wrapped__
     settings = Settings(target, bool(fastmath), overrides)
     with compiling, collected_seldom():
-        return Jitted[R].of(Compiler(function, settings, threads and int(threads)))
+        return Jitted.of(Compiler(function, settings, threads and int(threads)))

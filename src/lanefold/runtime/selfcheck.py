@@ -37,6 +37,7 @@ class _UnusableError(Exception):
 def self_check(code: Specialization, call: Call, execute: Execute | None = None) -> None:
     """Raises if the machine code and the undecorated function differ. A GPU's needs `execute`."""
     tame_floats = code.fastmath or unspecified.shows_nan_bits(code.program)
+    compared = False
     for arrays in _empty_probes(code, call):
         arguments = {**call.arguments, **arrays}
         results = code.allocate(arguments)
@@ -56,7 +57,12 @@ def self_check(code: Specialization, call: Call, execute: Execute | None = None)
                     "Unless the function's results vary from call to call, this is a bug in "
                     "lanefold or LLVM. Another target= may avoid it."
                 )
+            compared = True
             break
+    # NumPy raised on every probe. If the kernel does not, the function itself may be at fault.
+    results = None if compared or execute else code.allocate(call.arguments)
+    if results is not None and code.execute(call.arguments, results) is Status.OK:
+        call.in_numpy(call.arguments)
 
 
 def _empty_probes(code: Specialization, call: Call) -> Iterator[dict[str, Array]]:
@@ -121,7 +127,7 @@ def _fault(
 ) -> str | None:
     try:
         expected = arrays_of(call.in_numpy(arguments))
-    except (IndexError, ValueError):
+    except (IndexError, ValueError, ArithmeticError):
         raise _UnusableError from None
     for result, right in zip(results, expected, strict=True):
         if result.shape == right.shape:

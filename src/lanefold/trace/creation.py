@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lanefold.ir.types import Number
 from lanefold.trace.arrays import Array, implements
-from lanefold.trace.context import graph
-from lanefold.trace.fields import DType, Map, Unwritten, broadcast, cast
+from lanefold.trace.fields import DType, Unwritten, broadcast, cast
 from lanefold.trace.numbers import Symbol
 from lanefold.trace.operands import as_array, dtype_of, is_weak, number, reveal, shape_of
 from lanefold.trace.sizes import Shape
@@ -106,7 +104,12 @@ def _astype(
 
 @implements("array")
 def _array(
-    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str | None = "K"
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
 ) -> Array:
     a = as_array(object, None if dtype is None else dtype_of(dtype))
     return Array.of(a.read()) if a.scalar else _astype(a, a.dtype, order, copy=copy)
@@ -143,21 +146,6 @@ for _code in "?bhilqBHILQefd":
     implements(np.dtype(_code).type.__name__)(partial(_construct, np.dtype(_code)))
 
 
-@implements(".view")
-def _view(a: Array, dtype: Any = None) -> Any:
-    dtype = dtype_of(dtype, a.dtype)
-    if dtype == a.dtype:
-        return a
-    if dtype.itemsize != a.itemsize or dtype.kind == "b":
-        return NotImplemented
-    field, own = a.read(), Number.of(dtype).type()
-    if a.dtype.kind == "b":
-        field = cast(field, dtype)
-    else:
-        field = Map(lambda node: graph().bitcast(node, own), field.shape, dtype, field)
-    return Array.result(field) if a.scalar else a.alias(field)
-
-
 @implements(".fill")
 def _fill(a: Array, value: Any) -> None:
     a[...] = value
@@ -169,6 +157,13 @@ def _copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True)
     if not np.can_cast(source, dst.dtype, casting):
         raise TypeError(f"cannot cast from {source} to {dst.dtype}")
     deliver(broadcast(as_array(src, dst.dtype).read(), dst.extents), dst, where)
+
+
+@implements("putmask")
+def _putmask(a: Array, mask: Any, values: Any) -> Any:
+    if np.ndim(values) or np.shape(mask) != a.shape:  # NumPy repeats them, and does not broadcast.
+        return NotImplemented
+    return _copyto(a, values, "safe", mask)
 
 
 def _of_dtypes(function: Any, *args: Any, **kwargs: Any) -> Any:

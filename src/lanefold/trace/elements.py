@@ -191,6 +191,9 @@ FORMULAS: dict[str, dict[str, Formula]] = {
         "i": lambda x: terms.maximum(terms.minimum(x, 1), -1),
         "f": _float_sign,
     },
+    "heaviside": {"f": lambda x, middle: select(x == 0, middle, select(x < 0, 0, _float_sign(x)))},
+    **{name: {"f": lambda x: x * (like(x, np.pi) / 180)} for name in ("deg2rad", "radians")},
+    **{name: {"f": lambda x: x * (180 / like(x, np.pi))} for name in ("rad2deg", "degrees")},
     "copysign": {"f": copysign},
     "signbit": {"f": lambda x: reinterpret(signed, x) < 0},
     "rint": {"f": terms.rint},
@@ -213,8 +216,16 @@ FORMULAS: dict[str, dict[str, Formula]] = {
     "logical_not": {"b": operator.invert, "uif": lambda x: x == 0},
     "minimum": {"b": operator.and_, "ui": terms.minimum},
     "maximum": {"b": operator.or_, "ui": terms.maximum},
-    "fmin": {"b": operator.and_, "ui": terms.minimum},
-    "fmax": {"b": operator.or_, "ui": terms.maximum},
+    "fmin": {
+        "b": operator.and_,
+        "ui": terms.minimum,
+        "f": lambda a, b: select((b < a) | _is_nan(a), b, a),
+    },
+    "fmax": {
+        "b": operator.or_,
+        "ui": terms.maximum,
+        "f": lambda a, b: select((b > a) | _is_nan(a), b, a),
+    },
     **{name: {"buif": compare} for name, compare in COMPARISONS.items()},
     **{name: {"f": formula} for name, formula in APPROXIMATE.items()},
 }

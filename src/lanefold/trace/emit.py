@@ -97,6 +97,7 @@ class Emitter:
         self.steps: list[Nest | Check] = []
         self.temporaries: list[Buffer] = []
         self._incomplete: set[Field] = set()
+        self._begun: set[Field] = set()
 
     def check(self, failed: Field, reason: str) -> None:
         for box, nodes in self.pieces(failed):
@@ -183,6 +184,15 @@ class Emitter:
             except UnwrittenError:
                 self._incomplete.add(field)
 
+    def _store_reshapes(self, field: Field) -> None:
+        seen, stack = {field}, [field]
+        while stack:
+            if isinstance(each := stack.pop(), Reshape):
+                self._try_to_store(each)
+            elif not each.memory:
+                stack += [source for source in each.sources if source not in seen]
+                seen.update(each.sources)
+
     def _store(self, field: Field) -> Load:
         if field.memory:
             return field.memory
@@ -194,6 +204,9 @@ class Emitter:
             buffer = self._temporary(field, field.dtype)
             self._reduce(field, buffer)
         else:
+            if field in self._begun:  # A reshape in it has made its own loops irregular.
+                self._store_reshapes(field)
+            self._begun.add(field)
             pieces = self.pieces(field)
             buffer = self._temporary(field, _narrowest(field.dtype, pieces))
             self._write([(buffer, field, pieces)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from lanefold.trace.arrays import Array, Operand, call, implements, leaves, map_items
 from lanefold.trace.boxes import CHANNELS, SHORT
-from lanefold.trace.context import current, refuse, sizes
+from lanefold.trace.context import refuse, sizes
 from lanefold.trace.fields import Field, Lookup, broadcast, cast, view
 from lanefold.trace.numbers import size_of
 from lanefold.trace.operands import (
@@ -18,6 +19,7 @@ from lanefold.trace.operands import (
     as_array,
     assigned,
     axis_of,
+    check,
     copied_to,
     is_weak,
     reveal,
@@ -127,7 +129,7 @@ def _in_range(indices: Array, length: int) -> Any:
         )
         indices = Array.of(cast(wrapped, np.dtype(np.uint64)))
     reason = f"an index is out of bounds for an axis with size {length}"
-    current().checks.append((as_array(indices >= length).read(), reason))
+    check(indices >= length, reason)
     return np.minimum(indices, length - 1)
 
 
@@ -315,3 +317,20 @@ def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "
         length, wide = operator.index(a.shape[axis]), indices.astype(INT64, casting="same_kind")
         indices = {"clip": wide.clip(0, length - 1), "wrap": wide % length}[mode]
     return copied_to(out, as_array(a[(slice(None),) * axis + (indices,)]).copy())
+
+
+def _tabulated(function: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    """A function of each element of `x`, for which NumPy fills a table."""
+    x = as_array(x)
+    is_small = x.dtype.kind in "iu" and x.itemsize <= 2
+    if not is_small or not all(each.is_known for each in leaves((args, *kwargs.values()))):
+        return NotImplemented
+    unsigned = np.dtype(f"u{x.itemsize}")
+    values = np.arange(1 << 8 * x.itemsize, dtype=unsigned).view(x.dtype)
+    table = function(values, *reveal(args), **{key: reveal(v) for key, v in kwargs.items()})
+    found = as_array(table)[x.astype(unsigned)]
+    return found[...] if function is np.isin else found  # That one never gives a scalar.
+
+
+for _name in ("digitize", "interp", "isin"):
+    implements(_name)(partial(_tabulated, getattr(np, _name)))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from lanefold.trace.arrays import Array, Traced, leaves, map_items
+from lanefold.trace.arrays import Array, Operand, Traced, leaves, map_items
 from lanefold.trace.boxes import Span
-from lanefold.trace.context import current, refuse, sizes
+from lanefold.trace.context import current, sizes
 from lanefold.trace.fields import DType, Field, Overwrite, Uniform, Unwritten, cast, literal, view
 from lanefold.trace.numbers import Integer, Real, Symbol, as_real, size_of
 from lanefold.trace.sizes import ZERO, Shape
@@ -22,12 +22,22 @@ INT64, FLOAT64, BOOL = np.dtype(np.int64), np.dtype(np.float64), np.dtype(bool)
 
 
 def reveal(value: Any) -> Any:
-    return map_items(value, lambda item: item.reveal() if isinstance(item, Traced) else item)
+    def real(item: Any) -> Any:
+        if isinstance(item, Operand):
+            return item.forced()
+        return item.reveal() if isinstance(item, Traced) else item
+
+    return map_items(value, real)
 
 
 def dtype_of(spec: Any, default: Any = None) -> DType:
     dtype: DType = np.dtype(default if spec is None else reveal(spec))
     return dtype
+
+
+def check(failed: Any, reason: str) -> None:
+    """NumPy raises if any of these bools is true."""
+    current().checks.append((as_array(failed).read(), reason))
 
 
 def is_weak(value: Any) -> bool:
@@ -76,10 +86,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     if all(each.is_known for each in leaves(value)):
         return Array(Storage(np.asarray(reveal(value), dtype)))
     if not isinstance(value, list | tuple):
-        refuse(
-            "the elements that a mask selects cannot be used in this way",
-            "Compute on the whole array, and choose with np.where.",
-        )
+        value.forced()  # It says why it is no array.
     parts = [as_array(item).read() if dtype is None else assigned(item, dtype) for item in value]
     return stacked(parts, 0)
 
@@ -95,7 +102,7 @@ def assigned(value: Any, dtype: DType) -> Field:
         if value.dtype.kind == "f":
             exact = np.trunc(as_array(value, FLOAT64))
         inside = (exact >= info.min) & (exact < info.max + 1)
-        current().checks.append(((~inside).read(), f"a scalar is out of bounds for {dtype}"))
+        check(~inside, f"a scalar is out of bounds for {dtype}")
     return field
 
 

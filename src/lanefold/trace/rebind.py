@@ -10,13 +10,10 @@ import builtins
 import dis
 import inspect
 import math
-import os
-import sys
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from numbers import Number
-from pathlib import Path
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -37,48 +34,25 @@ from lanefold import saturating
 from lanefold.trace.arrays import Array, Traced, call, leaves
 from lanefold.trace.context import TRACED, Place, refuse
 from lanefold.trace.indexing import Selection
+from lanefold.trace.items import Item
 from lanefold.trace.numbers import Symbol, as_real
 from lanefold.trace.operands import reveal
+from lanefold.trace.origins import (
+    class_dicts,
+    has_open_methods,
+    is_impure,
+    is_numpys,
+    is_on_a_gpu,
+    is_pythons,
+    package_of,
+)
 from lanefold.trace.result import ABSENT, Captures, is_filled, items_of
 
 _IMMUTABLE = (
-    *(Number, str, bytes, NoneType, EllipsisType, slice, range, frozenset, UnionType, CodeType),
+    *(Number, str, bytes, NoneType, EllipsisType, slice, range, UnionType, CodeType),
     *(np.generic, np.dtype, np.iinfo, np.finfo),
 )
-# What these return may differ from call to call.
-_IMPURE = {
-    *("random", "_random", "secrets", "time", "datetime", "os", "posix", "io", "_io", "pathlib"),
-    *("numpy.random", "numpy.lib._npyio_impl", "numpy.fromfile", "numpy.memmap", "numpy.load"),
-    *("numpy.loadtxt", "numpy.genfromtxt", "numpy.ndarray.__new__"),
-    *("builtins.input", "builtins.globals", "builtins.eval", "builtins.exec"),
-}
 _PASS_IT = "Pass what it gives as an argument."
-_MADE_AT_RUN_TIME = 1 << 9  # Py_TPFLAGS_HEAPTYPE
-
-
-def _home(value: Any) -> str:
-    if isinstance(value, ModuleType):
-        return value.__name__
-    return getattr(value, "__module__", None) or type(value).__module__
-
-
-def _is_on_a_gpu(array: Any) -> bool:
-    """Of a class with the CUDA Array Interface. To DLPack, the host is 1, or 3 if pinned."""
-    return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in (1, 3)
-
-
-def _is_pythons(value: Any, package: str) -> bool:
-    """A module's name does not tell: a user's may have the same, and `exec` may give none."""
-    if package not in sys.stdlib_module_names:
-        return False
-    library = f"{Path(inspect.__file__).parent}{os.sep}", "<frozen "
-    if isinstance(value, FunctionType):
-        return value.__code__.co_filename.startswith(library)
-    if package == "builtins":
-        kind = value if isinstance(value, type) else type(value)
-        return not kind.__flags__ & _MADE_AT_RUN_TIME
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return file.startswith(library) or not file.endswith(".py")
 
 
 def _check_identity_tests(code: CodeType) -> None:
@@ -125,6 +99,7 @@ class StandIn(Traced):
         method = getattr(type(self._target), name)
         if not isinstance(method, FunctionType):
             refuse(f"this use of {self._target!r} cannot be compiled", _PASS_IT)
+        self._binder.note_method(self._target, name)
         return self._binder.wrap(method)(self, *args, **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -188,6 +163,11 @@ class _Builtin(_OfNumPy):
             if isinstance(value, Symbol):
                 converted = math.trunc(value) if self._target is int else as_real(value)
                 return float(value) if converted is None else converted
+            if isinstance(value, Item) and value.real_type() is self._target:
+                return value
+            if isinstance(value, Array) and not value.ndim and not value.can_be_revealed:
+                item = Item.of(value[()], self._target)
+                return value.forced() if item is None else item
         return self._target(*args, **kwargs)
 
 
@@ -229,7 +209,7 @@ class _Namespace(dict[str, Any]):
         imports = {"__import__": lambda *args: binder.wrap(__import__(*args))}
         super().__init__({key: real[key] for key in ("__name__", "__package__") if key in real})
         self["__builtins__"] = vars(builtins) | imports
-        if real is not vars(saturating):  # A message names the line that calls one of those.
+        if real is not vars(saturating) and not is_numpys(real):  # Messages name the user's line.
             self[TRACED] = True
         self.real, self.binder, self.initial = real, binder, set(self)
 
@@ -255,10 +235,21 @@ class Binder:
 
     def entry(self, mapping: dict[str, Any], name: str) -> Any:
         """It is `ABSENT` if there is none, which is captured as well."""
+        return self.wrap(self._note_entry(mapping, name), name)
+
+    def _note_entry(self, mapping: dict[str, Any], name: str) -> Any:
         value = mapping.get(name, ABSENT)
         if self._first_read(mapping, name):
             self.captures.entries.append((mapping, name, value))
-        return self.wrap(value, name)
+        return value
+
+    def note_method(self, owner: Any, name: str) -> None:
+        """Captures where a class or an instance finds a method or a property."""
+        if not isinstance(owner, type) and self._first_read(owner, "__class__"):
+            self.captures.attributes.append((owner, "__class__", owner.__class__))
+        for mapping in class_dicts(owner if isinstance(owner, type) else type(owner)):
+            if self._note_entry(mapping, name) is not ABSENT:
+                break
 
     def _own_attribute(self, owner: Any, name: str) -> Any:
         value = getattr(owner, name, ABSENT)
@@ -271,11 +262,12 @@ class Binder:
             return self.wrap(getattr(owner, name), name)
         found = inspect.getattr_static(owner, name, None)
         if isinstance(found, property) and not isinstance(owner, type):
+            self.note_method(owner, name)
             return self.wrap(found.fget)(stand_in)
         value = getattr(owner, name, ABSENT)
         if isinstance(value, MethodType) and value is not found:  # Made anew at each read.
-            if isinstance(found, FunctionType) and not isinstance(owner, type):
-                self._own_attribute(type(owner), name)
+            self.note_method(owner, name)
+            if not isinstance(owner, type):
                 self.entry(getattr(owner, "__dict__", {}), name)
             return self.wrap(value, name)
         is_global = isinstance(owner, ModuleType) and name in vars(owner)
@@ -285,7 +277,7 @@ class Binder:
         return wrapped
 
     def wrap(self, value: Any, name: str = "captured") -> Any:
-        if value is ABSENT or isinstance(value, (*_IMMUTABLE, Traced, Enum)):
+        if value is ABSENT or isinstance(value, (*_IMMUTABLE, Traced)):
             return value
         if id(value) not in self._wrapped:
             self._wrapped[id(value)] = value, self._stand_in(value, name)
@@ -294,13 +286,17 @@ class Binder:
     def _stand_in(self, value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray):
             return self._capture(value, name)
-        if isinstance(value, tuple | list | set | dict):
+        kind = value if isinstance(value, type) else type(value)
+        if issubclass(kind, tuple | list | set | dict | Enum) and has_open_methods(kind):
+            return StandIn(value, self)
+        if isinstance(value, Enum):
+            return value
+        if isinstance(value, tuple | list | set | frozenset | dict):
             return self._container(value, name)
-        if getattr(type(value), "__cuda_array_interface__", None) and _is_on_a_gpu(value):
+        if getattr(type(value), "__cuda_array_interface__", None) and is_on_a_gpu(value):
             refuse(f"the captured array `{name}` is on a GPU", "Pass it as an argument.")
-        home = _home(value)
-        package, own = home.partition(".")[0], getattr(value, "__name__", name)
-        if _IMPURE & {package, ".".join(home.split(".")[:2]), home, f"{home}.{own}"}:
+        package, own = package_of(value), getattr(value, "__name__", name)
+        if is_impure(value, own):
             if isinstance(value, ModuleType):
                 return StandIn(value, self)
             refuse(f"{own} may give something else at each call", _PASS_IT)
@@ -321,19 +317,19 @@ class Binder:
             return _OfNumPy(value, self, own)
         if isinstance(value, type) and value in (int, float, type):
             return _Builtin(value, self, own)
-        is_pythons = _is_pythons(value, package)
-        if isinstance(value, FunctionType) and (not is_pythons or value.__closure__):
-            return self._function(value)
+        is_standard = is_pythons(value)
+        if isinstance(value, FunctionType) and (not is_standard or value.__closure__):
+            return self.function(value)
         if hasattr(value, "__wrapped__") and not isinstance(value, FunctionType):
             return self.wrap(value.__wrapped__)  # A cached or jitted function.
-        if is_pythons and (callable(value) or package == "typing"):
+        if is_standard and (callable(value) or package == "typing"):
             return _BUILTINS.get(value, value) if package == "builtins" else value
         if isinstance(value, type) and issubclass(value, tuple | BaseException | Enum):
             return value
         return StandIn(value, self)
 
     def _container(self, value: Any, name: str) -> Any:
-        if not isinstance(value, tuple):
+        if not isinstance(value, tuple | frozenset):
             self.captures.containers.append((value, items_of(value)))
         if isinstance(value, dict):
             copy = value.copy()
@@ -342,9 +338,10 @@ class Binder:
             return copy
         return getattr(value, "_make", type(value))([self.wrap(item, name) for item in value])
 
-    def _function(self, function: FunctionType) -> FunctionType:
-        _check_identity_tests(function.__code__)
+    def function(self, function: FunctionType) -> FunctionType:
         scope, cells = function.__globals__, function.__closure__ or ()
+        if not is_numpys(scope):
+            _check_identity_tests(function.__code__)
         if id(scope) not in self._namespaces:
             self._namespaces[id(scope)] = _Namespace(scope, self)
         fresh = {id(cell) for cell in cells} - self._cells.keys()

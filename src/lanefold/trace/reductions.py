@@ -19,7 +19,7 @@ from lanefold.trace.fields import DType, Field, Reduction, broadcast, cast, view
 from lanefold.trace.numbers import integer
 from lanefold.trace.operands import BOOL, INT64, as_array, axes_of, dtype_of, items, number, reveal
 from lanefold.trace.sizes import ONE, Size, product
-from lanefold.trace.ufuncs import binary, deliver
+from lanefold.trace.ufuncs import binary, choose, deliver
 from lanefold.trace.windows import permuting, picking
 
 _MOST_TERMS = 128
@@ -117,6 +117,7 @@ def _reduce(
     out: Any = None,
     keepdims: Any = False,
     initial: Any = None,
+    where: Any = True,
 ) -> Array:
     a = as_array(a)
     if not a.ndim and axis in (0, -1):  # NumPy lets these stand for no axis.
@@ -132,6 +133,11 @@ def _reduce(
     if needs_element and not all(sizes().at_least(a.extents[own], 1) for own in axes):
         raise ValueError("zero-size array to a reduction that has no identity")
     field = cast(a.read(), INT64 if exact else result)
+    if where is not True:
+        if needs_element or field.dtype.kind == "f":
+            raise TypeError("where= needs integers, and an identity or initial=")
+        mask = broadcast(as_array(where, BOOL).read(), field.shape)
+        field = choose(mask, field, _identity(ufunc, field.dtype))
     planes = _are_planes(a, axes) and (field.dtype.kind != "f" or field.dtype == a.dtype)
     field = cast(_combine(ufunc, field, axes, planes), result)
     if initial is not None:
@@ -181,6 +187,22 @@ def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False)
     count = as_array(integer(product(a.extents[own] for own in axes_of(axis, a.ndim))))
     quotient = (total / count).read()
     return Array.result(cast(cast(quotient, wide) if total.ndim else quotient, result))
+
+
+@implements("var .var")
+def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    a = as_array(a)
+    if a.dtype == np.float16:  # Its mean is not summed as that of `np.mean` is.
+        return NotImplemented
+    total = _reduce(np.add, np.square(a - _mean(a, axis, keepdims=True)), axis, keepdims=keepdims)
+    count = integer(product(a.extents[own] for own in axes_of(axis, a.ndim)))
+    return (total / as_array(max(count - ddof, 0))).astype(total.dtype)
+
+
+@implements("std .std")
+def _std(*args: Any, **kwargs: Any) -> Any:
+    variance = _var(*args, **kwargs)
+    return variance if variance is NotImplemented else np.sqrt(variance)
 
 
 def _contract(
@@ -239,6 +261,15 @@ def _dot(a: Any, b: Any) -> Array:
 @implements("outer")
 def _outer(a: Any, b: Any) -> Any:
     return as_array(a).ravel()[:, None] * as_array(b).ravel()
+
+
+@implements("kron")
+def _kron(a: Any, b: Any) -> Any:
+    ndim = max(np.ndim(a), np.ndim(b))
+    a, b = (np.expand_dims(as_array(x), tuple(range(ndim - np.ndim(x)))) for x in (a, b))
+    odd, even = (tuple(range(first, 2 * ndim, 2)) for first in (1, 0))
+    blocks = np.expand_dims(a, odd) * np.expand_dims(b, even)
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
 
 
 @implements("einsum")

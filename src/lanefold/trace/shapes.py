@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from lanefold.trace.arrays import Array, implements
-from lanefold.trace.context import refuse, sizes
+from lanefold.trace.context import sizes
 from lanefold.trace.fields import Field, Known, Reshape, Unwritten, cast, view
 from lanefold.trace.numbers import integer, size_of
 from lanefold.trace.operands import (
     as_array,
-    assigned,
     axes_of,
     axis_of,
     copied_to,
@@ -26,13 +25,18 @@ from lanefold.trace.operands import (
     stacked,
 )
 from lanefold.trace.sizes import ONE, ZERO, Shape, Size, product
-from lanefold.trace.storage import Storage
+from lanefold.trace.storage import Derived
 from lanefold.trace.windows import Ray, Window, broadcasting, permuting, resolved, same_shape
 
 
 @implements("shape .shape")
 def _shape(a: Any) -> tuple[Any, ...]:
     return tuple(map(integer, as_array(a).extents))
+
+
+@implements("real .real")
+def _real(val: Any) -> Any:
+    return val
 
 
 @implements("ndim")
@@ -101,7 +105,9 @@ def _squeeze(a: Any, axis: Any = None) -> Array:
     return _permuted(a, [own for own in range(a.ndim) if own not in ones])
 
 
-def _at_least(ndim: int, a: Any) -> Array:
+def _at_least(ndim: int, a: Any, *others: Any) -> Any:
+    if others:
+        return tuple([_at_least(ndim, each) for each in (a, *others)])
     a = as_array(a)
     padding = {(1, 3): [None, 0, None], (2, 3): [0, 1, None]}
     order = padding.get((a.ndim, ndim), [None] * (ndim - a.ndim) + list(range(a.ndim)))
@@ -128,11 +134,13 @@ implements("flipud")(partial(_flip, axis=0))
 implements("fliplr")(partial(_flip, axis=1))
 
 
-@implements("rot90")
-def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
-    for _ in range(operator.index(k) % 4):
-        m = _swapaxes(_flip(m, axes[1]), *axes)
-    return m
+@implements("diagonal .diagonal")
+def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    a, offset = _moveaxis(a, (axis1, axis2), (-2, -1)), operator.index(offset)
+    a = a[..., max(-offset, 0) :, max(offset, 0) :]
+    *rays, _ = Window.whole(a.extents).rays
+    shape = (*a.extents[:-2], size_of(min(a.shape[-2:])))
+    return as_array(a).through(Window(shape, (*rays, rays[-1])), writeable=False)
 
 
 @implements("broadcast_to")
@@ -185,26 +193,10 @@ def reshaped(field: Field, shape: Shape) -> Field:
     return Reshape(field, shape, groups)
 
 
-class _ReshapedStorage(Storage):
-    """What NumPy surely makes as a view: contiguous memory in another shape."""
-
-    def __init__(self, base: Storage, shape: Shape) -> None:
-        super().__init__(reshaped(base.read(), shape), base.owner, contiguous=True)
-        self._base, self._seen = base, base.read()
-        self.family = base.family
-
-    def read(self) -> Field:
-        if (now := self._base.read()) is not self._seen:
-            self._seen, self._contents = now, reshaped(now, self.shape)
-        return super().read()
-
-    def replace(self, contents: Any) -> None:
-        self._base.replace(reshaped(contents, self._base.shape))
-        self._seen, self._contents = self._base.read(), contents
-
-
 @implements("reshape")
 def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
+    if order == "F":
+        return _reshape(_transpose(a), items(shape)[::-1]).T
     if order != "C":
         return NotImplemented
     a, wanted = as_array(a), list(map(size_of, items(shape)))
@@ -217,7 +209,8 @@ def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
         if rest != ZERO:
             wanted[axis] = sizes().floor_divide(product(a.extents), sizes().force(others))
     if a.storage.contiguous and a.is_whole and a.writeable and not a.scalar:
-        return Array(_ReshapedStorage(a.storage, tuple(wanted)))
+        there, back = (partial(reshaped, shape=each) for each in (tuple(wanted), a.extents))
+        return Array(Derived(a.storage, a.window, there, back))
     field = reshaped(a.read(), tuple(wanted))
     return Array.result(field) if a.scalar else a.alias(field)
 
@@ -253,7 +246,8 @@ def _repeated(field: Field, counts: dict[int, Size], *, whole: bool) -> Field:
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, axis = (_flatten(as_array(a)), 0) if axis is None else (as_array(a), axis)
     if len(items(repeats)) != 1:
-        return NotImplemented
+        positions = np.repeat(np.arange(operator.index(a.shape[axis])), reveal(repeats))
+        return np.take(a, positions, axis)
     counts = {axis_of(axis, a.ndim): shape_of(reveal(repeats))[0]}
     return Array.of(_repeated(a.read(), counts, whole=False))
 
@@ -294,17 +288,6 @@ def _concatenate(
     return copied_to(out, Array.of(whole))
 
 
-@implements("vstack")
-def _vstack(tup: Any) -> Array:
-    return _concatenate([_at_least(2, each) for each in tup])
-
-
-@implements("hstack")
-def _hstack(tup: Any) -> Array:
-    arrays = [_at_least(1, each) for each in tup]
-    return _concatenate(arrays, min(arrays[0].ndim - 1, 1))
-
-
 @implements("dstack")
 def _dstack(tup: Any) -> Array:
     return _concatenate([_at_least(3, each) for each in tup], 2)
@@ -315,16 +298,22 @@ def _column_stack(tup: Any) -> Array:
     return _concatenate([x if x.ndim > 1 else _at_least(2, x).T for x in map(as_array, tup)], 1)
 
 
-@implements("split")
-def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
+@implements("array_split")
+def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
     ary, cuts = as_array(ary), indices_or_sections
     axis = axis_of(axis, ary.ndim)
     if not np.ndim(cuts):
         length, rest = divmod(ary.shape[axis], operator.index(cuts))
-        if rest:
-            raise ValueError("array split does not result in an equal division")
-        cuts = [length * part for part in range(1, cuts)]
+        cuts = [length * part + min(part, rest) for part in range(1, cuts)]
     return [along(ary, axis, *ends) for ends in zip([0, *cuts], [*cuts, None], strict=True)]
+
+
+@implements("split")
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
+    cuts = indices_or_sections
+    if not np.ndim(cuts) and np.shape(ary)[axis] % operator.index(cuts):
+        raise ValueError("array split does not result in an equal division")
+    return _array_split(ary, cuts, axis)
 
 
 @implements("roll")
@@ -339,52 +328,4 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
         extent = a.shape[own]
         cut = -amount if -extent <= amount <= extent else -amount % (extent or 1)
         a = _concatenate([along(a, own, cut, None), along(a, own, cut)], own)
-    return a
-
-
-@implements("diff")
-def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
-    a = as_array(a)
-    axis, difference = axis_of(axis, a.ndim), np.not_equal if a.dtype == bool else np.subtract
-    for _ in range(shape_of(reveal(n))[0].offset):
-        a = difference(along(a, axis, 1, None), along(a, axis, -1))
-    return a
-
-
-def _margin(a: Array, axis: int, width: Any, mode: Any, fill: Any) -> Any:
-    """What `np.pad` puts before the start of an axis."""
-    shape = (*a.shape[:axis], width, *a.shape[axis + 1 :])
-    if mode == "constant":
-        return _broadcast_to(Array.of(assigned(fill, a.dtype)), shape)
-    if mode == "edge":
-        return _broadcast_to(along(a, axis, 1), shape)
-    if mode not in ("reflect", "symmetric", "wrap"):
-        refuse(
-            f"np.pad in mode {mode!r} cannot be compiled",
-            "Use constant, edge, reflect, symmetric or wrap.",
-        )
-    skipped, extent = int(mode == "reflect"), a.shape[axis]
-    if width + skipped > extent:  # It passes over the array more than once.
-        places = np.pad(np.arange(operator.index(extent)), (width, 0), mode)[:width].tolist()
-        return _concatenate([along(a, axis, place, place + 1) for place in places], axis)
-    if mode == "wrap":
-        return along(a, axis, extent - width, None)
-    return _flip(along(a, axis, skipped, width + skipped), axis)
-
-
-@implements("pad")
-def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
-    a = as_array(array)
-    widths, fills = (
-        np.broadcast_to(np.asarray(reveal(each)), (a.ndim, 2))
-        for each in (pad_width, constant_values)
-    )
-    for axis in range(a.ndim):
-        before, after = (
-            [_margin(source, axis, operator.index(width), mode, fill)] if width else []
-            for source, width, fill in zip(
-                (a, _flip(a, axis)), widths[axis], fills[axis], strict=True
-            )
-        )
-        a = _concatenate([*before, a, *[_flip(margin, axis) for margin in after]], axis)
     return a

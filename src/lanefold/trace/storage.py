@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -83,3 +84,32 @@ class Storage:
             if span.step > 1 or not same_shape((span.length,), (self.shape[axis],))
         }
         self.replace(Overwrite(self.read(), partial, value) if partial else value)
+
+
+class Derived(Storage):
+    """What NumPy surely makes as a view: a window onto `base` in another shape or dtype.
+
+    `there` makes its contents from those of the window, and `back` is the inverse.
+    """
+
+    def __init__(
+        self,
+        base: Storage,
+        window: Window,
+        there: Callable[[Field], Field],
+        back: Callable[[Field], Field],
+    ) -> None:
+        self._base, self._window, self._there, self._back = base, window, there, back
+        self._seen = base.read()
+        contiguous = base.contiguous and window.is_whole(base.shape)
+        super().__init__(there(view(self._seen, window)), base.owner)
+        self.family, self.contiguous = base.family, contiguous
+
+    def read(self) -> Field:
+        if (now := self._base.read()) is not self._seen:
+            self._seen, self._contents = now, self._there(view(now, self._window))
+        return super().read()
+
+    def replace(self, contents: Any) -> None:
+        self._base.write(self._window, self._back(contents))
+        self._seen, self._contents = self._base.read(), contents

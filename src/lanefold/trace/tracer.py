@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from lanefold.errors import UnsupportedError
 from lanefold.ir.types import Type
 from lanefold.loops.program import Buffer, Extent, Program, Role, Scalar
-from lanefold.trace import creation, reductions  # noqa: F401  They register their functions.
+
+# These register their functions.
+from lanefold.trace import bits, creation, library, padding, ranks, reductions  # noqa: F401
 from lanefold.trace.addresses import strided
-from lanefold.trace.arrays import Array, pin
+from lanefold.trace.arrays import Array, Operand, pin
 from lanefold.trace.boxes import CHANNELS, SHORT
 from lanefold.trace.context import CURRENT, Context, Place, current, graph, refuse, sizes
 from lanefold.trace.elements import from_memory
@@ -67,6 +69,8 @@ class _Tracer:
         if _has_channels(array.shape):
             sizes().force(shape[-1])
         buffer = strided(name, Role.ARGUMENT, array.dtype, shape)
+        for variable, stride in zip(buffer.strides, array.strides, strict=True):
+            current().examples[variable] = stride % 2**64
         self._shapes[buffer] = shape
         return buffer, Array(Storage(Load(buffer, shape, array.dtype), owner))
 
@@ -120,7 +124,7 @@ class _Tracer:
             if isinstance(value, Selection):
                 value.reveal()
             if not isinstance(value, Array | np.ndarray | np.generic):
-                kind = value.real_type() if isinstance(value, Integer | Real) else type(value)
+                kind = value.real_type() if isinstance(value, Operand) else type(value)
                 refuse(
                     f"{name} returns a {kind.__name__}, which cannot be compiled",
                     "Return an array, a NumPy scalar, or a tuple of them.",

@@ -18,10 +18,12 @@ from lanefold.trace.arrays import Array, implements, leaves
 from lanefold.trace.context import current, graph, need_approximation, sizes
 from lanefold.trace.elements import COMPARISONS, instantiate, ufunc_element
 from lanefold.trace.fields import DType, Field, Map, Uniform, broadcast, cast
+from lanefold.trace.items import without_items
 from lanefold.trace.numbers import Integer, Real, Symbol
 from lanefold.trace.operands import (
     BOOL,
     as_array,
+    check,
     dtype_of,
     fits,
     is_weak,
@@ -135,7 +137,7 @@ def _power(base: Field, exponent: Any) -> Field | None:
             return None
         exponents = cast(exponent.read(), dtype)
         if exponent.dtype.kind == "i":
-            current().checks.append(((exponent < 0).read(), "an integer has a negative exponent"))
+            check(exponent < 0, "an integer has a negative exponent")
         if isinstance(base, Uniform) and base.node.constant == 2:
             return binary("left_shift", number(1, dtype), exponents)
         formula = partial(elements.variable_power, bits=8 * exponent.itemsize)
@@ -184,6 +186,8 @@ def apply(
 ) -> Any:
     if _builds_a_table(*inputs, out, where):
         return NotImplemented
+    if dtype is None:
+        inputs = (*without_items(ufunc, inputs[: ufunc.nin]), *inputs[ufunc.nin :])
     name, operands = ufunc.__name__, _operands(*inputs[: ufunc.nin])
     out = _target(inputs[ufunc.nin :] or out)
     if out is None and where is not True:
@@ -235,6 +239,31 @@ def _power_operator(base: Array, exponent: Any) -> Any:
 @implements("divmod")
 def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
     return np.floor_divide(a, b), np.remainder(a, b)
+
+
+@implements("fix")
+def _fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out=out)
+
+
+@implements("modf")
+def _modf(x: Any) -> tuple[Any, Any]:
+    x = as_array(x, np.modf.resolve_dtypes((as_array(x).dtype, None, None))[0])
+    return np.copysign(np.where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+
+
+@implements("nan_to_num")
+def _nan_to_num(
+    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    x = as_array(x)[...]
+    x = x.copy("K") if copy else x
+    if x.dtype.kind == "f":
+        info = np.finfo(x.dtype)
+        high, low = info.max if posinf is None else posinf, info.min if neginf is None else neginf
+        for mask, value in ((np.isnan(x), nan), (x == np.inf, high), (x == -np.inf, low)):
+            np.copyto(x, value, where=mask)
+    return x if x.ndim else x[()]
 
 
 @implements("clip .clip")
