@@ -144,3 +144,63 @@ def test_addresses_of_labels_and_strings_tell_functions_apart(prelude, bodies):
     old, new = (f"{prelude}\n{function('f', 'i8 @()', body)}" for body in bodies)
     assert lanefold.check(old, old)[0].verdict == PROVED
     assert lanefold.check(old, new)[0].verdict == UNSUPPORTED
+
+
+EQUAL = "%r = icmp eq ptr @a, @b; ret i1 %r"
+IS_NULL = "%r = icmp eq ptr addrspace(3) @a, null; ret i1 %r"
+SMALL = 'target datalayout = "p:16:16"'
+READ_BACK = "store i1 0, ptr %p; %r = load i1, ptr %p; ret i1 %r"
+# A signature, a source, a target that cannot stand for it, and what the module has besides.
+WRONG = {
+    "too large an alloca": ("i1 @()", "ret i1 0", "%p = alloca i8, i64 -1; ret i1 1"),
+    "too large a global": (
+        *("i1 @()", "ret i1 0", "%v = load i8, ptr @g; ret i1 1"),
+        f"{SMALL}\n@g = global [40000 x i8] zeroinitializer",
+    ),
+    "an alloca does not bound its size": (
+        *("i1 @(i64 noundef %n)", "ret i1 0"),
+        "%p = alloca i8, i64 %n; %r = icmp slt i64 %n, 0; ret i1 %r",
+    ),
+    "weak globals": ("i1 @()", "ret i1 0", EQUAL, "@a = weak global i8 0\n@b = weak global i8 0"),
+    "a global at null": ("i1 @()", "ret i1 0", IS_NULL, "@a = addrspace(3) global i8 0"),
+    "allocas that take turns": (
+        *("i1 @()", "ret i1 0"),
+        "%p = alloca i8; %q = alloca i8; call void @llvm.lifetime.start(ptr %p);"
+        "call void @llvm.lifetime.end(ptr %p); call void @llvm.lifetime.start(ptr %q);"
+        "%r = icmp eq ptr %p, %q; ret i1 %r",
+    ),
+    "a bit of a byte": (
+        "i1 @(ptr %p)",
+        "%v = load i8, ptr %p; %r = trunc i8 %v to i1; ret i1 %r",
+        "%r = load i1, ptr %p; ret i1 %r",
+    ),
+    "writeonly may read back": ("i1 @(ptr writeonly %p)", READ_BACK, "ret i1 1"),
+    "memory(write) may read back": ("i1 @(ptr %p) memory(write)", READ_BACK, "ret i1 1"),
+    "errno": ("i1 @(ptr %p) memory(errnomem: write)", "store i32 1, ptr %p; ret i1 0", "ret i1 0"),
+    "a pointer in a structure is no argument": (
+        ("i8 @({ptr} %s)", "i8 @({ptr} %s) memory(argmem: read)"),
+        *["%p = extractvalue {ptr} %s, 0; %r = load i8, ptr %p; ret i8 %r"] * 2,
+    ),
+    "a non-integral pointer may move": (
+        *("i1 @(ptr addrspace(1) noundef %p)", "ret i1 0"),
+        "%a = ptrtoint ptr addrspace(1) %p to i1; %b = ptrtoint ptr addrspace(1) %p to i1;"
+        "%r = xor i1 %a, %b; ret i1 %r",
+        'target datalayout = "ni:1"',
+    ),
+    "volatile, with a quoted name": (
+        *("i1 @(ptr %p)", '%"é" = load volatile i8, ptr %p; ret i1 0', "ret i1 0"),
+    ),
+    "a name is no trap": (
+        "i1 @()",
+        *(f'%"call void @llvm.trap(" = call i8 @llvm.ctpop(i8 1); ret i1 {n}' for n in (0, 1)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_there_is_no_proof(name):
+    assert result(*WRONG[name]).verdict in (REFUTED, UNSUPPORTED)
+
+
+def test_plain_globals_are_apart():
+    assert verdicts("i1 @()", EQUAL, "ret i1 0", "@a = global i8 0\n@b = global i8 0") == BOTH_WAYS

@@ -9,9 +9,10 @@ from itertools import combinations
 from lanefold.checker import attributes, memory
 from lanefold.checker.execution import WHOLE_POINTER, Execution
 from lanefold.checker.flow import Edge
+from lanefold.checker.formulas import APPLY, BOOLEAN, Unknown
 from lanefold.checker.memory import Scalar
 from lanefold.checker.operations import is_inexact
-from lanefold.checker.state import Access, State
+from lanefold.checker.state import UNMODELLED, Access, State
 from lanefold.checker.values import VIA, Value
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
@@ -73,6 +74,7 @@ _OF_POINTERS = frozenset(
 _OF_ALIASING = frozenset(["tbaa", "alias.scope", "noalias"])
 # These are between a function and its callers, so the two sides must agree on them.
 _CONVENTIONS = frozenset(["zeroext", "signext", "inreg", "noext", "sret", "cc"])
+_READ_TOO_EARLY = Unknown("read before it is written")
 
 
 def _conventions(function: Function) -> Iterator[object]:
@@ -107,6 +109,10 @@ def enter(execution: Execution, arguments: Sequence[Value]) -> None:
     f, state = execution.f, execution.state
     parameters = state.function.signature.parameters
     for number, ((type, name, words), value) in enumerate(zip(parameters, arguments, strict=True)):
+        is_aggregate = state.layout.resolve(type).kind in ("struct", "array")
+        limits = state.function.attributes.get("memory", "")
+        if is_aggregate and "argmem" in limits and any(s.via for s in value):
+            raise UnsupportedError("`argmem` is not modelled for pointers in an aggregate")
         value = [s._replace(via=f.const(VIA, number + 1)) if s.via else s for s in value]
         state.begin(f"the parameter {name}")
         execution.named[name] = attributes.constrain(state, type, value, attributes.named(words))
@@ -150,17 +156,26 @@ def _is_via(state: State, pointer: Scalar, number: int) -> Node:
 def _limit_access(state: State, access: Access, promises: Sequence[Mapping[str, str]]) -> None:
     f, (path, pointer, _, writes, _) = state.f, access
     assert pointer.object
+    place = pointer.object, pointer.bits
     kind, barred = ("write", "readonly") if writes else ("read", "writeonly")
+
+    def forbid(conditions: Sequence[Node], promise: str, *, may_write: bool) -> None:
+        """What may be written may then be read back, so such a read is not sure to be wrong."""
+        why = f"a {kind} despite `{promise}`"
+        if may_write:
+            conditions = [*conditions, f.make(APPLY, BOOLEAN, place, _READ_TOO_EARLY)]
+        state.forbid(f.all([path, *conditions]), f"{UNMODELLED}, {why}," if may_write else why)
+
     for number, promised in enumerate(promises):
         for word in promised.keys() & {barred, "readnone"}:
-            state.forbid(
-                f.all([path, _is_via(state, pointer, number)]), f"a {kind} despite `{word}`"
-            )
+            forbid([_is_via(state, pointer, number)], word, may_write=word == "writeonly")
     if effects := state.function.attributes.get("memory"):
         allowed = {
             where: how for where, _, how in (e.rpartition(": ") for e in effects.split(", "))
         }
         elsewhere = allowed.get("", "none")
+        if kind in allowed.get("errnomem", "") and kind not in elsewhere:
+            raise UnsupportedError("the place of errno is not modelled")
         is_argument = f.negate(_is_via(state, pointer, -1))
         is_own = memory.is_private(f, pointer.object)
         is_constant = f.negate(memory.is_writable(f, pointer.object))
@@ -169,8 +184,8 @@ def _limit_access(state: State, access: Access, promises: Sequence[Mapping[str, 
             (elsewhere, f.negate(is_argument)),
         ):
             if kind not in how:
-                broken = f.all([path, applies, f.negate(f.any([is_own, is_constant]))])
-                state.forbid(broken, f"a {kind} despite `memory({effects})`")
+                broken = applies, f.negate(f.any([is_own, is_constant]))
+                forbid(broken, f"memory({effects})", may_write="write" in how)
 
 
 def _forbid_aliasing(state: State, number: int) -> None:
@@ -209,6 +224,8 @@ def _note_escapes(
     escapes = [(pointer, WHOLE_POINTER, False) for pointer in execution.stored]
     escapes += [(pointer, parts, False) for pointer, parts in execution.examined]
     escapes += [(pointer, WHOLE_POINTER, True) for pointer in result]
+    if not all(execution.objects.has_own_address(pointer) for pointer, _ in execution.examined):
+        raise UnsupportedError("an object may be at null, or at the address of another")
     for pointer, parts, by_return in escapes:
         if not pointer.object:
             continue

@@ -107,6 +107,7 @@ class Execution:
         self.stored: list[Scalar] = []
         self.examined: list[tuple[Scalar, frozenset[str]]] = []
         self.kinds_read: dict[tuple[Node, Node], bool] = {}  # Whether a load gave pointers.
+        self.odd_reads: set[tuple[Node, Node, int, Node]] = set()  # Of inputs, in parts of bytes.
         self._constants: dict[tuple[str, str], Value] = {}
 
     def outer(self, operand: Operand) -> Value:
@@ -146,9 +147,7 @@ class Execution:
         opcode, state = instruction.opcode, self.state
         if opcode not in _COMPUTED and opcode not in _OF_POINTERS:
             raise UnsupportedError(f"`{opcode}` is not modelled")
-        if opcode in ("load", "store") and re.match(
-            rf"[^\"]*{opcode} (atomic|volatile) ", instruction.text
-        ):
+        if opcode in ("load", "store") and instruction.parts.words:
             raise UnsupportedError("volatile and atomic accesses are not modelled")
         callee = instruction.parts.callee if opcode == "call" else ""
         if callee and not (intrinsic_name(callee) or is_machine_assembly(callee)):
@@ -174,6 +173,9 @@ class Execution:
         if opcode in _COMPUTED:
             return self.operations.compute(opcode, parts, args)
         assert parts.type
+        pointer = self.values.elements(parts.operands[0].type)[0]
+        if pointer.size in state.layout.non_integral:
+            raise UnsupportedError("the address of a non-integral pointer is not modelled")
         width = self.values.elements(parts.type)[0].size
         return [Scalar(self.f.resize(lane.bits, width)) for lane in args[0]]
 
@@ -210,9 +212,10 @@ class Execution:
 
         def lane_at(bits: Node, offset: int, mark: Node | None) -> Scalar:
             found = state.read(state.memory.objects, object, address, offset)
-            if found is mark or (
-                mark and (memory.reads_input(f, found) or memory.is_private(f, found) is f.false)
-            ):
+            if found is mark:
+                return Scalar(bits)
+            if mark and (memory.reads_input(f, found) or memory.is_private(f, found) is f.false):
+                self.odd_reads.add((object, address, offset, mark))
                 return Scalar(bits)
             if mark:
                 state.doubt("a load of part of a byte may not match the store before it")

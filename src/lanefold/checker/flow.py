@@ -18,7 +18,7 @@ from lanefold.llvm.meaning import flags_of
 from lanefold.llvm.syntax import Block, Instruction
 from lanefold.llvm.tokens import NAME
 
-_TRAP = re.compile(r"call void @llvm\.(ubsan)?trap\(")
+_TRAPS = ("@llvm.trap", "@llvm.ubsantrap")
 
 
 class Edge(NamedTuple):
@@ -71,7 +71,7 @@ class Flow:
                 operands = [each for each in instruction.parts.operands if each.text]
                 value = execution.value(operands[0]) if operands else []
                 self.returns.append(Edge(state.path, state.memory, block.label, value))
-            elif instruction.opcode == "call" and _TRAP.search(instruction.text):
+            elif instruction.opcode == "call" and instruction.parts.callee in _TRAPS:
                 if "willreturn" in state.function.module.attributes(instruction.text):
                     state.forbid(f.true, "a trap despite `willreturn`")
                 self.traps = f.any([self.traps, state.path])

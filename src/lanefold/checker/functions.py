@@ -110,6 +110,8 @@ def _compare(source: Function, target: Function) -> Comparison:
         raise UnsupportedError(
             "reading the same bytes as a pointer and as a number is not modelled"
         )
+    if sides[1].odd_reads - sides[0].odd_reads:
+        raise UnsupportedError("a new load of part of a byte may not match what stored it")
     contracts.avoid_unmodelled_aliasing(sides[0].state)
 
     returns = f.negate(traps[0][0].bits)

@@ -13,7 +13,7 @@ from lanefold.checker.state import State
 from lanefold.checker.values import MOST_SCALARS, Value
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
-from lanefold.ir.graph import Node
+from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
 from lanefold.llvm.meaning import intrinsic_name
 from lanefold.llvm.syntax import Function, Instruction, Module
@@ -21,6 +21,12 @@ from lanefold.llvm.tokens import NAME, Cursor, Operand, Ty
 
 # Another module's definition may take the place of such a one.
 _REPLACEABLE = {"weak", "linkonce", "common", "extern_weak", "external", "appending"}
+_ANYWHERE = {
+    "weak",
+    "linkonce",
+    "common",
+    "unnamed_addr",
+}  # Such a one may be at another's address.
 
 
 class Global(NamedTuple):
@@ -83,6 +89,7 @@ class Objects:
         self._alignments: dict[Node, int] = {}
         self.address_spaces: set[int] = set()  # Of the accesses.
         self.mergeable: set[Node] = set()  # Constants that may share an address.
+        self._unplaced: set[Node] = set()  # Objects that may be at null, or where another is.
         self._marked: dict[Node, Node] = {}  # Allocas with lifetimes, and their addresses.
         self._metadata: dict[str, str] = {}
 
@@ -91,8 +98,20 @@ class Objects:
             self._metadata[node] = node if self._in_region else spelled_out(self._module, node)
         return self._metadata[node]
 
-    def _pointer(self, object: Node, type: Type, alignment: int, *, is_writable: bool) -> Scalar:
+    def has_own_address(self, pointer: Scalar) -> bool:
+        """Whether its object is sure to be apart from null and the others, as the model has it."""
+        assert pointer.object
+        take_turns = self._marked if len(self._marked) > 1 else ()
+        return {*self._unplaced, *take_turns}.isdisjoint(walk([pointer.object]))
+
+    def _pointer(
+        self, object: Node, type: Type, space: int, alignment: int, *, is_writable: bool
+    ) -> Scalar:
         f, state = self._state.f, self._state
+        if alignment + sum(state.context.sizes.values()) > type.mask >> 1:
+            raise UnsupportedError("its objects may not fit in memory")
+        if state.null_is_valid(space):
+            self._unplaced.add(object)
         base, writable = memory.base_of(f, object, type), memory.is_writable(f, object)
         state.context.assume(state.is_aligned(base, alignment))
         state.context.assume(writable if is_writable else f.negate(writable))
@@ -115,8 +134,11 @@ class Objects:
             context.typical[f.apply(ops.EQ, extent, size)] = f"{name} may be larger than declared"
         if not found.words.isdisjoint({"unnamed_addr", "local_unnamed_addr"}) and found.is_constant:
             self.mergeable.add(object)
+        if found.words & _ANYWHERE or "!absolute_symbol" in self._module.definitions[name]:
+            self._unplaced.add(object)
+        space = operand.type.size
         alignment = found.alignment or state.layout.alignment(found.type) or 1
-        return self._pointer(object, type, alignment, is_writable=not found.is_constant)
+        return self._pointer(object, type, space, alignment, is_writable=not found.is_constant)
 
     def of_alloca(self, instruction: Instruction, args: Sequence[Value]) -> Scalar:
         """The two sides' allocas of one size are the same objects, in order."""
@@ -144,9 +166,11 @@ class Objects:
         if size.op is ops.CONST:
             context.sizes[object] = size.attr
         differs = f.holds(f.apply(ops.NE, memory.size_of(f, object, type), size))
-        context.assume(f.negate(f.all([f.holds(state.path), differs])))
+        fits = f.apply(ops.ULE, size, type.mask >> 1)
+        state.forbid(f.negate(fits), "an alloca of half of all memory")
+        context.assume(f.negate(f.all([f.holds(state.path), f.holds(fits), differs])))
         self._alignments[object] = parts.alignment
-        pointer = self._pointer(object, type, parts.alignment, is_writable=True)
+        pointer = self._pointer(object, type, space, parts.alignment, is_writable=True)
         marks = [] if self._in_region else _lifetime_marks(state.function, instruction.name)
         if marks:
             self._marked[object] = pointer.bits

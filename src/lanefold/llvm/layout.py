@@ -41,10 +41,14 @@ class Layout:
         self._pointers: dict[int, list[int]] = {}
         specifications = f"{_DEFAULTS}-{module.datalayout}".split("-")
         self.is_big_endian = "E" in specifications
+        self.non_integral: set[int] = set()  # Address spaces.
         for head, *fields in (each.split(":") for each in specifications if ":" in each):
             number = int("0" + "".join(filter(str.isdigit, head)))
-            if head[0] == "p":
+            if head == "ni":
+                self.non_integral.update(map(int, fields))
+            elif head[0] == "p":
                 self._pointers[number] = list(map(int, fields))
+                self.non_integral.update([number] * ("u" in head))
             elif head[0] in self._alignments:
                 self._alignments[head[0]][number] = max(1, int(fields[0]) // 8)
 

@@ -85,7 +85,7 @@ def optimize_module(
 def renamed(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
     if names.keys().isdisjoint(instruction.uses):
         return instruction
-    start = len(instruction.text.partition(" = ")[0]) if instruction.name else 0
+    start = instruction.text.index("%") + len(instruction.name) if instruction.name else 0
     rest = LOCAL_OR_STRING.sub(
         lambda found: names.get(found[0], found[0]), instruction.text[start:]
     )
