@@ -129,7 +129,8 @@ def _prove_with_progress(
     from lanefold.proof.refinement import TIME_LIMIT
 
     hidden = not (sys.stderr and sys.stderr.isatty())
-    with Progress(console=Console(stderr=True), transient=True, disable=hidden) as bar:
+    console = Console(stderr=True, quiet=hidden)  # Rich 14.0's disabled bar prints a newline.
+    with Progress(console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task("Proving", total=None)
         return prove_in_order(
             passes,
