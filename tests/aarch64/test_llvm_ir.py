@@ -241,3 +241,4 @@ def test_an_index_is_bounded_unless_that_was_assumed_before(limit, is_first, is_
     after = lanefold.optimize(text, TARGET)
     assert "load i32" in after
     assert ("umin" in after) == is_bounded
+    assert "freeze i64 %i" in after

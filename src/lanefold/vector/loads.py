@@ -90,9 +90,10 @@ def from_nowhere(node: Node) -> Iterator[Node]:
 def safe_index(index: Node, count: int, limit: int | None) -> Node:
     """`index` where it is below `count`, and some lane number where it is not or is poison."""
     graph = index.graph
-    if limit is not None and limit <= count:
-        return graph.resize(index, 64)
+    # An index within its limit may still have undefined bits, which an address must not.
     frozen = graph.resize(graph.apply(ops.FREEZE, index), 64)
+    if limit is not None and limit <= count:
+        return frozen
     bound = ops.AND if count.bit_count() == 1 else ops.UMIN
     return graph.apply(bound, frozen, graph.const(frozen.type, count - 1))
 
