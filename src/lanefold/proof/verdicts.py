@@ -24,7 +24,7 @@ from lanefold.proof.statements import is_mark
 
 # The shares of the time limit for showing that a rule needs none of its freedoms, for each try at
 # freedoms that it does not declare, and for an instance after one that ran out of time.
-_EXACT_TRY, _CANDIDATE_TRY, _AFTER_TIMEOUT = 0.02, 0.3, 0.03
+_EXACT_TRY, _CANDIDATE_TRY, _AFTER_TIMEOUT = 0.3, 0.3, 0.03
 # Freedoms to round otherwise, from the least, and the operations that each is about.
 _OF_ROUNDING = {
     NO_FLAGS: ops.PRIMITIVES,
