@@ -19,6 +19,8 @@ class C:
     @property
     def p(self): return 1
     def __call__(self): return 1
+    def __getitem__(self, i): return [9][i]
+    def __iter__(self): return iter([1, 2])
 class D(C): pass
 G = D()
 """
@@ -29,7 +31,7 @@ METHOD = "K = 2\nclass C({}):\n    A = 1\n    def m(self): return K\n"
     ("before", "expression", "change"),
     [
         ("G = 0.0", "x * G", "G = -0.0"),
-        ("G = np.ones(40, 'u1')", "x + G", "G.dtype = 'i1'"),
+        ("G = np.ones(40, 'u1')", "x + G", "G[3] = 9"),
         ("G = np.ones(9000, 'u1')", "x + int(G[3])", "G[3] = 9"),
         ("G = collections.Counter(a=2)", "x * G['a']", "G['a'] += 1"),
         ("G = types.SimpleNamespace()", "x * getattr(G, 'b', 1)", "G.b = 3"),
@@ -39,6 +41,7 @@ METHOD = "K = 2\nclass C({}):\n    A = 1\n    def m(self): return K\n"
         (CLASS, "x * G.m()", "D.m = lambda self: 5"),
         (CLASS, "x * G.m()", "G.__class__ = type('E', (), {'m': lambda self: 5})"),
         (CLASS, "x * D.c()", "C.c = classmethod(lambda cls: 5)"),
+        (CLASS, "x * sum(G) + (2 in G)", "C.__iter__ = lambda self: iter([5])"),
         (CLASS, "x * G.p", "C.p = property(lambda self: 5)"),
         (CLASS, "x * G()", "C.__call__ = lambda self: 5"),
         (METHOD.format("enum.Enum") + "G = C.A", "x * G.m() + (G is C.A) + G.value", "K = 3"),

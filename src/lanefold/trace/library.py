@@ -16,7 +16,7 @@ from lanefold.trace.operands import as_array
 from lanefold.trace.rebind import Binder
 
 _NAMES = """
-    append average diff dsplit gradient hsplit hstack isclose isneginf isposinf rot90
+    average diff dsplit gradient hsplit hstack isclose isneginf isposinf rot90
     tril triu unstack vsplit vstack
 """
 

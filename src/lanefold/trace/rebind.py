@@ -110,6 +110,14 @@ class StandIn(Traced):
             return self._binder.wrap(self._target[reveal(key)])  # type: ignore[index]
         return self._special("__getitem__", key)
 
+    def __iter__(self) -> Any:
+        return self._special("__iter__")
+
+    def __contains__(self, value: Any) -> bool:
+        if hasattr(type(self._target), "__contains__"):
+            return bool(self._special("__contains__", value))
+        return value in iter(self)
+
     def __bool__(self) -> bool:
         if hasattr(type(self._target), "__bool__"):
             return bool(self._special("__bool__"))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lanefold.trace.arrays import Array, implements
-from lanefold.trace.context import sizes
+from lanefold.trace.context import refuse, sizes
 from lanefold.trace.fields import Field, Known, Reshape, Unwritten, cast, view
 from lanefold.trace.numbers import integer, size_of
 from lanefold.trace.operands import (
@@ -18,6 +18,7 @@ from lanefold.trace.operands import (
     axis_of,
     copied_to,
     dtype_of,
+    is_weak,
     items,
     joined,
     reveal,
@@ -283,9 +284,16 @@ def _concatenate(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
     if axis is None:
+        if any(map(is_weak, arrays)):
+            refuse("a Python number among flattened arrays cannot be compiled", "Give it a dtype.")
         arrays, axis = map(_ravel, arrays), 0
     whole = joined(_parts(arrays, out, dtype, casting), operator.index(axis))
     return copied_to(out, Array.of(whole))
+
+
+@implements("append")
+def _append(arr: Any, values: Any, axis: Any = None) -> Array:
+    return _concatenate([as_array(arr), as_array(values)], axis)
 
 
 @implements("dstack")

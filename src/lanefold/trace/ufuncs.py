@@ -318,10 +318,14 @@ def where(condition: Any, x: Any, y: Any) -> Array:
     return Array.of(choose(as_array(condition, BOOL).read(), yes, no))
 
 
+def _as_select_does(value: Any, dtype: DType) -> Any:
+    return np.select([False], [np.zeros((), dtype)], value)
+
+
 @implements("select")
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     choices = _operands(*choicelist, default)
-    *fields, chosen = (_field(each, promoted(*choices), _as_where_does) for each in choices)
+    *fields, chosen = (_field(each, promoted(*choices), _as_select_does) for each in choices)
     for condition, field in reversed(list(zip(condlist, fields, strict=True))):
         chosen = choose(as_array(condition, BOOL).read(), field, chosen)
     return Array.of(chosen)
@@ -331,7 +335,8 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = as_array(a), reveal(decimals)
     if a.dtype.kind in "iu" and decimals >= 0:
-        return np.positive(a, out=out)
+        sample = np.zeros(1, a.dtype)  # Before NumPy 2.4, the result is the array itself.
+        return a if out is None and sample.round() is sample else np.positive(a, out=out)
     if not decimals:
         return np.rint(a, out=out)
     if a.dtype.kind != "f" or abs(decimals) > 22:  # Larger powers of ten are not exact.
