@@ -1,13 +1,10 @@
 """`lanefold compile`: a NumPy function as assembly, LLVM IR, or an object and its header."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import lanefold
 from lanefold.cli import options
 from lanefold.cli.exits import reporting_errors
 from lanefold.cli.options import Emit, emit_for
@@ -47,12 +44,7 @@ def compile(
     if emit is Emit.obj and output and (to_terminal or output.suffix == ".h" or not output.name):
         raise Error(f"-o {output}: an object needs a file name, with another for its header")
 
-    example = load(function, arguments or [], np.zeros, target, fastmath, overrides)
-    example.in_numpy()
-    with redirect_stdout(sys.stderr):
-        kernel = lanefold.compile(
-            example.function, *example.args, **example.keywords, **example.kwargs
-        )
+    kernel = load(function, arguments or [], np.zeros, target, fastmath, overrides).compiled()
     if emit is Emit.obj:
         output = output or Path(f"{kernel.name}.o")
         write_files({output: kernel.object, output.with_suffix(".h"): kernel.header.encode()})

@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 from lanefold.errors import Error
 from lanefold.ir.types import FLOATS, INTEGERS
 from lanefold.runtime.jit import settings_of
+from lanefold.runtime.kernel import Kernel
+from lanefold.runtime.kernel import compile as compile_kernel
 from lanefold.runtime.specialization import Settings
 from lanefold.scripts import read_script
 
@@ -48,6 +50,12 @@ class Example:
     def keywords(self) -> dict[str, Any]:
         """The settings, as `jit` and `compile` take them."""
         return self.settings._asdict() | {"options": dict(self.settings.options)}
+
+    def compiled(self) -> Kernel:
+        """Once NumPy has taken the arguments. What the function prints goes to standard error."""
+        self.in_numpy()
+        with redirect_stdout(sys.stderr):
+            return compile_kernel(self.function, *self.args, **self.keywords, **self.kwargs)
 
     def in_numpy(self, advice: str = "") -> Any:
         with _blaming(self.path, advice), np.errstate(all="ignore"):

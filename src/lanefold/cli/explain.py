@@ -1,13 +1,10 @@
 """`lanefold explain`: what the compiler did to a kernel or an IR file, and what held it back."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import lanefold
 from lanefold.cli import options
 from lanefold.cli.exits import reporting_errors
 from lanefold.cli.output import write_files
@@ -51,7 +48,7 @@ def explain(
     else:
         explanation = _of_module(subject, target, overrides)
     if output is None:
-        typer.echo(explanation.encode(errors="backslashreplace"))
+        typer.echo(explanation)
     elif output == Path("-"):
         typer.echo(explanation.html.encode())
     else:
@@ -65,13 +62,7 @@ def _of_kernel(
 
     from lanefold.cli.example import load
 
-    example = load(function, specs, np.zeros, target, fastmath, overrides)
-    example.in_numpy()
-    with redirect_stdout(sys.stderr):
-        kernel = lanefold.compile(
-            example.function, *example.args, **example.keywords, **example.kwargs
-        )
-    return kernel.explain()
+    return load(function, specs, np.zeros, target, fastmath, overrides).compiled().explain()
 
 
 def _of_module(file: str, target: str | None, overrides: list[str] | None) -> "Explanation":
@@ -79,7 +70,7 @@ def _of_module(file: str, target: str | None, overrides: list[str] | None) -> "E
     from lanefold.llvm import source
     from lanefold.opt.api import Optimized
     from lanefold.report.explanation import Explanation
-    from lanefold.report.modules import module_report
+    from lanefold.report.modules import add_code, module_report
 
     data, name = source.load(file), source.name_of(file)
     with recording() as journal:
@@ -93,7 +84,7 @@ def _of_module(file: str, target: str | None, overrides: list[str] | None) -> "E
             assembly = result.machine_code(as_object=False).decode(errors="replace")
         except UnsupportedError as error:  # The passes are still worth seeing.
             assembly = str(error)
-        report.outputs = {"assembly": assembly, "LLVM IR": result.llvm()}
+        add_code(report, assembly, result.llvm())
         return page(report)
 
     return Explanation(str(report), html)

@@ -69,7 +69,8 @@ class Visit(NamedTuple):
 @dataclass
 class Journal:
     """`rebuilt` has each node that got other operands, those operands, and the new node.
-    `pieces` has the elements that make up each part of an array, operands first."""
+    `pieces` has the elements that make up each part of an array, operands first.
+    `spelled` has the node of each line of LLVM IR, by the name of its function and its text."""
 
     rebuilt: list[tuple[Node, Sequence[Node], Node]] = field(default_factory=list)
     context: Context | None = None
@@ -78,6 +79,7 @@ class Journal:
     snapshots: list[Snapshot] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     selections: dict[Schedule, Selection] = field(default_factory=dict)
+    spelled: dict[tuple[str, str], Node] = field(default_factory=dict)
     visits: list[Visit] = field(default_factory=list)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lanefold.ir.graph import Node, walk
+from lanefold.ir.journal import Journal, open_journal
 from lanefold.llvm.cpu import convention_of
 from lanefold.llvm.spelling import spell, spell_type
 
@@ -160,10 +161,22 @@ class Function:
         self.do(text)
         return ""
 
+    def lacking(self, root: Node) -> Iterator[Node]:
+        """The nodes under `root` that have no operand yet, for the caller to write out in turn."""
+        nodes, journal = walk([root], self.values), open_journal()
+        return self._noting(nodes, journal) if journal else nodes
+
+    def _noting(self, nodes: Iterator[Node], journal: Journal) -> Iterator[Node]:
+        for node in nodes:
+            first = len(self._lines)
+            yield node
+            for line in self._lines[first:]:
+                journal.spelled.setdefault((self.name, line), node)
+
     def value(self, root: Node) -> str:
         """The operand for a node, after the instructions that it still lacks."""
         values = self.values
-        for node in walk([root], values):
+        for node in self.lacking(root):
             values[node] = spell(self, node, [values[arg] for arg in node.args])
         return values[root]
 

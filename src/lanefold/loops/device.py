@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from lanefold.ir import ops
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import Speller, spell, spell_type
@@ -187,7 +187,7 @@ class DeviceKernel(Memory):
     def compute(self, root: Node) -> str:
         """The operand for a value of a nest, at the current counters."""
         values = self.function.values
-        for node in walk([root], values):
+        for node in self.function.lacking(root):
             if node.op is ops.LOAD:
                 values[node] = self.read(node.type, self.address(node.attr))
             elif node.op is ops.LOOKUP:

@@ -76,7 +76,7 @@ class StepEmitter:
 
     def value(self, root: Node) -> str:
         values = self.function.values
-        for node in walk([root], values):
+        for node in self.function.lacking(root):
             if node.op is ops.LOAD:
                 values[node] = self._load(node.attr, node.type)
             elif node.op is ops.LOOKUP:

@@ -100,6 +100,11 @@ class Optimized:
                 f"compiled for more than {target} has, which the module may need: {_some(beyond)}"
             )
 
+    @property
+    def cpu(self) -> str:
+        """The name of the module's CPU, or else its triple."""
+        return self._machines.module_cpu[0] or self._machines.triple
+
     def llvm(self) -> str:
         after = Module(self.outcome.text)
         return self._verified(

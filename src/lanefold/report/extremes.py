@@ -20,7 +20,7 @@ from lanefold.ir.types import to_signed
 Integers: TypeAlias = NDArray[Any]  # Python's, which do not wrap.
 Cases: TypeAlias = NDArray[np.uint64]  # A row of patterns for each input.
 
-_SAMPLES, _ROUNDS, _MOST_CLIMBED = 512, 4, 256
+_SAMPLES, _ROUNDS, _MOST_CLIMBED = 512, 4, 512
 
 
 def _patterns(numbers: Sequence[int] | Integers) -> NDArray[np.uint64]:

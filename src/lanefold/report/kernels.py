@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.journal import Journal, Snapshot
+from lanefold.llvm.cpu import Cpu
 from lanefold.loops.plan import Plan
 from lanefold.loops.schedule import Schedule
+from lanefold.report.assembly import located
 from lanefold.report.lineage import Lineage, runs
-from lanefold.report.model import Finding, Report, Unit
+from lanefold.report.model import MOST_UNITS, Code, Finding, Report, Unit
 from lanefold.report.obstacles import Obstacles, line_of, subject
 from lanefold.report.source import Source
 from lanefold.report.wraps import wraps
@@ -19,6 +21,8 @@ from lanefold.select.costs import TargetCosts
 from lanefold.select.machine import unwrapped
 from lanefold.select.step import ACROSS
 from lanefold.trace.fields import Reduction
+
+_CONTEXT = 12  # Lines of assembly.
 
 
 def kernel_report(journal: Journal, plan: Plan, target: str) -> Report:
@@ -36,6 +40,22 @@ def kernel_report(journal: Journal, plan: Plan, target: str) -> Report:
     summary = [*map(str, plan.schedules)]
     cost_unit = "additions of one byte, for each position"
     return Report(plan.program.name, target, summary, [*dict.fromkeys(findings)], units, cost_unit)
+
+
+def add_code(report: Report, journal: Journal, assembly: str, llvm: str, cpu: Cpu) -> None:
+    """Each nest gets the assembly from just before its first value to just after its last."""
+    report.outputs = {"assembly": assembly, "LLVM IR": llvm}
+    lineage, codes = Lineage(journal), located(assembly, llvm, cpu, journal.spelled)
+    for unit in report.units[:MOST_UNITS]:
+        shown = unit.last.nodes
+        own = [
+            Code(text, [old for node in nodes for old in lineage.origins(node, shown)])
+            for text, nodes in codes
+        ]
+        # Constants are made long before, and nests may share them.
+        linked = [n for n, code in enumerate(own) if any(map(unit.cost, code.nodes))]
+        if linked:
+            unit.assembly = own[max(linked[0] - _CONTEXT, 0) : linked[-1] + _CONTEXT]
 
 
 def _unit(
@@ -71,8 +91,7 @@ def _obstacles(schedule: Schedule, unit: Unit, is_check: bool) -> Iterator[Findi
         return bool(schedule.unroller.variance[node] & ACROSS)
 
     if is_check:
-        first = unit.stages[0]
-        place = line_of(first, next(reversed(first.places), first.roots[0]))
+        place = max((each.whole_line for each in unit.stages[0].places.values()), default=None)
         yield Finding(
             place,
             f"{subject(place)} takes a pass of its own, to look for values that make NumPy raise",

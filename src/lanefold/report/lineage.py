@@ -31,6 +31,23 @@ def runs(journal: Journal) -> dict[int, list[list[Snapshot]]]:
     return found
 
 
+def _absorbed(before: Stage, origins: Mapping[Node, Sequence[Node]]) -> dict[Node, list[Node]]:
+    """A value with no successor of its own has gone into those of a user. This lists such values
+    for each of their heirs."""
+    heirs: dict[Node, list[Node]] = defaultdict(list)
+    for node, olds in origins.items():
+        for old in olds:
+            heirs[old].append(node)
+    absorbed: dict[Node, list[Node]] = defaultdict(list)
+    for user in reversed(list(before.nodes)):
+        for arg in user.args:
+            if arg in before.nodes and not heirs[arg]:
+                heirs[arg] = heirs[user][:_MOST_ORIGINS]
+                for heir in heirs[arg]:
+                    absorbed[heir].append(arg)
+    return absorbed
+
+
 class Lineage:
     """A rule says what it replaced. An algorithm need not: the users of what it replaced were
     rebuilt, which pairs their old operands with their new ones."""
@@ -46,7 +63,7 @@ class Lineage:
             if old is not new and not is_literal(new):
                 self._earlier[new][old] = None
 
-    def _origins(self, node: Node, among: Container[Node], kept: Container[Node]) -> list[Node]:
+    def origins(self, node: Node, among: Container[Node], kept: Container[Node] = ()) -> list[Node]:
         """The nearest that are `among` some nodes. One that is `kept` is its own successor."""
         found, queue = [node] if node in among else [], [node]
         for each in queue:
@@ -68,11 +85,12 @@ class Lineage:
         """A value with no origin of its own is a part of its user, and shares that one's."""
         self.add((each.before, each.after) for each in firings)
         nodes: dict[Node, Sequence[Node]] = {n: () for n in walk(roots) if not is_literal(n)}
-        nodes = {node: self._origins(node, before.nodes, nodes) for node in nodes}
+        nodes = {node: self.origins(node, before.nodes, nodes) for node in nodes}
         olds = [each for each in before.roots if each in before.nodes]
         for number, root in enumerate(roots):
             if root in nodes and not nodes[root]:
                 nodes[root] = [olds[number]] if len(olds) == len(roots) else olds[:_MOST_ORIGINS]
+        absorbed = _absorbed(before, nodes)
         for node in reversed(nodes):
             for arg in node.args:
                 if arg in nodes and not nodes[arg]:
@@ -83,6 +101,7 @@ class Lineage:
             for old in reversed(origins)
             if old in before.places
         }
+        nodes |= {heir: [*nodes[heir], *olds] for heir, olds in absorbed.items()}
         return Stage(name, roots, nodes, places, firings)
 
     def stages(

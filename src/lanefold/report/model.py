@@ -10,6 +10,8 @@ from lanefold.ir.graph import Node
 from lanefold.ir.journal import Trial
 from lanefold.rewrite.driver import CostModel, Firing
 
+MOST_UNITS = 16  # On a page.
+
 
 class Place(NamedTuple):
     """`expression` is the text of the operation on that line, if it is known and short."""
@@ -47,6 +49,13 @@ class Stage(NamedTuple):
     firings: Sequence[Firing] = ()
 
 
+class Code(NamedTuple):
+    """A line of assembly, and the values that it computes."""
+
+    text: str
+    nodes: Sequence[Node]
+
+
 @dataclass
 class Unit:
     """A loop nest, or a block. `stages` has the first graph, and that of each pass that changed
@@ -62,11 +71,16 @@ class Unit:
     registers: Stage | None = None
     trials: Sequence[Trial] = ()
     chosen: Trial | None = None
+    assembly: Sequence[Code] = ()
+
+    @property
+    def last(self) -> Stage:
+        return self.registers or self.stages[-1]
 
 
 @dataclass
 class Report:
-    """`outputs` are texts by their titles; the first is "assembly". Costs are in `cost_unit`."""
+    """`outputs` are texts by their titles. Costs are in `cost_unit`."""
 
     title: str
     target: str

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.journal import Journal, Visit
+from lanefold.report.assembly import by_mnemonic
 from lanefold.report.lineage import Lineage, runs
-from lanefold.report.model import Finding, Place, Report, Unit
+from lanefold.report.model import MOST_UNITS, Finding, Place, Report, Unit
 from lanefold.report.obstacles import Obstacles, subject
 from lanefold.vector.costs import InstructionCounts
 
@@ -91,3 +92,10 @@ def module_report(
         findings.insert(0, Finding(None, "All of the arithmetic is scalar", way_out))
     ordered = [unit for _, unit in sorted(units, key=lambda each: each[0])]
     return Report(file, target, summary, [*dict.fromkeys(findings)], ordered, "instructions")
+
+
+def add_code(report: Report, assembly: str, llvm: str) -> None:
+    """Each block gets the assembly of its function."""
+    report.outputs, lines = {"assembly": assembly, "LLVM IR": llvm}, assembly.split("\n")
+    for unit in report.units[:MOST_UNITS]:
+        unit.assembly = list(by_mnemonic(lines, unit.symbol, list(unit.last.nodes)))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import dropwhile, islice, takewhile
+from itertools import islice
 from pathlib import PurePath
 from typing import Generic, NamedTuple, TypeVar
 
@@ -15,17 +14,16 @@ import jinja2
 from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
-from lanefold.ir.instruction import Instruction
 from lanefold.ir.printer import format_heading, format_leaf
 from lanefold.report import drawings
 from lanefold.report.lineage import is_literal
-from lanefold.report.model import Place, Report, Stage, Unit
+from lanefold.report.model import MOST_UNITS, Code, Place, Report, Stage, Unit
 from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.rule import BaseRule
 
 T = TypeVar("T")
 
-_MOST_UNITS, _MOST_VALUES, _MOST_IN_A_COLUMN = 16, 6000, 400
+_MOST_VALUES, _MOST_IN_A_COLUMN = 6000, 400
 _MOST_SOURCE, _MOST_OUTPUT, _MOST_ITEMS, _MOST_DRAWINGS = 400, 3000, 60, 5
 _LONGEST_LINE, _LONGEST_OPERAND = 300, 32
 _PLUMBING = (ops.BITCAST, ops.ROW, ops.FREEZE)
@@ -60,7 +58,6 @@ class Value(NamedTuple):
     operands: list[str]
     origins: list[str]
     place: Place | None
-    mnemonic: str
     is_plumbing: bool
     is_new: bool
     is_root: bool
@@ -83,7 +80,7 @@ class Fired(NamedTuple):
 class _Section:
     """A unit, in at most so many rows."""
 
-    def __init__(self, number: int, unit: Unit, rows: int, assembly: Sequence[str]) -> None:
+    def __init__(self, number: int, unit: Unit, rows: int) -> None:
         self.id, self.unit, self._facts = f"u{number}", unit, Facts()
         stages = [*unit.stages, *filter(None, [unit.registers])]
         most = min(_MOST_IN_A_COLUMN, rows // len(stages))
@@ -103,7 +100,8 @@ class _Section:
             before = own
         self.costs = [column.cost for column in self.columns if column.cost is not None]
         self.source = _excerpt(unit.source, unit.stages[0].places.values())
-        self.assembly = some(_of_function(assembly, unit.symbol), _MOST_IN_A_COLUMN)
+        codes, more = some(unit.assembly, 2 * most)
+        self.assembly = Some([_instruction(code, unit.last, before) for code in codes], more)
         layouts = drawings.layouts(unit.chosen) if unit.chosen else ()
         self.layouts = list(islice(layouts, _MOST_DRAWINGS))
         moving = {"Shuffles as read": stages[0]} if len(stages) > 1 and not unit.registers else {}
@@ -138,11 +136,18 @@ class _Section:
             [own[arg] for arg in node.args if arg in own],
             [before[old] for old in stage.nodes[node] if old in before],
             stage.places.get(node),
-            node.op.name if isinstance(node.op, Instruction) else "",
             node.op in _PLUMBING,
             bool(before) and node not in before,
             node in stage.roots,
         )
+
+
+def _instruction(
+    code: Code, last: Stage, ids: Mapping[Node, str]
+) -> tuple[str, list[str], Place | None]:
+    """Its text, the values that it computes, and their place."""
+    place = next((last.places[node] for node in code.nodes if node in last.places), None)
+    return code.text.replace("\t", "  "), [ids[n] for n in code.nodes if n in ids], place
 
 
 def _fired(
@@ -166,13 +171,6 @@ def _excerpt(lines: Mapping[Place, str], places: Iterable[Place]) -> Some[tuple[
     return Some(shown, len(listed) - len(shown))
 
 
-def _of_function(assembly: Sequence[str], symbol: str) -> Iterable[str]:
-    labels = f"{symbol}:", f"_{symbol}:"  # The second is Apple's.
-    lines = dropwhile(lambda line: not line.startswith(labels), assembly if symbol else ())
-    own = takewhile(lambda line: "func_end" not in line.partition(":")[0], lines)
-    return (re.sub(" {2,}", "  ", line) for line in own)
-
-
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -181,6 +179,7 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        # Lists of identifiers must stay whole, so the templates escape those themselves.
         finalize=lambda value: _shortened(value) if type(value) is str else value,
     )
     environment.filters["some"] = some
@@ -188,12 +187,12 @@ def _template() -> jinja2.Template:
 
 
 def page(report: Report) -> str:
-    units, more = some(report.units, _MOST_UNITS)
+    units, more = some(report.units, MOST_UNITS)
     outputs = {title: text.expandtabs().splitlines() for title, text in report.outputs.items()}
     sections, rows = [], _MOST_VALUES
     for number, unit in enumerate(units):
         share = rows // min(len(units) - number, 3)
-        sections.append(_Section(number, unit, share, outputs["assembly"]))
+        sections.append(_Section(number, unit, share))
         rows -= sum(len(column.values.shown) for column in sections[-1].columns)
     numbers: dict[Place, int] = {}
     text = _template().render(

@@ -125,12 +125,18 @@ def _way_out(field: Field, op: ops.Op, bounds: Bounds) -> str:
     return f"Convert an operand first, with `.astype(np.{wider})`.{other}"
 
 
-def _finding(field: Field, op: ops.Op, place: Place, bounds: Bounds, terms: str = "") -> Finding:
+def _values(found: Bounds, limits: Bounds) -> str:
+    """Those that were found may fall short of the limits that ranges give."""
+    low, high = found
+    if low == high:
+        return f"its true value is {low:,}"
+    return f"its true values run {'' if found == limits else 'at least '}from {low:,} to {high:,}"
+
+
+def _finding(field: Field, op: ops.Op, place: Place, bounds: Bounds, values: str) -> Finding:
     code = f"`{place.expression}` on " if place.expression else ""
     how = "as it becomes" if _is_cast(field) else "in"
-    low, high = bounds
-    values = f"values run from {low:,} to {high:,}" if low < high else f"value is {low:,}"
-    what = f"{code}line {place.line} can wrap {how} {field.dtype}: {terms}its true {values}"
+    what = f"{code}line {place.line} can wrap {how} {field.dtype}: {values}"
     return Finding(place, what, _way_out(field, op, bounds), is_wrap=True)
 
 
@@ -249,7 +255,8 @@ class _Finder:
             if field in resigned and _holds(resigned[field].dtype, found):
                 mended.add(resigned[field])
             else:
-                self.found[place.whole_line] = _finding(field, node.op, place, found)
+                values = _values(found, limits)
+                self.found[place.whole_line] = _finding(field, node.op, place, found, values)
         if not elements[-1].is_loaded or piece.field not in self.pieces:
             self.pieces[piece.field].append(piece)
 
@@ -257,8 +264,8 @@ class _Finder:
         if field.combine is ops.ADD and (place := self._is_open(field)):
             total, each = self._total(field), self.bounds(field.sources[0])
             if total and each and not (_holds(field.dtype, total) or _is_anything(field, [each])):
-                terms = f"with {self._terms(field):,} terms, "
-                self.found[place.whole_line] = _finding(field, ops.ADD, place, total, terms)
+                values = f"with {self._terms(field):,} terms, {_values(total, total)}"
+                self.found[place.whole_line] = _finding(field, ops.ADD, place, total, values)
 
 
 def _exact_bounds(exact: Exact, operands: Sequence[Bounds]) -> Bounds:

@@ -63,7 +63,7 @@ class Kernel:
         A notebook shows it as a page with every pass. `.html` is that page, and `.save` writes it.
         """
         from lanefold.report.explanation import Explanation
-        from lanefold.report.kernels import kernel_report
+        from lanefold.report.kernels import add_code, kernel_report
 
         target = self._code.cpu.name if self.target == targets.NATIVE else self.target
         with compiling:
@@ -73,7 +73,7 @@ class Kernel:
             from lanefold.report.page import page
 
             with compiling:
-                report.outputs = {"assembly": self.asm, "LLVM IR": self.llvm}
+                add_code(report, self._journal, self.asm, self.llvm, self._code.cpu)
                 return page(report)
 
         return Explanation(str(report), html)

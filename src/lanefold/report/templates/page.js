@@ -23,27 +23,6 @@ function reached(row, step) {
   return [...found];
 }
 
-// A kernel's nests share one assembly, which the page holds once. Each gets a copy when it opens.
-function showAssembly(unit) {
-  const rows = unit.querySelector(".assembly-here");
-  if (!unit.open || rows.firstChild) return;
-  const lines = document.getElementById("assembly").textContent.split("\n");
-  rows.append(...lines.map((line) => element("div", "row", line.replace(/ {2,}/g, "  "))));
-  const [first] = assemblyOf(all("[data-mnemonic]", unit), unit);
-  if (first) rows.scrollTop = first.offsetTop - rows.clientHeight / 3;
-}
-
-// LLVM does not say which line is which value, so these are the lines with the same mnemonics.
-// Some assemblers add a suffix, and those that write a call, `v1 = vsub(v2, v3)`, leave one out.
-function assemblyOf(rows, unit) {
-  const names = [...new Set(rows.map((row) => row.dataset.mnemonic).filter(Boolean))];
-  return all(".assembly-here .row", unit).filter(({ textContent: line }) => {
-    const called = line.match(/= (\w+)\(v/)?.[1];
-    const word = `${line.match(/\w+/)}_`;
-    return names.some((name) => (called ? name.startsWith(called) : word.startsWith(`${name}_`)));
-  });
-}
-
 function clear() {
   all(MARKS.map((mark) => `.row.${mark}`).join()).forEach((row) => row.classList.remove(...MARKS));
   inspector.hidden = true;
@@ -66,7 +45,7 @@ function inspect(row, groups) {
   for (const [title, mark, rows] of groups.filter((group) => group[2].length)) {
     const group = inspector.appendChild(element("span", "", title));
     for (const other of rows.slice(0, MOST_LISTED)) {
-      const label = all("i, b", other).map((part) => part.textContent.split(" ")[0]).join(" ");
+      const label = all("i, b, span", other).map((part) => part.textContent.match(/\S+/)).join(" ");
       group.appendChild(element("button", mark, label)).onclick = () => go(other);
     }
     if (rows.length > MOST_LISTED) group.append(" …");
@@ -88,8 +67,7 @@ function select(row) {
     : [["Made", "kin", onLine(row, ".column:first-child .value")]];
   const later = isValue ? reached(row, successors) : onLine(row, ".value");
   const earlier = isValue ? reached(row, origins) : [];
-  const assembly = assemblyOf([row, ...later], row.closest(".unit"));
-  [...earlier, ...later, ...assembly].forEach((other) => other.classList.add("kin"));
+  [...earlier, ...later].forEach((other) => other.classList.add("kin"));
   for (const [, mark, rows] of groups) rows.forEach((other) => other.classList.add(mark));
   row.classList.add("selected");
   all('[tabindex="0"]', row.parentNode).forEach((other) => (other.tabIndex = -1));
@@ -100,9 +78,7 @@ function select(row) {
 
 function go(row) {
   if (!row) return;
-  const unit = row.closest(".unit");
-  unit.open = true;
-  showAssembly(unit);
+  row.closest(".unit").open = true;
   row.closest(".column").querySelector(".fold").ariaExpanded = true;
   select(row);
   row.focus({ preventScroll: true });
@@ -145,8 +121,3 @@ document.addEventListener("keydown", (event) => {
     go(next);
   }
 });
-
-for (const unit of all(".unit")) {
-  showAssembly(unit);
-  unit.addEventListener("toggle", () => showAssembly(unit));
-}
