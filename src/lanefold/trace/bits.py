@@ -66,7 +66,7 @@ def _merged(parts: Any, shifts: range, dtype: DType) -> Any:
 
 
 def _parted(words: Any, shifts: range, dtype: DType) -> Any:
-    runs = np.stack([(words >> n).astype(dtype) for n in shifts], -1)
+    runs = np.stack([(words >> n & np.iinfo(dtype).max).astype(dtype) for n in shifts], -1)
     return runs.reshape(*words.shape[:-1], words.shape[-1] * len(shifts))
 
 
