@@ -13,7 +13,6 @@ from lanefold.rules.variables import a, b
 from tests.gpu.launching import needs_cc
 from tests.qemu.guest import needs_tools
 from tests.soak import __main__ as command
-from tests.soak import turns
 from tests.soak.kinds import KINDS, Seeded
 from tests.soak.turns import FAILED, Case, take_turn
 
@@ -73,15 +72,15 @@ def test_a_wrong_rule_is_noticed(kind, target, sign, monkeypatch):
 def misbehave(rng, target):
     if target == "crash":
         os.kill(os.getpid(), signal.SIGSEGV)
-    while target == "hang":
-        pass
-    assert target == "pass"
+    if target == "hang" and signal.alarm(0):  # Its time runs out early.
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        signal.pause()
+    assert target != "fail"
     return "passed"
 
 
 def test_each_failure_is_counted_with_a_way_to_repeat_it(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(KINDS, "odd", Seeded(misbehave, ["pass", "crash", "hang", "fail"]))
-    monkeypatch.setattr(turns, "_HANG_SECONDS", 0.2)
     assert command.main(["odd", "--cases=5", "--seed=0", f"--failures={tmp_path}"]) == 1
     assert capsys.readouterr().out.endswith("5 cases, 3 failed\n")
     repeats = [path.read_text().split("\n")[0] for path in sorted(tmp_path.iterdir())]

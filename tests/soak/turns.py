@@ -19,7 +19,7 @@ from lanefold.llvm.child import CrashError, in_child
 from tests.soak.kinds import KINDS, Seeded
 
 FAILED = "FAILED"
-_HANG_SECONDS = 120  # Of processor time, for one case.
+_HANG_SECONDS = 120  # For one case. Processor time would leave out LLVM's child process.
 
 
 class Case(NamedTuple):
@@ -53,7 +53,7 @@ class _Turn:
 
     def attempt(self, case):
         self.journal.write(pickle.dumps(case))
-        signal.setitimer(signal.ITIMER_PROF, _HANG_SECONDS)
+        signal.setitimer(signal.ITIMER_REAL, _HANG_SECONDS)
         with redirect_stdout(io.StringIO()) as printed:
             try:
                 outcome = Outcome(case, case.run())
