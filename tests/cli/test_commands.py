@@ -125,7 +125,7 @@ def test_a_failed_write_replaces_nothing():
         ("k.py:scal", "it defines scale, lookup, ranked"),
         ("broken.py:f", "broken.py:2: RuntimeError: no luck"),
         ("syntax.py:f", "SyntaxError"),
-        ("k.py:scale --arg u8[9]", "missing 1 required positional argument: 'gain'"),
+        ("k.py:scale --arg u8[9]", "missing a required argument: 'gain'\nGive one --arg"),
         ("k.py:scale --arg u8[9] --arg u8[8]", "k.py:6: ValueError: operands could not"),
         ("k.py:scale --arg u7[9]", "the dtype must be one of u8"),
         ("k.py:scale --arg u8[9x9]", "extents must be whole numbers"),

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from lanefold.errors import Error
 from lanefold.ir.types import FLOATS, INTEGERS
+from lanefold.runtime.call import signature_of
 from lanefold.runtime.jit import settings_of
 from lanefold.runtime.kernel import Kernel
 from lanefold.runtime.kernel import compile as compile_kernel
@@ -83,6 +84,12 @@ def load(
             raise Error(f"--arg {named[1]}= is given twice")
         else:
             kwargs[keyword] = _argument(named[2], fill)
+    signature = signature_of(function)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        advice = "Give one --arg for each argument, such as --arg 'u8[720,1280]' or --arg 3."
+        raise Error(f"{path}: {name}(): {error}\n{advice}") from None
     return Example(path, *settings_of(function, target, fastmath or None, options), args, kwargs)
 
 
