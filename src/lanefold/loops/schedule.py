@@ -95,7 +95,7 @@ class Schedule:
     def select(self) -> None:
         if self.geometry.across is not None:
             self._select_step()
-            if self.step and self.target.spare_registers and not self.obstacle:
+            if self.step and self.target.goes_abreast and not self.obstacle:
                 self._put_abreast(self.step)
         if self.target.options & SIGNS:
             self._lower_signs()
@@ -142,7 +142,7 @@ class Schedule:
     def _shares_columns(self, step: VectorStep) -> bool:
         """Whether rows have work in common, and there are registers to do several at once."""
         directions = map(self.unroller.variance.__getitem__, walk(step.roots))
-        return bool(self.target.spare_registers) and ACROSS in directions
+        return self.target.goes_abreast and ACROSS in directions
 
     def _put_abreast(self, step: VectorStep) -> None:
         """Short registers make a step too small to pay for its counting and its addresses."""
@@ -235,7 +235,7 @@ class Schedule:
         has_loop = any(node.op is ops.LOOKUP for node in walk(self.step.roots))
         if self.rows > 1 or self.target.align or self.obstacle or has_loop:
             return 1
-        if self.target.spare_registers:
+        if self.target.goes_abreast:
             size = max(self._slots(self.step), self.step.positions // 2)
             return next((each for each in (8, 4, 2) if each * size <= _LARGEST_TURN), 1)
         return _REPEATS if sum(map(self.size, nodes)) <= _SMALL_STEP else 1

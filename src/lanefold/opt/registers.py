@@ -12,7 +12,8 @@ from lanefold.ir.instruction import Instruction
 from lanefold.ir.types import Type
 from lanefold.select.moves import Moves, in_bytes
 from lanefold.select.promises import pack_order
-from lanefold.select.target import Pack, Target
+from lanefold.select.tables import Pack
+from lanefold.select.target import Target
 from lanefold.vector import lanes
 
 _moves = functools.cache(Moves)

@@ -19,7 +19,8 @@ from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.fold import fold
 from lanefold.select.passes import optimize
 from lanefold.select.step import Cell, Output, Stream, VectorStep, Window
-from lanefold.select.target import Dot, Target, Widening
+from lanefold.select.tables import Dot, Widening
+from lanefold.select.target import Target
 from lanefold.select.vectorize import Selection
 from lanefold.vector import lanes
 from lanefold.vector.loads import Outside

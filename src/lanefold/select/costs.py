@@ -7,7 +7,8 @@ from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.fixed_point import saturate
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Cost, Instruction
-from lanefold.select.target import CostKey, Target
+from lanefold.select.tables import CostKey
+from lanefold.select.target import Target
 
 _FREE = (ops.ROW, ops.WEAVE, ops.FREEZE, ops.BITCAST)
 _SLOW = 16  # Per byte of a lane, for what no vector unit does.

@@ -16,7 +16,7 @@ from lanefold.ir.graph import Node, transform
 from lanefold.ir.types import Number, i16
 from lanefold.rewrite.sums import resized
 from lanefold.select.step import Cell
-from lanefold.select.target import Dot, Positions
+from lanefold.select.tables import Dot, Positions
 
 _MOST_PIECES = 2  # A constant that no lane holds is split, as 150 = 127 + 23.
 

@@ -22,7 +22,7 @@ from lanefold.select.dots import Product
 from lanefold.select.machine import Machine, unwrapped
 from lanefold.select.step import VectorStep
 from lanefold.select.sums import Registers, Sum, SumSelector
-from lanefold.select.target import CostKey
+from lanefold.select.tables import CostKey
 from lanefold.select.values import Lanes, Values, Vector
 
 

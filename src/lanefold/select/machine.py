@@ -13,7 +13,8 @@ from lanefold.ir.types import Type
 from lanefold.select.costs import TargetCosts, lane_bits
 from lanefold.select.stages import at_row
 from lanefold.select.step import DOWN, Stream, Variance, Window
-from lanefold.select.target import Fusion, Packing, Target
+from lanefold.select.tables import Fusion, Packing
+from lanefold.select.target import Target
 
 _LOAD, _FREE = Cost("load"), Cost("any", 0)
 _SAME = (ops.ROW, ops.BITCAST)

@@ -18,7 +18,8 @@ from lanefold.ir.instruction import Cost
 from lanefold.ir.terms import Value, Variable, build
 from lanefold.ir.types import Type, u8
 from lanefold.select import networks
-from lanefold.select.target import Fixed, Networks, Permute, Target
+from lanefold.select.tables import Fixed, Networks, Permute
+from lanefold.select.target import Target
 
 ANY, ZERO = -1, -2
 Map: TypeAlias = tuple[int, ...]

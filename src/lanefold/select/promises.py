@@ -14,7 +14,7 @@ from lanefold.ir.graph import Graph
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.terms import Term, Value, Variable, cast, joined, repeat, shuffle, twice
 from lanefold.rewrite.rule import Rule, RuleSet
-from lanefold.select.target import CostKey, Dot, Pack
+from lanefold.select.tables import CostKey, Dot, Pack
 
 
 @functools.cache

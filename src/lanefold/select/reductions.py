@@ -18,7 +18,7 @@ from lanefold.ir.types import Number, Type, float_pattern, u8
 from lanefold.rewrite.sums import resized
 from lanefold.select.abreast import terms_of
 from lanefold.select.sums import SumSelector
-from lanefold.select.target import Dot
+from lanefold.select.tables import Dot
 from lanefold.select.values import Values
 from lanefold.select.widening import scalar_weights
 
@@ -64,7 +64,7 @@ class Reducer:
     def _cycles(self, register: Node) -> float:
         """Unpacking and multiplying the operands counts, since a dot product spares it."""
         machine, target = self.machine, self.machine.target
-        if not target.spare_registers:
+        if not target.goes_abreast:
             return machine.cycles(machine.usage([register]))
         terms = [term for term, _ in terms_of(register, target)]
         slots = machine.usage(terms)

@@ -14,7 +14,7 @@ from lanefold.ir.types import Number, Type
 from lanefold.rewrite.sums import WIDTHS, resized, sum_of_terms
 from lanefold.select.dots import Cover, Coverer, Group, Product, memory_order
 from lanefold.select.gather import ANY_BYTE
-from lanefold.select.target import Positions
+from lanefold.select.tables import Positions
 from lanefold.select.values import Lanes, Plane, Values, Vector
 from lanefold.select.widening import Widener, scalar_weights
 
@@ -88,9 +88,7 @@ class SumSelector:
         bits, start = root.type.bits, self._start(total, root, lanes)
         ways: list[tuple[Registers | None, Sequence[Product]]] = [(start, total.products)]
         ways += filter(None, [self.widener.cover(start, total.products, bits, lanes)])
-        if self.machine.target.spare_registers and (
-            halved := self._in_halves(total.products, root)
-        ):
+        if self.machine.target.sums_in_halves and (halved := self._in_halves(total.products, root)):
             ways += filter(None, [self.widener.cover(start, halved, bits, lanes)])
         ways += self._accumulating(start, total.products, root.type, lanes)
         options = [self._plain(*way, root.type, lanes) for way in ways]

@@ -21,7 +21,7 @@ from lanefold.select.lanes import Widths, raised
 from lanefold.select.machine import Machine
 from lanefold.select.promises import pack_order
 from lanefold.select.step import ACROSS
-from lanefold.select.target import Layout, Pack, Positions
+from lanefold.select.tables import Layout, Pack, Positions
 
 Lanes = tuple[Positions, ...]  # The positions in each of a value's registers.
 Plane = list[Byte]  # One byte of a value, for each position.

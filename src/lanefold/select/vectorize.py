@@ -34,7 +34,8 @@ from lanefold.select.step import (
     Write,
 )
 from lanefold.select.sums import SumSelector, is_sum
-from lanefold.select.target import Layout, Target
+from lanefold.select.tables import Layout
+from lanefold.select.target import Target
 from lanefold.select.values import Lanes, Strategy, Values, Vector, byte_shift, is_view
 
 # Planning gathers is most of the selector's time. Once it has planned this many, which takes a
@@ -213,10 +214,8 @@ class _Vectorizer:
     def _sign_extended(self, node: Node) -> Vector:
         """Either by an arithmetic shift down from the top of each lane, or by a conversion."""
         values, machine, source = self.values, self.machine, node.args[0]
-        # A target with widening instructions extends by one doubling at a time.
-        while (
-            source.op is ops.SEXT and source.args[0].type.bits > 1 and not machine.target.widening
-        ):
+        in_one = not machine.target.casts_by_doubling
+        while in_one and source.op is ops.SEXT and source.args[0].type.bits > 1:
             source = source.args[0]
         converted = self._converted(node.graph.node(ops.SEXT, node.type, (source,)))
         gap = node.type.bytes - source.type.bytes
@@ -249,8 +248,7 @@ class _Vectorizer:
     def _converted(self, node: Node) -> Vector:
         """A cast between widths, whose narrow side is the low part of a register."""
         values, machine, (source,) = self.values, self.machine, node.args
-        if node.op in (ops.UITOFP, ops.SITOFP) and machine.target.widening:
-            # Such a target converts only lanes of the same width.
+        if node.op in (ops.UITOFP, ops.SITOFP) and machine.target.casts_by_doubling:
             wide = resized(Atom(source, node.op is ops.SITOFP), lane_bits(node))
             if wide is not source:
                 return self._lanewise(node.with_args([wide]))

@@ -19,7 +19,7 @@ from lanefold.rewrite.sums import resized, sum_of_terms
 from lanefold.select.dots import Coverer, Product, memory_order
 from lanefold.select.gather import ANY_BYTE, Byte
 from lanefold.select.machine import Machine
-from lanefold.select.target import Layout, Positions, Tap, Weights, Widening
+from lanefold.select.tables import Layout, Positions, Tap, Weights, Widening
 from lanefold.select.values import Lanes, Values
 
 

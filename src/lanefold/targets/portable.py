@@ -5,16 +5,15 @@ from lanefold.ir.fixed_point import saturating_add, saturating_sub
 from lanefold.ir.instruction import Cost
 from lanefold.ir.types import i8, i16, u8, u16
 from lanefold.rules.options import FOR_CPUS
-from lanefold.select.target import Layout, Target, costs
+from lanefold.select.tables import Layout, costs
+from lanefold.select.target import Target
 
-# What vector units commonly do in one instruction.
-INTEGER_OPS = (
-    *(ops.ADD, ops.SUB, ops.AND, ops.OR, ops.XOR, ops.ABS, ops.SELECT),
-    *(ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX, *ops.INTEGER_COMPARISONS),
-)
 BITWISE = (ops.AND, ops.OR, ops.XOR)
 EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
+
+# What vector units commonly do in one instruction.
+INTEGER_OPS = (ops.ADD, ops.SUB, *BITWISE, ops.ABS, ops.SELECT, *EXTREMES, *ops.INTEGER_COMPARISONS)
 FLOAT_OPS = (
     *(ops.FADD, ops.FSUB, ops.FMUL, ops.FMA, ops.FNEG, ops.FABS, ops.COPYSIGN),
     *(ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT, *ops.FLOAT_COMPARISONS),

@@ -33,7 +33,7 @@ from lanefold.ir.terms import (
 from lanefold.ir.types import Number, i32, u16
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import K, N, a, b, x
-from lanefold.select.target import Pack
+from lanefold.select.tables import Pack
 
 Family = Mapping[Number, Instruction]  # By the number of the operands.
 # What a rounding shift of some number has become by the time that its user is matched.

@@ -16,7 +16,7 @@ from lanefold.ir.terms import Value
 from lanefold.ir.types import Number, Type
 from lanefold.rewrite.driver import CostModel
 from lanefold.rewrite.sums import resized, sum_of_terms
-from lanefold.select.target import Dot
+from lanefold.select.tables import Dot
 from lanefold.vector import lanes as maps
 from lanefold.vector.lanes import Lane, Lanes
 

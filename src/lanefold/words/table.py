@@ -10,7 +10,7 @@ from lanefold.ir.graph import Node
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.ops import Op
 from lanefold.rewrite.rule import Rule
-from lanefold.select.target import CostKey
+from lanefold.select.tables import CostKey
 
 WORD = 32
 SCALAR = "scalar"  # The resource of an instruction of the scalar unit.

@@ -5,17 +5,15 @@ from lanefold.ir.fixed_point import absolute_difference, saturating_add, saturat
 from lanefold.ir.instruction import Cost
 from lanefold.ir.types import INTEGERS
 from lanefold.rules.variables import NARROW
-from lanefold.select.target import CostKey, LaneCosts, costs
+from lanefold.select.tables import CostKey, LaneCosts, costs
 from lanefold.targets.aarch64.encoding import BITS, MULTIPLY, SHIFT, SHUFFLE, SIMPLE
 from lanefold.targets.aarch64.shuffles import shuffle_cost
-from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
-
-_EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
+from lanefold.targets.portable import EXTREMES, FLOAT_OPS, INTEGER_OPS, SHIFTS
 
 COSTS: dict[CostKey, Cost] = dict(
     [
         *costs(INTEGER_OPS, (8, 16, 32, 64), SIMPLE),
-        *costs(_EXTREMES, [64], Cost("any", 2)),
+        *costs(EXTREMES, [64], Cost("any", 2)),
         *costs([ops.NE], (8, 16, 32, 64), Cost("any", 2)),
         *costs(SHIFTS, (8, 16, 32, 64), SHIFT),
         *costs([ops.MUL], (8, 16, 32), MULTIPLY),
@@ -36,7 +34,7 @@ LANES = LaneCosts(
     reduction_step=1.5,
     constant=1,
     table=2,
-    across_lanes=frozenset([ops.ADD, *_EXTREMES]),
+    across_lanes=frozenset([ops.ADD, *EXTREMES]),
     has_long_forms=True,
     promotes_to=BITS // 2,
     shuffle=shuffle_cost,

@@ -34,7 +34,7 @@ from lanefold.ir.terms import (
 )
 from lanefold.ir.types import INTEGERS, SIGNED, UNSIGNED, Number, f32, i8, i16, i32
 from lanefold.rules.variables import NARROW, NARROW_SIGNED
-from lanefold.select.target import Pack
+from lanefold.select.tables import Pack
 from lanefold.targets.aarch64.encoding import BITS, MULTIPLY, SHIFT, SIMPLE, neon
 from lanefold.targets.rules import saturating_conversion
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from lanefold.ir.instruction import Encoding, Instruction, declare
 from lanefold.ir.terms import Term, joined, like, permute, reinterpret, select, shuffle
 from lanefold.ir.types import UNSIGNED, Number, u8
-from lanefold.select.target import Fixed, Pack, Permute
+from lanefold.select.tables import Fixed, Pack, Permute
 from lanefold.targets import moves
 from lanefold.targets.aarch64.encoding import BITS, SHIFT, SHUFFLE, neon
 from lanefold.targets.aarch64.instructions import NARROWS

@@ -6,7 +6,7 @@ from lanefold.ir.fixed_point import sum_of_groups
 from lanefold.ir.instruction import Cost, Encoding, Instruction, declare
 from lanefold.ir.terms import Term, cast, twice, widen
 from lanefold.ir.types import Number, i8, i16, i32, u8, u16, u32
-from lanefold.select.target import Dot, Layout, Tap, Weights, Widening
+from lanefold.select.tables import Dot, Layout, Tap, Weights, Widening
 from lanefold.select.widening import definition_of
 from lanefold.targets.aarch64.encoding import BITS, MULTIPLY, SIMPLE, neon
 

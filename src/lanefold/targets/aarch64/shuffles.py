@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from lanefold.select.target import Pick
+from lanefold.select.tables import Pick
 from lanefold.targets.aarch64.encoding import BITS
 
 _COPY = 0.5  # Of a register that an insertion overwrites, or that must lie beside a table's other.

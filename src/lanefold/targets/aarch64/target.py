@@ -3,7 +3,8 @@
 import dataclasses
 
 from lanefold.select.promises import promises
-from lanefold.select.target import Layout, Target
+from lanefold.select.tables import Layout
+from lanefold.select.target import Target
 from lanefold.targets.aarch64.costs import COSTS, LANES
 from lanefold.targets.aarch64.encoding import BITS
 from lanefold.targets.aarch64.instructions import fcvtzs
@@ -28,6 +29,7 @@ def _for_kernels(target: Target) -> Target:
         packs=PACKS,
         pin="w",
         spare_registers=22,
+        sums_in_halves=True,
         fences_steps=True,
     )
 

@@ -4,7 +4,7 @@ from lanefold.ir.instruction import U8, instruction
 from lanefold.ir.intrinsics import fshr
 from lanefold.ir.terms import Term, reinterpret
 from lanefold.ir.types import u32
-from lanefold.select.target import Fixed, Permute
+from lanefold.select.tables import Fixed, Permute
 from lanefold.targets import moves
 from lanefold.targets.amdgpu.instructions import FULL_RATE, GFX8, PERM_ZERO, plain, v_perm_b32
 

@@ -20,17 +20,8 @@ from lanefold.rewrite.rule import RuleSet
 from lanefold.rules import packing
 from lanefold.rules.variables import a, b, j, k
 from lanefold.select.promises import promises
-from lanefold.select.target import (
-    CostKey,
-    Dot,
-    Fusion,
-    Layout,
-    Pack,
-    Packing,
-    Target,
-    costs,
-    fusions,
-)
+from lanefold.select.tables import CostKey, Dot, Fusion, Layout, Pack, Packing, costs, fusions
+from lanefold.select.target import Target
 from lanefold.targets.amdgpu import instructions as gcn
 from lanefold.targets.amdgpu.instructions import (
     FULL_RATE,

@@ -6,7 +6,8 @@ from lanefold.ir import ops
 from lanefold.ir.instruction import Cost
 from lanefold.rewrite.rule import Rule
 from lanefold.rules.options import named
-from lanefold.select.target import LaneCosts, Target, costs
+from lanefold.select.tables import LaneCosts, costs
+from lanefold.select.target import Target
 from lanefold.targets.amdgpu import packed
 from lanefold.targets.portable import BITWISE, INTEGER_OPS, PORTABLE, SHIFTS
 

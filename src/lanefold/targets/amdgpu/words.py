@@ -9,7 +9,7 @@ from lanefold.ir.instruction import Instruction
 from lanefold.ir.intrinsics import fshl, fshr
 from lanefold.ir.ops import Op
 from lanefold.ir.types import float_pattern, to_signed
-from lanefold.select.target import CostKey
+from lanefold.select.tables import CostKey
 from lanefold.targets.amdgpu import floats, rules
 from lanefold.targets.amdgpu import instructions as gcn
 from lanefold.targets.amdgpu.instructions import SATURATING

@@ -19,7 +19,7 @@ from lanefold.ir.terms import (
     widen,
 )
 from lanefold.ir.types import Number, i8, i16, i32, u8, u16, u32
-from lanefold.select.target import Fixed, Networks, Pack, Segments
+from lanefold.select.tables import Fixed, Networks, Pack, Segments
 from lanefold.targets.hexagon.encoding import (
     PERMUTE,
     PERMUTE_AND_SHIFT,

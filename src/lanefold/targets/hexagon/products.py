@@ -6,7 +6,7 @@ from lanefold.ir.fixed_point import saturate, sum_of_groups
 from lanefold.ir.instruction import Cost, Instruction, declare
 from lanefold.ir.terms import Term, cast, repeat, twice
 from lanefold.ir.types import Number, i8, i16, i32, u8, u16, u32
-from lanefold.select.target import Dot, Tap, Weights, Widening
+from lanefold.select.tables import Dot, Tap, Weights, Widening
 from lanefold.select.widening import definition_of
 from lanefold.targets.hexagon.encoding import MULTIPLY, TWO_MULTIPLY, TWO_SIMPLE, hvx
 

@@ -6,7 +6,8 @@ from lanefold.ir import ops
 from lanefold.ir.instruction import Cost, Instruction
 from lanefold.rules.options import FOR_CPUS
 from lanefold.select.promises import promises
-from lanefold.select.target import CostKey, Dot, LaneCosts, Layout, Target, Widening, costs
+from lanefold.select.tables import CostKey, Dot, LaneCosts, Layout, Widening, costs
+from lanefold.select.target import Target
 from lanefold.targets.hexagon.encoding import BITS, SHIFT, SIMPLE, TWO_MULTIPLY
 from lanefold.targets.hexagon.moves import LOOKUP, MOVES, NETWORKS, PACKS, SIGN_EXTENSIONS, valign
 from lanefold.targets.hexagon.products import DOTS, WIDENING

@@ -15,17 +15,8 @@ from lanefold.ir.types import f32, f64, i16, i32, u16, u32
 from lanefold.rules import packing
 from lanefold.rules.options import FOR_CPUS
 from lanefold.select.promises import promises, spelled_as
-from lanefold.select.target import (
-    CostKey,
-    Dot,
-    Layout,
-    Pack,
-    Packing,
-    Permute,
-    Target,
-    costs,
-    fusions,
-)
+from lanefold.select.tables import CostKey, Dot, Layout, Pack, Packing, Permute, costs, fusions
+from lanefold.select.target import Target
 from lanefold.targets.nvidia import instructions as ptx
 from lanefold.targets.nvidia import sequences
 from lanefold.targets.nvidia.instructions import ALU, CONVERSION, EITHER, FMA, HOPPER

@@ -8,19 +8,10 @@ from lanefold.ir.instruction import Cost, Instruction
 from lanefold.ir.types import UNSIGNED, i8, i16, i32, u8, u16, u32, u64
 from lanefold.rules.options import FOR_CPUS
 from lanefold.select.promises import promises
-from lanefold.select.target import (
-    CostKey,
-    Dot,
-    Fixed,
-    LaneCosts,
-    Layout,
-    Pack,
-    Permute,
-    Target,
-    costs,
-)
+from lanefold.select.tables import CostKey, Dot, Fixed, LaneCosts, Layout, Pack, Permute, costs
+from lanefold.select.target import Target
 from lanefold.targets import moves
-from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
+from lanefold.targets.portable import EXTREMES, FLOAT_OPS, INTEGER_OPS, SHIFTS
 from lanefold.targets.x86 import instructions as x86
 from lanefold.targets.x86.instructions import BLOCK_BITS, MULTIPLY, SHIFT, SHUFFLE, SIMPLE
 from lanefold.targets.x86.rules import rule
@@ -32,7 +23,6 @@ THROUGHPUT = {"any": 3.5, "multiply": 2, "shift": 2, "shuffle": 1.75, "load": 1.
 THROUGHPUT |= {"interleave": 2.5}
 
 _SATURATING = [(number, number) for number in (u8, i8, u16, i16)]
-_EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
 AVX512_COSTS: dict[CostKey, Cost] = dict(
     [
         *costs(INTEGER_OPS, (8, 16, 32, 64), SIMPLE),
@@ -53,7 +43,7 @@ AVX2_COSTS: dict[CostKey, Cost] = AVX512_COSTS | dict(
     [
         *costs([ops.NE, ops.SLE, ops.ULE, ops.SELECT], (8, 16, 32, 64), Cost("any", 2)),
         *costs([ops.ULT], (8, 16, 32, 64), Cost("any", 3)),
-        *costs([*_EXTREMES, ops.ABS, ops.ASHR], [64], Cost("any", 4)),
+        *costs([*EXTREMES, ops.ABS, ops.ASHR], [64], Cost("any", 4)),
         *costs([ops.MUL], [64], Cost("any", 8)),
     ]
 )
