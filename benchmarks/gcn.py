@@ -24,7 +24,7 @@ import lanefold
 from command import Case
 from lanefold import targets
 from lanefold.llvm.cpu import Cpu
-from lanefold.loops import waves
+from lanefold.loops import wave_grid, waves
 from lanefold.loops.spans import Span, shape_of
 from lanefold.runtime import variables
 from lanefold.runtime.call import Call
@@ -79,7 +79,10 @@ def peer_assembly(code: Specialization, name: str, span: type[Span]) -> str:
             schedule.target = dataclasses.replace(schedule.target, pin=None)
             schedule.step = one_position(schedule.geometry.outputs)
     device = device_for(code.cpu)._replace(remedies={})
-    with mock.patch.multiple(waves, Span=span, shape_of=lambda each, _: shapes[each]):
+    with (
+        mock.patch.object(waves, "Span", span),
+        mock.patch.object(wave_grid, "shape_of", lambda each, _: shapes[each]),
+    ):
         text = str(device_code(name, plan, code.cpu, device, code.fixed).module)
     text = re.sub(r"(?m)^define .*", lambda head: head[0].replace("%array", "noalias %array"), text)
     return by_llvm(text, code.cpu)

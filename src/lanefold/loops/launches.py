@@ -14,13 +14,16 @@ from lanefold.analysis.facts import Facts
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.llvm.writer import Module
-from lanefold.loops.device import Device, DeviceKernel, Launch
-from lanefold.loops.elements import Work, by_elements, whole
+from lanefold.loops.device import Device, Launch
+from lanefold.loops.device_kernel import DeviceKernel
+from lanefold.loops.elements import by_elements
 from lanefold.loops.indexing import Indexing
 from lanefold.loops.plan import Plan
 from lanefold.loops.program import Access, Buffer, Nest, Role, Store
 from lanefold.loops.schedule import Schedule
+from lanefold.loops.wave_grid import WaveGrid
 from lanefold.loops.waves import Waves
+from lanefold.loops.work import Work, whole
 from lanefold.select.passes import optimize
 
 ALIGNMENT = 256  # Of the buffers in the workspace.
@@ -108,21 +111,21 @@ class Launches:
         spare = index.apply(ops.UDIV, self.device.busy_items, index.apply(ops.SMAX, results, 1))
         ways = self._ways(work, spare)
 
-        waves, is_fast = Waves.of(schedule, self.device, bool(reduced)), index.false
-        if waves:
-            if waves.is_along_rows:
-                own = self._ways(work, spare, waves.reach)
-                is_fast = index.all([waves.serves(own), index.apply(ops.SLE, results, _MOST_WAVES)])
+        grid, is_fast = WaveGrid.of(schedule, self.device, bool(reduced)), index.false
+        if grid:
+            if grid.is_along_rows:
+                own = self._ways(work, spare, grid.reach)
+                is_fast = index.all([grid.serves(own), index.apply(ops.SLE, results, _MOST_WAVES)])
             else:
-                own = self._ways(work, index.product(spare, waves.shape.positions))
-                is_fast = waves.serves(own)
+                own = self._ways(work, index.product(spare, grid.shape.positions))
+                is_fast = grid.serves(own)
             ways = [index.choice(is_fast, *each) for each in zip(own, ways, strict=True)]
         work = work._replace(ways=ways)
         if reduced:
             work = self._with_partials(work, has_work)
-        if waves:
+        if grid:
             condition = index.all([has_work, is_fast])
-            self.in_order.append(waves.emit(self._kernel(name, work), work, condition))
+            self.in_order.append(Waves(grid).emit(self._kernel(name, work), work, condition))
         self._by_elements(f"{name}_any", work, index.choice(is_fast, index.false, has_work))
         if reduced:
             self._fold(name, work, has_work)

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
-from lanefold.loops.device import DeviceKernel
+from lanefold.loops.byte_runs import ByteRuns
+from lanefold.loops.device_kernel import DeviceKernel
 from lanefold.loops.schedule import Schedule
 from lanefold.loops.spans import WIDEST_ACCESS, Piece, Shape, Span
-from lanefold.loops.words import Words
 from lanefold.select.gather import Line
 from lanefold.select.step import Stream, Window
 
@@ -47,7 +47,7 @@ class RealignedSpan(Span):
 
     def __init__(self, schedule: Schedule, kernel: DeviceKernel, shape: Shape, last: Node) -> None:
         super().__init__(schedule, kernel, shape)
-        self.words, self._last = Words(kernel), last
+        self.runs, self._last = ByteRuns(kernel), last
 
     def place(self, first: Node, lane: Node) -> None:
         """Each work-item has pointers of its own: no register is shared by a wave."""
@@ -68,14 +68,14 @@ class RealignedSpan(Span):
 
     def fetch(self, *rows: int) -> None:
         """All at once, so that one choice of path serves them all, and all are in flight."""
-        function, words = self.function, self.words
+        function, runs = self.function, self.runs
         loads = {piece: nodes for piece, nodes in self.loads(*rows).items() if piece[0].stream.step}
         lines = self._lines(loads)
         pointers = {line: self._at(Window(*line, self._anchor(line.stream))) for line in lines}
 
         def exactly(alignment: Callable[[Stream], int]) -> list[str]:
             found = (
-                words.read(pointers[x], bytes, alignment(x.stream)) for x, bytes in lines.items()
+                runs.read(pointers[x], bytes, alignment(x.stream)) for x, bytes in lines.items()
             )
             return [word for line in found for word in line]
 
@@ -84,7 +84,7 @@ class RealignedSpan(Span):
                 function.offset(pointers[line], bytes.start),
                 min(line.stream.size, 4),
             )
-            return words.read_around(pointer, len(bytes), self._width(line.stream), element)
+            return runs.read_around(pointer, len(bytes), self._width(line.stream), element)
 
         loaded = ["undef"] * sum(-(-len(bytes) // 4) for bytes in lines.values())
         types = ["i32"] * len(loaded)
@@ -102,7 +102,7 @@ class RealignedSpan(Span):
         for ((stream, row, start, _), size), nodes in loads.items():
             line = Line(stream, row)
             at = start - self._anchor(stream) - lines[line].start
-            self.enter(nodes, words.cut(held[line], at, size), Type(8 * size))
+            self.enter(nodes, runs.cut(held[line], at, size), Type(8 * size))
 
     def _anchor(self, stream: Stream) -> int:
         """The first byte that a span may touch."""
@@ -125,7 +125,7 @@ class RealignedSpan(Span):
             # Where two neighbouring rows are aligned, so are all.
             are_neighbours = len(lines) > 1 and lines[1].row == lines[0].row + 1
             for line in lines[:2] if are_neighbours else lines:
-                low = self.words.low_bits(pointers[line], unit_of(stream, self.shape))
+                low = self.runs.low_bits(pointers[line], unit_of(stream, self.shape))
                 bits = function.emit(f"or i32 {bits}, {low}")
         return function.emit(f"icmp eq i32 {bits}, 0")
 
@@ -149,13 +149,15 @@ class RealignedSpan(Span):
             first = starts.setdefault(Line(window.stream, window.row), window)
             words, length = joined.get(first, ([], 0))
             assert window.start == first.start + length
-            self.words.append(words, length, self.cast(*values[window, size], Type(8 * size)), size)
+            self.runs.append(
+                words, length, self.kernel.cast(*values[window, size], Type(8 * size)), size
+            )
             joined[first] = words, length + size
         return joined
 
     def store(self, values: Mapping[Piece, tuple[str, Type]], at: Callable[[Window], str]) -> None:
         for window, (words, length) in self._joined(values).items():
-            self.words.write(at(window), words, length, window.stream.size)
+            self.runs.write(at(window), words, length, window.stream.size)
 
     def write_rows_at(self, standing: Standing) -> None:
         """Every work-item of the wave must get here."""
@@ -180,10 +182,10 @@ class RealignedSpan(Span):
         unit, pointer = unit_of(stream, self.shape), self._at(window)
         # The spans that have not moved back are all as misaligned as the row's first.
         travel = self.kernel.index.product(self._position, -stream.step * stream.size)
-        lead = self.words.low_bits(function.offset(pointer, function.value(travel)), unit)
+        lead = self.runs.low_bits(function.offset(pointer, function.value(travel)), unit)
         is_aligned = emit(f"icmp eq i32 {lead}, 0")
         with function.when(emit(f"and i1 {is_aligned}, {is_whole}")):
-            self.words.write(pointer, words, length, unit)
+            self.runs.write(pointer, words, length, unit)
         is_done = is_aligned
         if unit > stream.size and unit >= 4 and stream.step > 0:
             with function.when(emit(f"xor i1 {is_aligned}, true")):
@@ -191,10 +193,10 @@ class RealignedSpan(Span):
                     emit(self.kernel.device.from_left.format(word=w)) for w in words[-unit // 4 :]
                 ]
                 skipped = emit(f"sub i32 {unit}, {lead}")
-                moved = self.words.dropping(left + words, skipped, len(words), unit, stream.size)
+                moved = self.runs.dropping(left + words, skipped, len(words), unit, stream.size)
                 with function.when(emit(f"and i1 {has_left}, {is_whole}")):
-                    self.words.write(self.words.back(pointer, lead), moved, length, unit)
+                    self.runs.write(self.runs.back(pointer, lead), moved, length, unit)
             is_done = emit(f"or i1 {is_aligned}, {is_inner}")
         is_done = emit(f"and i1 {is_done}, {is_whole}")
         with function.when(emit(f"select i1 {is_done}, i1 false, i1 {is_needed}")):
-            self.words.write(pointer, words, length, stream.size)
+            self.runs.write(pointer, words, length, stream.size)

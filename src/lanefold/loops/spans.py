@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeAlias
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import Type
-from lanefold.llvm.spelling import spell_type
-from lanefold.loops.device import Device, DeviceKernel
+from lanefold.loops.device import Device
+from lanefold.loops.device_kernel import DeviceKernel
 from lanefold.loops.program import Access
 from lanefold.loops.schedule import Schedule, moved_down
 from lanefold.loops.steps import StepEmitter
@@ -47,7 +47,7 @@ def shape_of(schedule: Schedule, device: Device) -> Shape:
     sizes = {s: abs(s.step) * s.size * step.positions for s in placements if s.step}
     limits = [WIDEST_ACCESS // min(sizes.values(), default=step.positions)]
     for stream, size in sizes.items():
-        is_strained = device.from_left and placements[stream].is_stored
+        is_strained = device.needs_alignment and placements[stream].is_stored
         limits.append((_WIDEST_STORE if is_strained else _WIDEST_SPAN) // size)
     steps = 1 << max(min(limits), 1).bit_length() - 1
     rows = min(schedule.rows, _MOST_ROWS) if not schedule.last_step else 1
@@ -137,12 +137,13 @@ class Span(StepEmitter):
         for run, size in _runs(loads, self._accesses):
             type = Type(8 * size, len(run))
             words = kernel.read(_in_memory(type), self._at(run[0]))
-            pieces = kernel.lanes(type, self.cast(words, _in_memory(type), type))
+            pieces = kernel.lanes(type, kernel.cast(words, _in_memory(type), type))
             for window, piece in zip(run, pieces, strict=True):
                 self.enter(loads[window, size], piece, type.element)
 
     def enter(self, loads: Iterable[Node], operand: str, type: Type) -> None:
-        self.function.values |= {node: self.cast(operand, type, node.type) for node in loads}
+        cast = self.kernel.cast
+        self.function.values |= {node: cast(operand, type, node.type) for node in loads}
 
     def write_rows(self) -> None:
         """A row's loads go out while the one above it is computed."""
@@ -154,16 +155,12 @@ class Span(StepEmitter):
             self.store({piece: (self.value(root), root.type) for piece, root in writes}, self._at)
 
     def store(self, values: Mapping[Piece, tuple[str, Type]], at: Callable[[Window], str]) -> None:
+        kernel = self.kernel
         for run, size in _runs(values, self._accesses):
             type = Type(8 * size, len(run))
-            pieces = [self.cast(*values[window, size], type.element) for window in run]
-            words = self.cast(self.kernel.vector(type, pieces), type, _in_memory(type))
-            self.kernel.store(_in_memory(type), words, at(run[0]))
-
-    def cast(self, operand: str, old: Type, new: Type) -> str:
-        if old == new:
-            return operand
-        return self.function.emit(f"bitcast {spell_type(old)} {operand} to {spell_type(new)}")
+            pieces = [kernel.cast(*values[window, size], type.element) for window in run]
+            words = kernel.cast(kernel.vector(type, pieces), type, _in_memory(type))
+            kernel.store(_in_memory(type), words, at(run[0]))
 
     def _add_row(self, stream: Stream, pointer: str) -> None:
         shared = self.kernel.device.shared.format(pointer=pointer)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from lanefold.ir.types import Type
-from lanefold.llvm.spelling import spell_type
-from lanefold.loops.device import DeviceKernel
+from lanefold.loops.device_kernel import DeviceKernel
 
 WORD = Type(32)
 
@@ -24,7 +23,7 @@ def _type_of(size: int) -> Type:
     return WORD.with_lanes(size // 4) if size >= 4 else Type(8 * size)
 
 
-class Words:
+class ByteRuns:
     """Each list of operands holds bytes in order, four to a word."""
 
     def __init__(self, kernel: DeviceKernel) -> None:
@@ -55,7 +54,7 @@ class Words:
         function = self.function
         if size >= 4:
             type = _type_of(size)
-            words += self.kernel.lanes(type, self._cast(value, Type(8 * size), type))
+            words += self.kernel.lanes(type, self.kernel.cast(value, Type(8 * size), type))
             return
         value = function.emit(f"zext i{8 * size} {value} to i32")
         if at % 4:
@@ -101,7 +100,9 @@ class Words:
             )
         if size < 4:
             return function.emit(f"trunc i32 {parts[0]} to i{8 * size}")
-        return self._cast(self.kernel.vector(_type_of(size), parts), _type_of(size), Type(8 * size))
+        return self.kernel.cast(
+            self.kernel.vector(_type_of(size), parts), _type_of(size), Type(8 * size)
+        )
 
     def write(self, pointer: str, words: Sequence[str], length: int, alignment: int) -> None:
         for at, size in _pieces(range(length), alignment):
@@ -112,8 +113,3 @@ class Words:
                 else self.cut(words, at, size)
             )
             self.kernel.store(type, value, self.function.offset(pointer, at), size)
-
-    def _cast(self, operand: str, old: Type, new: Type) -> str:
-        if old == new:
-            return operand
-        return self.function.emit(f"bitcast {spell_type(old)} {operand} to {spell_type(new)}")
