@@ -1,1 +1,1 @@
-"""From loop nests over scalar graphs to vector loops, tails and row blocks."""
+"""From loop nests over scalar graphs to a CPU's vector loops, or to a GPU's kernels."""

@@ -16,7 +16,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node, transform, walk
 from lanefold.llvm.spelling import spell_type
 from lanefold.loops.schedule import Place, moved_down
-from lanefold.loops.steps import StepEmitter, Streams, totals_of
+from lanefold.loops.steps import StepEmitter, Streams
 from lanefold.select.step import Cell, Window
 
 _ENOUGH_WORK = 48  # Instructions in an iteration, among which the scheduler finds full packets.
@@ -62,7 +62,7 @@ class AlignedLoop:
         most = 0
         for stream, _, start, _ in (node.attr for node in body if isinstance(node.attr, Window)):
             beyond = start + self.size - stream.hull(self.step.positions)[1]
-            most = max(most, -(-beyond // (stream.step * stream.size)))
+            most = max(most, -(-beyond // stream.pitch))
         return most
 
     def _moved(self, place: Place, steps: int) -> Place:
@@ -139,7 +139,7 @@ class AlignedLoop:
             function.values |= zip(carried, loaded, strict=True)
             self._iteration(roots, repeats, totals)
             pointers = [
-                function.offset(pointer, repeats * self.step.positions * stream.step * stream.size)
+                function.offset(pointer, repeats * self.step.positions * stream.pitch)
                 for stream, pointer in zip(self.moving, pointers, strict=True)
             ]
             state[:] = [*pointers, *totals, *map(steps.value, carried.values())]
@@ -155,7 +155,7 @@ class AlignedLoop:
         for steps, row in product(range(repeats), range(self.schedule.rows)):
             for window, _ in step.writes:
                 self.steps.write(self._moved(moved_down(window, row), steps), next(registers))
-            own, partials = totals_of(step, row), islice(registers, len(step.partials))
+            own, partials = step.partials_of(row), islice(registers, len(step.partials))
             totals[own] = self.steps.combine(step, totals[own], partials)
 
 

@@ -31,7 +31,7 @@ _LEAST_ROWS, _ROWS_PER_OVERLAP = 32, 8
 _FAR = 1 << 62
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """From `first` to below `stop`. It is empty unless that is greater."""
 
     first: Node
@@ -42,10 +42,10 @@ class Part(NamedTuple):
     """Some iterations of one of a nest's loops. With no such `loop`, it runs if there are any."""
 
     loop: int | None
-    span: Span
+    interval: Interval
 
     def has_any(self, index: Indexing) -> Node:
-        return index.apply(ops.SLT, *self.span)
+        return index.apply(ops.SLT, *self.interval)
 
 
 def _loop(row: Subscript) -> int | None:
@@ -144,13 +144,13 @@ class Pipeline:
         fitting = index.apply(ops.UDIV, _BAND_BYTES, row_bytes)
         return index.apply(ops.SMAX, fitting, least)
 
-    def cut(self, band: Span) -> tuple[list[Part], Mapping[Buffer, Span]]:
+    def cut(self, band: Interval) -> tuple[list[Part], Mapping[Buffer, Interval]]:
         """What each nest does for a band, and the rows that each temporary must then have.
 
         An iteration of a result's nest belongs to the band of the first row that it reads. That of
         a temporary's nest runs if a later one reads a row that it writes.
         """
-        nothing = Span(self.index.node(_FAR), self.index.node(-_FAR))
+        nothing = Interval(self.index.node(_FAR), self.index.node(-_FAR))
         needed = dict.fromkeys(self.temporaries, nothing)
         held, parts = dict(needed), []
         for nest in reversed(self.nests):
@@ -164,7 +164,7 @@ class Pipeline:
                 held[buffer] = self._joined(held[buffer], row, part)
         return parts[::-1], held
 
-    def _reaching(self, nest: Nest, rows: Sequence[Subscript], wanted: Span) -> Part:
+    def _reaching(self, nest: Nest, rows: Sequence[Subscript], wanted: Interval) -> Part:
         """The iterations at which one of `rows`, which differ only in offset, is `wanted`."""
         index, (_, steps, base), offsets = self.index, rows[0], [row.offset for row in rows]
         loop, step = steps[0] if steps else (None, 1)
@@ -177,18 +177,18 @@ class Pipeline:
             )
 
         first, stop = map(first_to_reach, wanted, (max(offsets), min(offsets)))
-        return Part(loop, Span(first, stop))
+        return Part(loop, Interval(first, stop))
 
-    def _joined(self, span: Span, row: Subscript, part: Part) -> Span:
-        """The least span that also has `row` at each iteration of the part."""
-        index, (first, stop) = self.index, part.span
+    def _joined(self, interval: Interval, row: Subscript, part: Part) -> Interval:
+        """The least interval that also has `row` at each iteration of the part."""
+        index, (first, stop) = self.index, part.interval
         start, step = index.sum(row.base or 0, row.offset), row.steps[0][1] if row.steps else 0
         low = index.sum(start, index.product(first, step))
         high = index.sum(start, index.product(index.sum(stop, -1), step), 1)
         runs = part.has_any(index)
-        return Span(
-            index.choice(runs, index.apply(ops.SMIN, span.first, low), span.first),
-            index.choice(runs, index.apply(ops.SMAX, span.stop, high), span.stop),
+        return Interval(
+            index.choice(runs, index.apply(ops.SMIN, interval.first, low), interval.first),
+            index.choice(runs, index.apply(ops.SMAX, interval.stop, high), interval.stop),
         )
 
 

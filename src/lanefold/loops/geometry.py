@@ -173,7 +173,7 @@ class Geometry:
             index.apply(
                 ops.EQ,
                 index.product(placement.row_stride, stream.row_step),
-                index.product(width, self.unit * stream.step * stream.size),
+                index.product(width, self.unit * stream.pitch),
             )
             for stream, placement in self.placements.items()
             if stream.step

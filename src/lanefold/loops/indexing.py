@@ -70,8 +70,12 @@ class Indexing:
     def false(self) -> Node:
         return self.graph.const(Type(1), 0)
 
+    @property
+    def true(self) -> Node:
+        return self.graph.const(Type(1), 1)
+
     def all(self, conditions: Iterable[Node]) -> Node:
-        true = self.graph.const(Type(1), 1)
+        true = self.true
         return reduce(lambda a, b: b if a is true else self.apply(ops.AND, a, b), conditions, true)
 
     def offset(self, access: Access) -> Node:

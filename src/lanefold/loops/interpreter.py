@@ -22,9 +22,9 @@ from lanefold.loops.program import Access, Buffer, Line
 from lanefold.loops.schedule import Schedule
 from lanefold.select.lookups import TablePart
 from lanefold.select.reductions import identity
-from lanefold.select.step import Cell, Stream, VectorStep, Window
+from lanefold.select.step import Cell, Stream, VectorStep, Window, window_of
 
-_BYTES_AT_ONCE = 1 << 18  # Of positions, which bounds the evaluator's memory.
+_POSITIONS_AT_ONCE = 1 << 18  # It bounds the evaluator's memory.
 
 
 class Interpreter:
@@ -40,9 +40,7 @@ class Interpreter:
 
     def view(self, access: Access, shape: Sequence[int], strides: Sequence[Node]) -> Array:
         """Elements from `access` on, as unsigned integers."""
-        buffer = access.buffer
-        while buffer.base:
-            buffer = buffer.base
+        buffer = access.buffer.owner
         known = buffer.contents is not None
         array = (
             np.frombuffer(buffer.contents or b"", buffer.dtype) if known else self.arrays[buffer]
@@ -60,9 +58,11 @@ class Interpreter:
             1 if loop is None else extents[loop] for loop in (geometry.down, geometry.across)
         )
         columns = min(
-            width, (self.schedule.longest or _BYTES_AT_ONCE) // geometry.unit, _BYTES_AT_ONCE
+            width,
+            (self.schedule.longest or _POSITIONS_AT_ONCE) // geometry.unit,
+            _POSITIONS_AT_ONCE,
         )
-        rows = _BYTES_AT_ONCE // columns
+        rows = _POSITIONS_AT_ONCE // columns
         strides = {geometry.down: rows, geometry.across: columns}
         counters = [range(0, extent, strides.get(loop, 1)) for loop, extent in enumerate(extents)]
         for point in itertools.product(*counters):
@@ -118,8 +118,8 @@ class _Tile:
     def _lanes(self, place: Cell | Window, type: Type, steps: range, rows: range) -> Array:
         """A writable view, by row, step and lane."""
         stream, copy = place.stream, self.copies[place.stream]
-        start = place.start if isinstance(place, Window) else place.column * stream.size
-        advance = self.positions * stream.step * stream.size
+        start = window_of(place).start
+        advance = self.positions * stream.pitch
         offset = (place.row + rows[0] * stream.row_step) * copy.strides[0] + self.leads[stream]
         strides = stream.row_step * copy.strides[0], advance, type.bytes
         shape = len(rows), len(steps), type.lanes

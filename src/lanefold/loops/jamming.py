@@ -25,7 +25,7 @@ def jammed(step: Nest | Check) -> list[Nest | Check]:
     stores = [each.access for each in step.stores]
     nodes = list(walk(each.value for each in step.stores))
     loops, loads = range(len(step.extents)), [n.attr for n in nodes if n.op is ops.LOAD]
-    kept = {loop for each in stores[0].subscripts for loop, _ in each.steps}
+    kept = stores[0].loops
     combined = [loop for loop in loops if loop not in kept]
     is_along_rows = innermost(loops, [*loads, *stores]) not in kept
     if is_along_rows or not combined or len(nodes) > _MOST_NODES:

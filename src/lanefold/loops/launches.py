@@ -63,7 +63,7 @@ class Launches:
                 self._allocate(buffer)
         if plan.checks:
             passed = Store(Access(plan.failed, ()), program.graph.const(plan.failed.element, 0))
-            self._by_elements("start", Work(Nest((), [passed]), None, None, ()), index.all([]))
+            self._by_elements("start", Work(Nest((), [passed]), None, None, ()), index.true)
         for number, schedule in enumerate(plan.schedules):
             self._nest(str(number), schedule)
             self._may_have_failed |= schedule in plan.checks
@@ -102,7 +102,7 @@ class Launches:
         index, geometry, nest = self.index, schedule.geometry, schedule.nest
         values = optimize([store.value for store in nest.stores], self.plan.target, Facts())
         stores = [each._replace(value=v) for each, v in zip(nest.stores, values, strict=True)]
-        kept = {loop for each in stores[0].access.subscripts for loop, _ in each.steps}
+        kept = stores[0].access.loops
         loops = [i for i in (geometry.across, geometry.down, *geometry.outer) if i is not None]
         reduced = [loop for loop in loops if stores[0].combine and loop not in kept]
         work = Work(Nest(nest.extents, stores), geometry.across, geometry.down, (), reduced)

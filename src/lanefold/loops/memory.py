@@ -1,4 +1,4 @@
-"""Emits what touches memory outside the vector step: addresses, tile copies and table reads."""
+"""Emits what touches memory: addresses, loads and stores, tile copies and table reads."""
 
 from __future__ import annotations
 
@@ -73,9 +73,7 @@ class Memory:
         return type.bytes if self.is_strict and type.lanes == 1 else 1
 
     def address(self, access: Access) -> str:
-        buffer, function = access.buffer, self.function
-        while buffer.base:
-            buffer = buffer.base
+        buffer, function = access.buffer.owner, self.function
         is_known = buffer.contents is not None
         start = (
             function.module.constant(buffer.contents or b"") if is_known else self.pointers[buffer]

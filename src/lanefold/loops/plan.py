@@ -15,15 +15,15 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.llvm.writer import Function
 from lanefold.loops.allocation import allocated
-from lanefold.loops.bands import Part, Pipeline, Span, totals_of, writes_apart
+from lanefold.loops.bands import Interval, Part, Pipeline, totals_of, writes_apart
 from lanefold.loops.indexing import Indexing
 from lanefold.loops.jamming import jammed
 from lanefold.loops.memory import Memory
 from lanefold.loops.program import Access, Buffer, Check, Nest, Program, Role, Store
 from lanefold.loops.schedule import Schedule
+from lanefold.loops.small_tables import with_small_tables
 from lanefold.loops.tasks import shared
 from lanefold.loops.tiles import NestEmitter
-from lanefold.loops.windows import with_small_tables
 from lanefold.rewrite.driver import Firing
 from lanefold.select.gather import BYTE
 from lanefold.select.target import Target
@@ -83,17 +83,14 @@ def _emit_shared(schedules: Sequence[Schedule], memory: Memory, most_threads: in
         chosen, grain = index.choice(is_long, loop, chosen), index.choice(is_long, 1, grain)
         total = index.choice(is_long, nest.extents[loop], total)
 
-    def part(loop: int, span: Span) -> Part:
-        is_cut = index.apply(ops.EQ, chosen, loop) if outer else index.all([])
-        first, stop = span
-        return Part(
-            loop,
-            Span(index.choice(is_cut, first, 0), index.choice(is_cut, stop, nest.extents[loop])),
-        )
+    def part(loop: int, interval: Interval) -> Part:
+        is_cut = index.apply(ops.EQ, chosen, loop) if outer else index.true
+        first = index.choice(is_cut, interval.first, 0)
+        return Part(loop, Interval(first, index.choice(is_cut, interval.stop, nest.extents[loop])))
 
     work = _instructions(schedules[-1])
-    with shared(memory, total, grain, work, most_threads, totals) as (inner, span):
-        _emit_part(schedules, inner, *(part(loop, span) for loop in sorted({free[0], *outer})))
+    with shared(memory, total, grain, work, most_threads, totals) as (inner, interval):
+        _emit_part(schedules, inner, *(part(loop, interval) for loop in sorted({free[0], *outer})))
 
 
 class Plan:
@@ -114,7 +111,7 @@ class Plan:
         self.schedules = [each for own in (*self._before, *self._banded) for each in own]
 
     def _scheduled(self, step: Nest | Check) -> list[Schedule]:
-        """Those that fill its small tables, and then its own. None for a check that cannot fail."""
+        """Those that fill its small tables, and its own. A check that cannot fail has none."""
         graph, target, is_check = self.program.graph, self.target, isinstance(step, Check)
         if isinstance(step, Check):
             failure = Store(Access(self.failed, ()), graph.resize(step.failed, 8), ops.OR)
@@ -159,17 +156,17 @@ class Plan:
         work = index.sum(*(_instructions(schedules[-1]) for schedules in self._banded))
         grain = index.node(_ROW_GRAIN if pipeline.has_tall_bands else 1)
         totals = {b: op for nest in pipeline.nests for b, op in totals_of(nest).items()}
-        with shared(memory, pipeline.height, grain, work, most_threads, totals) as (memory, span):
-            function, count = memory.function, index.apply(ops.SUB, span.stop, span.first)
+        with shared(memory, pipeline.height, grain, work, most_threads, totals) as (memory, rows):
+            function, count = memory.function, index.apply(ops.SUB, rows.stop, rows.first)
             with (
                 function.when(function.value(index.apply(ops.SLT, 0, count))),
                 function.loop(function.value(count), function.value(pipeline.band_height)) as done,
             ):
-                first = index.sum(span.first, memory.known(done))
-                stop = index.apply(ops.SMIN, index.sum(first, pipeline.band_height), span.stop)
-                self._emit_band(memory, Span(first, stop))
+                first = index.sum(rows.first, memory.known(done))
+                stop = index.apply(ops.SMIN, index.sum(first, pipeline.band_height), rows.stop)
+                self._emit_band(memory, Interval(first, stop))
 
-    def _emit_band(self, memory: Memory, band: Span) -> None:
+    def _emit_band(self, memory: Memory, band: Interval) -> None:
         function, index = memory.function, memory.index
         parts, held = self.pipeline.cut(band)
         shapes = {

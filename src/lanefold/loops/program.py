@@ -18,7 +18,7 @@ from lanefold.ir.types import Type
 class Role(Enum):
     ARGUMENT = auto()  # The caller's array, with any strides. It is only read.
     RESULT = auto()  # The caller's array, with any strides. It overlaps no argument.
-    TEMPORARY = auto()  # Uninitialized C-contiguous memory that the caller provides.
+    TEMPORARY = auto()  # Uninitialized C-contiguous memory, for the length of a call.
     CONSTANT = auto()  # C-contiguous `contents` that are compiled in.
     VIEW = auto()  # The memory of `base`, from its first element on, in another shape.
 
@@ -41,6 +41,11 @@ class Buffer:
     @property
     def element(self) -> Type:
         return Type(8 * self.dtype.itemsize, 1, self.dtype.kind == "f")
+
+    @property
+    def owner(self) -> Buffer:
+        """The buffer whose memory this is."""
+        return self.base.owner if self.base else self
 
     def __str__(self) -> str:
         return self.name
@@ -102,6 +107,11 @@ class Access(NamedTuple):
     buffer: Buffer
     subscripts: tuple[Subscript, ...]
 
+    @property
+    def loops(self) -> set[int]:
+        """Those that move it."""
+        return {loop for each in self.subscripts for loop, _ in each.steps}
+
     def __str__(self) -> str:
         return f"{self.buffer}[{', '.join(map(str, self.subscripts))}]"
 
@@ -156,7 +166,8 @@ class Check:
 
 @dataclass
 class Program:
-    """`steps` run in order, and only if every i1 of `guards` is true.
+    """`steps` run in order, and only if every i1 of `guards` is true. Some guards keep the result
+    right, and others (`layouts.py`) only ask for another compilation where that would be faster.
 
     `parameters` are in the order of the function's own. No check follows a write to a result.
     """

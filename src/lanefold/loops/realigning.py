@@ -39,7 +39,7 @@ class Standing(NamedTuple):
 
 def unit_of(stream: Stream, shape: Shape) -> int:
     """The widest access in which all the spans of a row are alike."""
-    return math.gcd(stream.step * stream.size * shape.positions, WIDEST_ACCESS)
+    return math.gcd(stream.pitch * shape.positions, WIDEST_ACCESS)
 
 
 class RealignedSpan(Span):
@@ -56,15 +56,15 @@ class RealignedSpan(Span):
             first, lane.attr if lane.op is ops.CONST else index.graph.resize(lane, 64)
         )
         for stream, placement in self.schedule.geometry.placements.items():
-            distance = function.value(index.product(self._position, stream.step * stream.size))
+            distance = function.value(index.product(self._position, stream.pitch))
             self._add_row(stream, function.offset(kernel.address(placement.origin), distance))
             self._offsets[stream] = "0"
 
     def _width(self, stream: Stream) -> int:
         """Of the loads from a misaligned row. A word needs no choice of words afterwards, but a
         wave's words must not lie too far apart."""
-        pitch = abs(stream.step) * stream.size * self.shape.positions
-        return 4 if pitch <= 16 else 8 if pitch <= 32 else 16
+        apart = abs(stream.pitch) * self.shape.positions
+        return 4 if apart <= 16 else 8 if apart <= 32 else 16
 
     def fetch(self, *rows: int) -> None:
         """All at once, so that one choice of path serves them all, and all are in flight."""
@@ -132,7 +132,7 @@ class RealignedSpan(Span):
     def _is_inside(self, lines: Iterable[Line]) -> str:
         """Whether the row goes on for as far as `read_around` reaches, on both sides."""
         index = self.kernel.index
-        reaches = (-(-2 * self._width(s) // (abs(s.step) * s.size)) for s, _ in lines)
+        reaches = (-(-2 * self._width(s) // abs(s.pitch)) for s, _ in lines)
         margin = max(reaches, default=0)
         latest = index.sum(self._last, -margin)
         self.kernel.given(latest)
@@ -181,7 +181,7 @@ class RealignedSpan(Span):
         function, stream, emit = self.function, window.stream, self.function.emit
         unit, pointer = unit_of(stream, self.shape), self._at(window)
         # The spans that have not moved back are all as misaligned as the row's first.
-        travel = self.kernel.index.product(self._position, -stream.step * stream.size)
+        travel = self.kernel.index.product(self._position, -stream.pitch)
         lead = self.runs.low_bits(function.offset(pointer, function.value(travel)), unit)
         is_aligned = emit(f"icmp eq i32 {lead}, 0")
         with function.when(emit(f"and i1 {is_aligned}, {is_whole}")):

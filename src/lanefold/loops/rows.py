@@ -12,7 +12,7 @@ from lanefold.llvm.writer import Function
 from lanefold.loops.aligned import AlignedLoop
 from lanefold.loops.copies import advance
 from lanefold.loops.schedule import moved_down
-from lanefold.loops.steps import StepEmitter, Streams, totals_of
+from lanefold.loops.steps import StepEmitter, Streams
 from lanefold.select.reductions import identity
 from lanefold.select.step import Cell, Partial, VectorStep
 
@@ -128,7 +128,7 @@ class RowEmitter:
 
         def run(step: VectorStep) -> None:
             for row in range(rows):
-                own = totals_of(step, row)
+                own = step.partials_of(row)
                 totals[own] = steps.run(step, row, totals[own])
 
         first = self._quick_part(streams, rows, totals)
@@ -149,7 +149,7 @@ class RowEmitter:
         # Narrow lanes hold the sum of one row and no more, so rows stay apart.
         found = [
             each
-            for own in (totals_of(step, row) for row in range(rows))
+            for own in (step.partials_of(row) for row in range(rows))
             for each in self._merged(partials[own], totals[own]).items()
         ]
         values = [_reduced(function, total, type, op) for (_, type, op), total in found]

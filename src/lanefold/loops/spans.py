@@ -44,7 +44,7 @@ def shape_of(schedule: Schedule, device: Device) -> Shape:
     """The narrowest stream fills the widest access, if the registers and the code allow."""
     step, placements = schedule.step, schedule.geometry.placements
     assert step
-    sizes = {s: abs(s.step) * s.size * step.positions for s in placements if s.step}
+    sizes = {s: abs(s.pitch) * step.positions for s in placements if s.step}
     limits = [WIDEST_ACCESS // min(sizes.values(), default=step.positions)]
     for stream, size in sizes.items():
         is_strained = device.needs_alignment and placements[stream].is_stored
@@ -97,7 +97,7 @@ class Span(StepEmitter):
         kernel, function, index = self.kernel, self.function, self.kernel.index
         graph, reach = index.graph, kernel.device.wave * self.shape.positions
         for stream, placement in self.schedule.geometry.placements.items():
-            pitch = stream.step * stream.size
+            pitch = stream.pitch
             # An offset is unsigned, so a stream that steps backwards counts from its far end.
             base, steps = first, lane
             if pitch < 0:

@@ -16,7 +16,7 @@ from lanefold.loops.memory import Memory
 from lanefold.loops.program import Access
 from lanefold.loops.schedule import Schedule, moved_down
 from lanefold.select.lookups import TablePart
-from lanefold.select.step import Cell, Stream, VectorStep, Window
+from lanefold.select.step import Cell, Stream, VectorStep, Window, window_of
 from lanefold.select.target import Target
 
 _TABLE_ROOM = 256
@@ -66,7 +66,7 @@ class StepEmitter:
         bytes past an aligned address there, in every row."""
         self._streams, self._leads, self._cursors = streams, leads or {}, {}
         self._pointers = {
-            stream: [advance(self.function, rows.pointer, x, stream.step * stream.size)]
+            stream: [advance(self.function, rows.pointer, x, stream.pitch)]
             for stream, rows in streams.items()
         }
 
@@ -148,7 +148,7 @@ class StepEmitter:
         rows = self._pointers[place.stream]
         while len(rows) <= place.row:
             rows.append(function.offset(rows[-1], self._streams[place.stream].stride))
-        start = place.start if isinstance(place, Window) else place.column * place.stream.size
+        start = window_of(place).start
         target, size = self.schedule.target, type.bytes * type.lanes
         if not (target.structures and isinstance(place, Window) and size > target.register):
             return function.offset(rows[place.row], start)
@@ -159,11 +159,6 @@ class StepEmitter:
             pointer = function.offset(rows[place.row], start)
         self._cursors[place] = pointer
         return pointer
-
-
-def totals_of(step: VectorStep, row: int) -> slice:
-    """Where a row's totals are among those of a block."""
-    return slice(row * len(step.partials), (row + 1) * len(step.partials))
 
 
 def _hidden_operands(node: Node, target: Target) -> dict[int, Node]:

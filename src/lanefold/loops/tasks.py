@@ -9,7 +9,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
 from lanefold.llvm.spelling import spell_type
-from lanefold.loops.bands import Span
+from lanefold.loops.bands import Interval
 from lanefold.loops.memory import Memory
 from lanefold.loops.program import Buffer
 from lanefold.select.reductions import identity
@@ -32,15 +32,15 @@ def shared(
     instructions: Node,
     most_threads: int,
     totals: Mapping[Buffer, ops.Op],
-) -> Iterator[tuple[Memory, Span]]:
-    """The body is emitted for a span of 0 to `total`, in a function that sees the same variables
+) -> Iterator[tuple[Memory, Interval]]:
+    """The body is emitted for a part of 0 to `total`, in a function that sees the same variables
     and buffers. It takes `instructions` in all.
 
     Each part combines `totals` of its own, and then those with the others'.
     """
     caller, index = memory.function, memory.index
     if most_threads == 1:
-        yield memory, Span(index.node(0), total)
+        yield memory, Interval(index.node(0), total)
         return
     task = caller.module.function("task", "void", ["ptr", "i64", "i64"])
     variables = [node for node in caller.values if node.op is ops.VARIABLE]
@@ -63,7 +63,7 @@ def shared(
         memory.store(type, memory.load(type, memory.pointers[buffer]), common[buffer])
         nothing = index.graph.const(type, identity(totals[buffer], type))
         inner.store(type, task.value(nothing), own[buffer])
-    yield inner, Span(*map(inner.known, task.parameters[1:]))
+    yield inner, Interval(*map(inner.known, task.parameters[1:]))
     for buffer, type in types.items():
         name, value = (
             _ATOMIC_NAMES.get(totals[buffer], totals[buffer].name),

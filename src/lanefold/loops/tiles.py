@@ -190,10 +190,10 @@ class NestEmitter:
         for stream, placement in self.stepping.items():
             if not stream.row_step:
                 continue
-            pitch = index.product(placement.row_stride, stream.row_step)
-            dense = index.product(width, stream.step * stream.size)
-            conditions.append(index.apply(ops.SLE, dense, pitch))
-            conditions.append(index.apply(ops.SLE, pitch, dense if placement.is_stored else _PAGE))
+            down = index.product(placement.row_stride, stream.row_step)
+            dense = index.product(width, stream.pitch)
+            conditions.append(index.apply(ops.SLE, dense, down))
+            conditions.append(index.apply(ops.SLE, down, dense if placement.is_stored else _PAGE))
         return spare, index.all(conditions)
 
     def _cut(
@@ -235,7 +235,7 @@ class _Copy:
         stream, index, function = self.stream, self.nest.index, self.nest.function
         placement = self.nest.stepping[stream]
         channels = placement.channels
-        with function.when(function.value(index.apply(ops.XOR, self.suits, index.all([])))):
+        with function.when(function.value(index.apply(ops.XOR, self.suits, index.true))):
             rows = index.sum(
                 index.product(index.sum(self.height, -1), stream.row_step), placement.rows
             )

@@ -5,6 +5,7 @@ from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Flag
+from lanefold.ir.types import Type
 
 
 def fold(node: Node, facts: Facts) -> Node:
@@ -30,3 +31,10 @@ def fold(node: Node, facts: Facts) -> Node:
 def fold_literals(node: Node) -> Node:
     """The value of an operation on constants, or else `node`."""
     return fold(node, Facts()) if all(arg.op is ops.CONST for arg in node.args) else node
+
+
+def recast(node: Node, type: Type) -> Node:
+    """The same bits as another type. Leaving out a bitcast on the way only spreads less poison."""
+    while node.op is ops.BITCAST:
+        (node,) = node.args
+    return fold_literals(node.graph.bitcast(node, type))

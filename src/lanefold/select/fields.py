@@ -14,7 +14,7 @@ from lanefold.ir.definitions import Operation, expand
 from lanefold.ir.graph import Node, transform
 from lanefold.ir.instruction import Instruction
 from lanefold.ir.types import Number, Type
-from lanefold.rewrite.fold import fold_literals
+from lanefold.rewrite.fold import recast
 from lanefold.rewrite.sums import resized, sum_of_terms
 from lanefold.rules.packing import blend
 from lanefold.select.costs import cost_key
@@ -210,15 +210,10 @@ def in_words(step: VectorStep, word: Type, spelled: Mapping[CostKey, Instruction
     """The step with whole registers wherever lanes do not matter, which is in bit operations,
     and with the instructions that are `spelled`. LLVM would take those apart lane by lane."""
 
-    def cast(node: Node, type: Type) -> Node:
-        while node.op is ops.BITCAST:
-            node = node.args[0]
-        return fold_literals(node.graph.bitcast(node, type))
-
     def change(node: Node) -> Node:
         graph, type = node.graph, node.type
         if node.op is ops.BITCAST:
-            return cast(node, type)
+            return recast(node, type)
         if type.bits * type.lanes != word.bits:
             return node
         if instruction := spelled.get(cost_key(node)):
@@ -226,8 +221,8 @@ def in_words(step: VectorStep, word: Type, spelled: Mapping[CostKey, Instruction
         if type.lanes == 1 or node.op not in (ops.FREEZE, ops.AND, ops.OR, ops.XOR, blend):
             return node
         signature = node.attr and (Number("u", word.bits),) * len(node.attr)
-        args = [cast(arg, word) for arg in node.args]
-        return cast(graph.node(node.op, word, args, signature), type)
+        args = [recast(arg, word) for arg in node.args]
+        return recast(graph.node(node.op, word, args, signature), type)
 
     def opened(node: Node) -> Node:
         """The parts of what does a defined operation may be computed anyway."""

@@ -87,7 +87,7 @@ class Gatherer:
 
     def structures(self, stream: Stream) -> list[tuple[int, int]]:
         """The ways to see a stream as pixels of so many channels, each of so many bytes."""
-        pitch, found = abs(stream.step) * stream.size, []
+        pitch, found = abs(stream.pitch), []
         for ways in self.machine.target.structures[::-1]:
             units = dict.fromkeys([stream.size, pitch // ways])
             fitting = (
@@ -163,7 +163,7 @@ class Gatherer:
         singles = [exact] * in_place + self._loaded.get(line.stream, []) + [grid, nearly, first]
         if self.machine.target.packing:
             # A load is dearer than a move, unless those of neighbouring steps merge into one.
-            merges = abs(line.stream.step) * line.stream.size * self.positions == size
+            merges = abs(line.stream.pitch) * self.positions == size
             is_free = in_place and merges and len(places) > 1 and ZERO_BYTE not in wanted
             singles = [exact] * is_free + [grid, grid + size]
         for start in singles:

@@ -66,7 +66,7 @@ def optimize(
         "rescale": lambda graph: rescale(graph, facts, target.multiplies),
         "fixed-point": rules(fixed_point, portable_cost),
         "group by row": group_by_row,
-        "paired means": paired_means if target.lookup and not target.structures else list,
+        "paired means": paired_means if target.means_by_dots else list,
         "bounds": as_extremes if packs or (minnum, (f32, f32)) in target.costs else list,
         # Alone at first, since a lowered operand would hide a pattern from its user.
         "instructions": rules(instructions, costs),

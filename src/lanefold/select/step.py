@@ -28,6 +28,11 @@ class Stream:
     row_step: int
     last: int = 0
 
+    @property
+    def pitch(self) -> int:
+        """The bytes from one position to the next."""
+        return self.step * self.size
+
     def hull(self, positions: int) -> tuple[int, int]:
         """The bytes of a row that a step may touch, as a half-open interval."""
         travel = self.step * (positions - 1)
@@ -61,7 +66,7 @@ def window_of(place: Cell | Window, positions: int = 0) -> Window:
     """Where a load or a store starts, that many positions further along."""
     stream = place.stream
     start = place.start if isinstance(place, Window) else place.column * stream.size
-    return Window(stream, place.row, start + positions * stream.step * stream.size)
+    return Window(stream, place.row, start + positions * stream.pitch)
 
 
 def further(roots: Sequence[Node], positions: int) -> list[Node]:
@@ -118,6 +123,10 @@ class VectorStep(NamedTuple):
     @property
     def roots(self) -> list[Node]:
         return [each.register for each in self.writes] + [each.register for each in self.partials]
+
+    def partials_of(self, row: int) -> slice:
+        """Where a row's are among those of a block of rows."""
+        return slice(row * len(self.partials), (row + 1) * len(self.partials))
 
     def further(self, positions: int) -> VectorStep:
         """The same step, that many positions further along."""

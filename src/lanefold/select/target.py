@@ -47,6 +47,7 @@ class Target:
     any_shuffle      the cost of a shuffle of one register that is left to LLVM
     networks         its butterfly networks, which stand in for a permute
     dots, widening   its sums of products: into one register, and into a pair
+    means_by_dots    whether a dot product is the quickest mean of neighbouring 16-bit samples
     packs            narrows of two or four registers into one
     sign_extensions  instructions that extend one register into two, in the same order
     segments         its lookups in a table, where no permute does them
@@ -84,6 +85,7 @@ class Target:
     networks: Networks | None = None
     dots: Sequence[Dot] = ()
     widening: Sequence[Widening] = ()
+    means_by_dots: bool = False
     packs: Sequence[Pack] = ()
     sign_extensions: Sequence[Instruction] = ()
     segments: Segments | None = None

@@ -18,7 +18,7 @@ from lanefold.select.abreast import hoisted_registers
 from lanefold.select.costs import is_in_registers, lane_bits
 from lanefold.select.dots import Product
 from lanefold.select.fields import FieldSums, in_words, shifted_fields
-from lanefold.select.gather import ANY_BYTE, BYTE, Byte, Line
+from lanefold.select.gather import ANY_BYTE, Line
 from lanefold.select.lookups import select_lookup
 from lanefold.select.machine import Machine
 from lanefold.select.reductions import Reducer
@@ -30,13 +30,14 @@ from lanefold.select.step import (
     Stream,
     Variance,
     VectorStep,
-    Window,
     Write,
+    window_of,
 )
 from lanefold.select.sums import SumSelector, is_sum
 from lanefold.select.tables import Layout
 from lanefold.select.target import Target
 from lanefold.select.values import Lanes, Strategy, Values, Vector, byte_shift, is_view
+from lanefold.select.writes import select_writes
 
 # Planning gathers is most of the selector's time. Once it has planned this many, which takes a
 # step of hundreds of strided terms, it tries no further strategy.
@@ -75,7 +76,7 @@ class Selection:
         if target.moves_bytes_in_blocks:
             streams = [n.attr.stream for n in varying if n.op is ops.LOAD]
             streams += [output.cell.stream for output in outputs]
-            spread = max(each.step * each.size for each in streams) // self.narrowest
+            spread = max(each.pitch for each in streams) // self.narrowest
             if spread in (2, 4):
                 strategies[:0] = [Strategy(Layout.BLOCKS, self.narrowest, truncates, spread)]
         self.least, gathers = math.inf, 0
@@ -133,9 +134,7 @@ def one_position(outputs: Sequence[Output]) -> VectorStep:
         if combine:
             step.partials.append(Partial(cell, value, combine))
         else:
-            step.writes.append(
-                Write(Window(cell.stream, cell.row, cell.column * cell.stream.size), value)
-            )
+            step.writes.append(Write(window_of(cell), value))
     return step
 
 
@@ -172,7 +171,7 @@ class _Vectorizer:
                 partials.append(Partial(cell, self.reducer.reduce(value, combine), combine))
             else:
                 lines[Line(cell.stream, cell.row)].append(output)
-        writes = [write for line, outputs in lines.items() for write in self._writes(line, outputs)]
+        writes = [write for each in lines.items() for write in select_writes(values, *each)]
         return VectorStep(values.positions, writes, partials)
 
     def _operands(self, node: Node) -> Sequence[Node]:
@@ -272,62 +271,6 @@ class _Vectorizer:
             low = machine.part(whole, 0, count)
             registers.append(machine.node(node.op, node.type.with_lanes(count), [low], node.attr))
         return Vector(registers, lanes)
-
-    def _writes(self, line: Line, outputs: Sequence[Output]) -> list[Write]:
-        """The outputs of one row fill it without gaps."""
-        values, (stream, row) = self.values, line
-        found: dict[int, Byte] = {}
-        for cell, value, _ in outputs:
-            for byte, plane in enumerate(values.planes(value, stream.size)):
-                first, step = cell.column * stream.size + byte, stream.step * stream.size
-                found.update(zip(range(first, first + step * len(plane), step), plane, strict=True))
-        start = min(found)
-        wanted = [found[start + i] for i in range(len(found))]
-        machine, paid = self.machine, values.gatherer.paid
-        size = min(stream.size, machine.size) if machine.target.takes_elements else machine.size
-        options = [
-            [*self._interleaving(wanted, *each)] for each in values.gatherer.structures(stream)
-        ]
-        options += [[*self._whole_writes(wanted, size)], *self._block_writes(wanted)]
-
-        def cycles(option: list[tuple[int, Node]]) -> float:
-            slots = machine.usage([register for _, register in option], paid)
-            slots["store"] += len(option)
-            return machine.cycles(slots)
-
-        best = min(options, key=cycles)
-        return [Write(Window(stream, row, start + at), register) for at, register in best]
-
-    def _whole_writes(self, wanted: list[Byte], size: int) -> Iterator[tuple[int, Node]]:
-        machine, spare = self.machine, [ANY_BYTE] * (self.machine.size - size)
-        for at in range(0, len(wanted), size):
-            register = self.values.gatherer.gather(wanted[at : at + size] + spare, BYTE)
-            yield at, machine.low(register, size)
-
-    def _interleaving(self, wanted: list[Byte], ways: int, unit: int) -> Iterator[tuple[int, Node]]:
-        """Stores that take a register for each channel."""
-        size, gather = ways * self.machine.size, self.values.gatherer.gather
-        for at in range(0, len(wanted), size):
-            lanes = [wanted[start : start + unit] for start in range(at, at + size, unit)]
-            channels = ([byte for lane in lanes[way::ways] for byte in lane] for way in range(ways))
-            yield at, self.machine.interleaved([gather(each, Type(8 * unit)) for each in channels])
-
-    def _block_writes(self, wanted: list[Byte]) -> Iterator[list[tuple[int, Node]]]:
-        """Where bytes leave their block only at a cost, each block can be stored by itself."""
-        machine = self.machine
-        size, block = machine.size, machine.target.block
-        count, blocks = len(wanted) // size, size // block
-        if count == 1 or not machine.target.moves_bytes_in_blocks:
-            return
-        writes = []
-        for register in range(count):
-            starts = [(number * count + register) * block for number in range(blocks)]
-            bytes = [byte for start in starts for byte in wanted[start : start + block]]
-            whole = self.values.gatherer.gather(bytes, BYTE)
-            writes += [
-                (start, machine.part(whole, i * block, block)) for i, start in enumerate(starts)
-            ]
-        yield sorted(writes, key=lambda write: write[0])
 
 
 def _compared_at(condition: Node, bits: int) -> Node:

@@ -109,7 +109,7 @@ class Widener:
         fitting = row.instruction if is_first else row.adding
         chosen = fitting or row.instruction or row.adding
         assert chosen
-        joining = 0 if fitting else 2 * target.weight(target.costs[ops.ADD, 8])
+        joining = 0 if fitting else 2 * target.weight(target.addition)
         return (target.weight(chosen.cost) + joining) / len(use.products)
 
     def _suited(self, row: Widening, tap: Tap, product: Product, bits: int) -> Product | None:

@@ -12,7 +12,7 @@ from lanefold.ir.graph import Node, transform, walk
 from lanefold.ir.instruction import Instruction, declare
 from lanefold.ir.terms import Term, reinterpret
 from lanefold.ir.types import Type, u32
-from lanefold.rewrite.fold import fold_literals
+from lanefold.rewrite.fold import recast
 from lanefold.words.scalars import Scalars, joined
 from lanefold.words.table import WORD, takes_one_lane
 
@@ -24,13 +24,6 @@ def _on_words(instruction: Instruction) -> Instruction:
 
     operands, encoding = [u32] * len(instruction.operands), instruction.encodings[WORD]
     return declare(instruction.name, definition, operands, u32, encoding, instruction.cost)
-
-
-def _recast(node: Node, type: Type) -> Node:
-    """Leaving out a bitcast on the way can only spread less poison."""
-    while node.op is ops.BITCAST:
-        (node,) = node.args
-    return fold_literals(node.graph.bitcast(node, type))
 
 
 def _paths(root: Node, old: Container[Node]) -> Counter[Node]:
@@ -62,14 +55,14 @@ def stable(root: Node, old: Container[Node]) -> Node:
 def _spelled(node: Node, old: set[Node]) -> Node:
     op = node.op
     if op is ops.BITCAST and node not in old:
-        return _recast(node, node.type)
+        return recast(node, node.type)
     if not isinstance(op, Instruction):
         return node
     if takes_one_lane(op) and node.type.lanes > 1:
         return joined(Scalars(lambda each: each is node or each.op is ops.SHUFFLE)(node))
     if not takes_one_lane(op) and op.encodings[WORD].word:
-        words = (_recast(arg, Type(WORD)) for arg in node.args)
-        return _recast(_on_words(op).node(*words), node.type)
+        words = (recast(arg, Type(WORD)) for arg in node.args)
+        return recast(_on_words(op).node(*words), node.type)
     return node
 
 

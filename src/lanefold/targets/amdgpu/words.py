@@ -1,4 +1,4 @@
-"""The tables for the selector of words."""
+"""The tables for the selector of words, which takes LLVM IR. Kernels use those of `packed.py`."""
 
 from collections.abc import Iterable
 

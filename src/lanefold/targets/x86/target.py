@@ -118,6 +118,7 @@ def target(features: frozenset[str]) -> Target | None:
         moves=MOVES,
         permutes=[permute for permute in PERMUTES if has(permute.instruction)],
         dots=[dot for dot in DOTS if has(dot.instruction)],
+        means_by_dots=True,
         packs=PACKS,
         differences=x86.vpsadbw,
         pin="v",

@@ -13,12 +13,11 @@ from lanefold.analysis.linear import Atom, Form
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, transform, walk
 from lanefold.ir.ops import Table
-from lanefold.ir.types import Type
+from lanefold.loops.indexing import INDEX
 from lanefold.loops.program import Access, Buffer, Line, Nest, Role, Store, Subscript
 from lanefold.rewrite.sums import sum_of_terms
 
 _CASES = 256
-_INDEX = Type(64)
 
 
 def with_small_tables(nest: Nest) -> list[Nest]:
@@ -69,12 +68,12 @@ def _is_known(node: Node) -> bool:
 
 def _tabulated(lookup: Node, source: Node, low: int, count: int) -> tuple[Nest, Node]:
     graph, size = lookup.graph, lookup.type.bytes
-    shape, each = (graph.const(_INDEX, count),), (Subscript(steps=((0, 1),)),)
+    shape, each = (graph.const(INDEX, count),), (Subscript(steps=((0, 1),)),)
     ramp = Buffer(
-        "ramp", Role.CONSTANT, np.dtype("u1"), shape, (graph.const(_INDEX, 1),), bytes(range(count))
+        "ramp", Role.CONSTANT, np.dtype("u1"), shape, (graph.const(INDEX, 1),), bytes(range(count))
     )
     dtype = np.dtype(f"{'f' if lookup.type.is_float else 'u'}{size}")
-    table = Buffer("window", Role.TEMPORARY, dtype, shape, (graph.const(_INDEX, size),))
+    table = Buffer("window", Role.TEMPORARY, dtype, shape, (graph.const(INDEX, size),))
 
     number = Atom(graph.node(ops.LOAD, ramp.element, (), Access(ramp, each)), False)
     changed = {source: sum_of_terms(Form({number: 1}, low), source, source.type)}
