@@ -3,6 +3,7 @@
 import collections
 import enum
 import types
+import typing
 
 import numpy as np
 import pytest
@@ -25,6 +26,63 @@ class D(C): pass
 G = D()
 """
 METHOD = "K = 2\nclass C({}):\n    A = 1\n    def m(self): return K\n"
+VALUES = """
+K = 2
+class Mixin:
+    def mixed(self): return K
+class Mode(Mixin, enum.Enum):
+    A = 1
+    B = 2
+    def m(self): return self.value * K
+    @enum.property
+    def p(self): return K
+    @classmethod
+    def default(cls): return cls.B if K > 2 else cls.A
+class Level(enum.IntEnum):
+    A = 1
+    def m(self): return K
+class Name(enum.StrEnum):
+    A = "a"
+    def m(self): return K
+class Side(enum.Flag):
+    A = 1
+    B = 2
+    @property
+    def p(self): return self.value * K
+class Taps(enum.Enum):
+    A = [1, 2]
+class Pair(typing.NamedTuple):
+    low: int
+    high: int = 9
+    def m(self): return self.high * K
+class Triple(Pair):
+    def m(self): return super().m() + 1
+class Table(dict):
+    def __missing__(self, key): return K
+    def m(self): return self.extra
+class Doubled(dict):
+    def __getitem__(self, key): return 2 * super().__getitem__(key)
+class Attributes(dict):
+    def __init__(self, **items): super().__init__(items); self.__dict__ = self
+class Dotted(dict):
+    __getattr__ = dict.get
+class Ordered(collections.OrderedDict):
+    @property
+    def p(self): return self["a"]
+    @p.setter
+    def p(self, value): self["a"] = value * K
+def ordered(): made = Ordered(a=1); made.p = 2; return made
+class Row(list):
+    scale = 1
+    def m(self): return self[0] * self.scale
+class Gain(float):
+    def m(self): return self * K
+class Indexed:
+    def __getitem__(self, i): return [1, K][i]
+P, Q, T, D, R = Pair(1), Triple(1), Table(a=1), Doubled(a=1), Row([1, 2])
+G, I, M, A = Gain(2), Indexed(), Mode.A, Attributes(a=1)
+T.extra, B, O = 1, Dotted(a=1), Ordered(b=2, a=1)
+"""
 
 
 @pytest.mark.parametrize(
@@ -53,9 +111,58 @@ METHOD = "K = 2\nclass C({}):\n    A = 1\n    def m(self): return K\n"
     ],
 )
 def test_a_change_is_seen(before, expression, change):
-    scope = {"np": np, "collections": collections, "enum": enum, "types": types}
+    check_change(before, expression, change)
+
+
+@pytest.mark.parametrize(
+    ("expression", "change"),
+    [
+        ("sum(x * each.m() for each in Mode) + len(Mode)", "K = 3"),
+        ("x * Mode(2).m() + Mode['A'].mixed() + (M in Mode) + bool(M)", "K = 3"),
+        ("x + (Mode.default() is M) + isinstance(M, Mixin) + (type(M) is Mode)", "K = 3"),
+        ("x + {Mode.A: 1, Mode.B: 5}[M] + len(M.name)", "M = Mode.B"),
+        ("x * Level.A.m() + Level.A", "K = 3"),
+        ("x * Name.A.m() + (Name.A == 'a')", "K = 3"),
+        ("x * (Side.A | Side.B).p + (Side.A in ~Side.B)", "K = 3"),
+        ("x * Taps.A.value[0]", "Taps.A.value[0] = 5"),
+        ("np.clip(x, *P) + P[1] + P.m() + len(P + (1,)) + (P == (1, 9))", "K = 3"),
+        ("np.pad(x, P) + np.array(P).sum() + P._replace(high=4).m()", "K = 3"),
+        ("Pair(1, x).m()", "K = 3"),
+        ("x * Q.m() + isinstance(Q, Pair)", "K = 3"),
+        ("x * P.m()", "Pair.m = lambda self: 7"),
+        ("x * T['b'] + T.get('a') + sum(T.values())", "K = 3"),
+        ("x * T.m()", "T.extra = 4"),
+        ("x * D['a']", "D['a'] = 4"),
+        ("x * A.a", "A.a = 4"),
+        ("x * B.a", "B['a'] = 4"),
+        ("x * ordered().p + O.p + list(O.values())[0]", "O.move_to_end('b'); K = 3"),
+        ("x * M.p", "K = 3"),
+        ("x * R.m() + sum(R)", "R[0] = 4"),
+        ("x * R.m()", "Row.scale = 4"),
+        ("x * G.m()", "K = 3"),
+        ("x * sum(I) + (3 in I)", "K = 3"),
+    ],
+)
+def test_enums_and_subclasses_of_builtins_keep_their_ways(expression, change):
+    check_change(VALUES, expression, change)
+
+
+def check_change(before, expression, change):
+    scope = {"np": np} | {each.__name__: each for each in (collections, enum, types, typing)}
     exec(f"{before}\ndef f(x): return {expression}", scope)
     x, fast = np.arange(40, dtype=np.uint8), lanefold.jit(scope["f"])
     for step in ("", change):
         exec(step, scope)
         assert_same(fast(x), scope["f"](x))
+
+
+def test_equal_tuples_may_differ_in_their_attributes():
+    class Taps(tuple):
+        def __init__(self, items):
+            self.gain = 1
+
+    x, fast = np.arange(40, dtype=np.uint8), lanefold.jit(lambda x, taps: x * taps.gain + taps[0])
+    first, second = Taps([1]), Taps([1])
+    second.gain = 2
+    for taps in (first, second):
+        assert_same(fast(x, taps), x * taps.gain + 1)

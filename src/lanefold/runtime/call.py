@@ -159,7 +159,8 @@ def fingerprint(value: Any) -> object:
         return kind, value
     if kind in (float, complex, range) or isinstance(value, np.number | np.bool_):
         return kind, repr(value) if kind is range else np.asarray(value).tobytes()
-    if kind in (list, set, frozenset) or isinstance(value, tuple):
+    is_only_items = isinstance(value, tuple) and not getattr(value, "__dict__", None)
+    if kind in (list, set, frozenset) or is_only_items:
         return kind, *map(fingerprint, value)
     if kind is dict:
         return kind, *map(fingerprint, value.items())

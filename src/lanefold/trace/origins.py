@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import gc
 import inspect
-import math
 import os
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import DynamicClassAttribute, FunctionType, ModuleType
 from typing import Any
-
-import numpy as np
 
 # What these return may differ from call to call.
 _IMPURE = {
@@ -72,24 +70,20 @@ def class_dicts(kind: type) -> Iterator[dict[str, Any]]:
             yield from gc.get_referents(vars(base))
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = [_names(each) for each in code.co_consts if isinstance(each, CodeType)]
-    return set(code.co_names).union(*inner)
+def getter_of(member: Any) -> Any:
+    """The function behind a property of any kind, or None for anything else."""
+    if isinstance(member, property | DynamicClassAttribute):
+        return member.fget
+    return member.func if isinstance(member, cached_property) else None
 
 
-def has_open_methods(kind: type) -> bool:
-    """Whether a method of the user's reads a variable that may change, and so must be traced."""
-    for member in [each for mapping in class_dicts(kind) for each in mapping.values()]:
-        method = member.fget if isinstance(member, property) else member
-        method = method.__func__ if isinstance(method, classmethod | staticmethod) else method
-        if (
-            isinstance(method, FunctionType)
-            and not is_pythons(method)
-            and method.__name__ != "__new__"
-        ):
-            scope, code = method.__globals__, method.__code__
-            read = [scope[name] for name in _names(code) & scope.keys()]
-            is_fixed = all(any(each is fixed for fixed in (np, math, kind)) for each in read)
-            if not is_fixed or set(code.co_freevars) - {"__class__"}:
-                return True
-    return False
+def is_users_method(member: Any) -> bool:
+    """Of an entry in a class's dict, which may be a property, or a class or cached method."""
+    member = getter_of(member) or member
+    if hasattr(type(member), "__get__") and not isinstance(member, FunctionType):
+        member = getattr(member, "__wrapped__", member)
+    return (
+        isinstance(member, FunctionType)
+        and not is_pythons(member)
+        and not _home(member).startswith("namedtuple_")  # Its `__new__` is made by `eval`.
+    )

@@ -9,7 +9,6 @@ from __future__ import annotations
 import builtins
 import dis
 import inspect
-import math
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
@@ -31,28 +30,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lanefold import saturating
-from lanefold.trace.arrays import Array, Traced, call, leaves
+from lanefold.trace.arrays import Array, Traced
 from lanefold.trace.context import TRACED, Place, refuse
-from lanefold.trace.indexing import Selection
-from lanefold.trace.items import Item
-from lanefold.trace.numbers import Symbol, as_real
-from lanefold.trace.operands import reveal
 from lanefold.trace.origins import (
     class_dicts,
-    has_open_methods,
     is_impure,
     is_numpys,
     is_on_a_gpu,
     is_pythons,
     package_of,
 )
+from lanefold.trace.replicas import Replicas
 from lanefold.trace.result import ABSENT, Captures, is_filled, items_of
+from lanefold.trace.stand_ins import BUILTINS, PASS_IT, Builtin, OfNumPy, StandIn
 
 _IMMUTABLE = (
     *(Number, str, bytes, NoneType, EllipsisType, slice, range, UnionType, CodeType),
     *(np.generic, np.dtype, np.iinfo, np.finfo),
 )
-_PASS_IT = "Pass what it gives as an argument."
 
 
 def _check_identity_tests(code: CodeType) -> None:
@@ -65,149 +60,6 @@ def _check_identity_tests(code: CodeType) -> None:
                 line = step.positions.lineno if step.positions else None
                 place = Place(code.co_filename, line or code.co_firstlineno)
                 raise place.error("`is` between scalar types cannot be compiled", "Use ==.")
-
-
-class StandIn(Traced):
-    """A module, class or instance, or a callable of NumPy's. Reading an attribute captures it."""
-
-    def __init__(self, target: Any, binder: Binder, name: str = "") -> None:
-        vars(self).update(_target=target, _binder=binder, _name=name)
-
-    @property
-    def is_known(self) -> bool:
-        return True
-
-    def reveal(self) -> Any:
-        """What NumPy would read inside an instance, such as a bytearray, could change unseen."""
-        if not isinstance(self._target, type | ModuleType):
-            refuse(
-                f"NumPy cannot be given a captured {self.real_type().__name__}",
-                "Convert it to an ndarray outside the jitted function.",
-            )
-        return self._target
-
-    def real_type(self) -> type:
-        return type(self._target)
-
-    def __getattr__(self, name: str) -> Any:
-        return self._binder.attribute(self, self._target, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        refuse(f"assigning to .{name} cannot be compiled", "Return the value instead.")
-
-    def _special(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        method = getattr(type(self._target), name)
-        if not isinstance(method, FunctionType):
-            refuse(f"this use of {self._target!r} cannot be compiled", _PASS_IT)
-        self._binder.note_method(self._target, name)
-        return self._binder.wrap(method)(self, *args, **kwargs)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._special("__call__", *args, **kwargs)
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(self._target, type):
-            return self._binder.wrap(self._target[reveal(key)])  # type: ignore[index]
-        return self._special("__getitem__", key)
-
-    def __iter__(self) -> Any:
-        return self._special("__iter__")
-
-    def __contains__(self, value: Any) -> bool:
-        if hasattr(type(self._target), "__contains__"):
-            return bool(self._special("__contains__", value))
-        return value in iter(self)
-
-    def __bool__(self) -> bool:
-        if hasattr(type(self._target), "__bool__"):
-            return bool(self._special("__bool__"))
-        return not hasattr(type(self._target), "__len__") or bool(self._special("__len__"))
-
-    def __eq__(self, other: object) -> bool:
-        other = other._target if isinstance(other, StandIn) else reveal(other)
-        return bool(self._target == other)
-
-    def __hash__(self) -> int:
-        return hash(self._target)
-
-    def __or__(self, other: Any) -> Any:
-        return self._target | reveal(other)
-
-    __ror__ = __or__
-
-    def __repr__(self) -> str:
-        return repr(self._target)
-
-
-class _OfNumPy(StandIn):
-    def reveal(self) -> Any:
-        return self._target
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        for each in args:
-            if isinstance(each, Selection):
-                return each.apply(self._name, self._target, args, kwargs)
-        return call(self._name, self._target, args, kwargs)
-
-    def __getitem__(self, key: Any) -> Any:
-        return call(self._name, lambda key: self._target[key], (key,), {})
-
-    def __getattr__(self, name: str) -> Any:
-        target = self._target
-        if name == "dtype" and isinstance(target, type):  # So that NumPy accepts it as one.
-            return np.dtype(target)
-        value = getattr(target, name)
-        return _OfNumPy(value, self._binder, f"{self._name}.{name}") if callable(value) else value
-
-
-class _Builtin(_OfNumPy):
-    """`int`, `float` or `type`, which must see through stand-ins and stay usable as classes."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs:
-            (value,) = args
-            if self._target is type:
-                return self._binder.wrap(_type(value))
-            if isinstance(value, Symbol):
-                converted = math.trunc(value) if self._target is int else as_real(value)
-                return float(value) if converted is None else converted
-            if isinstance(value, Item) and value.real_type() is self._target:
-                return value
-            if isinstance(value, Array) and not value.ndim and not value.can_be_revealed:
-                item = Item.of(value[()], self._target)
-                return value.forced() if item is None else item
-        return self._target(*args, **kwargs)
-
-
-def _type(value: Any) -> type:
-    return value.real_type() if isinstance(value, Traced) else type(value)
-
-
-def _length(value: Any) -> Any:
-    if isinstance(value, StandIn):
-        return value._special("__len__")
-    return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
-
-
-def _extreme(builtin: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """`min` or `max`. Among traced scalars of one dtype, it needs no branch."""
-    values = list(args[0] if len(args) == 1 else args)
-    dtypes = {x.dtype if isinstance(x, Array | np.generic) and not x.ndim else None for x in values}
-    if kwargs or None in dtypes or len(dtypes) != 1 or not any(True for _ in leaves(values)):
-        return builtin(values, **kwargs)
-    best = values[0]
-    for value in values[1:]:
-        best = np.where(value > best if builtin is max else value < best, value, best)[()]
-    return best
-
-
-_BUILTINS: dict[Any, Callable[..., Any]] = {
-    len: _length,
-    min: partial(_extreme, min),
-    max: partial(_extreme, max),
-    isinstance: lambda value, kinds: issubclass(_type(value), reveal(kinds)),
-    issubclass: lambda kind, kinds: issubclass(reveal(kind), reveal(kinds)),
-}
 
 
 class _Namespace(dict[str, Any]):
@@ -235,6 +87,7 @@ class Binder:
         self._read: set[tuple[int, str]] = set()
         self._namespaces: dict[int, _Namespace] = {}
         self._cells: dict[int, tuple[CellType, Any]] = {}
+        self._replicas = Replicas(self)
 
     def _first_read(self, owner: Any, name: str) -> bool:
         first = (id(owner), name) not in self._read
@@ -285,7 +138,11 @@ class Binder:
         return wrapped
 
     def wrap(self, value: Any, name: str = "captured") -> Any:
-        if value is ABSENT or isinstance(value, (*_IMMUTABLE, Traced)):
+        if value is ABSENT or isinstance(value, Traced):
+            return value
+        if self._replicas.are_needed_for(value if isinstance(value, type) else type(value)):
+            return self._replicas.of(value, name)
+        if isinstance(value, (*_IMMUTABLE, Enum)):
             return value
         if id(value) not in self._wrapped:
             self._wrapped[id(value)] = value, self._stand_in(value, name)
@@ -294,11 +151,6 @@ class Binder:
     def _stand_in(self, value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray):
             return self._capture(value, name)
-        kind = value if isinstance(value, type) else type(value)
-        if issubclass(kind, tuple | list | set | dict | Enum) and has_open_methods(kind):
-            return StandIn(value, self)
-        if isinstance(value, Enum):
-            return value
         if isinstance(value, tuple | list | set | frozenset | dict):
             return self._container(value, name)
         if getattr(type(value), "__cuda_array_interface__", None) and is_on_a_gpu(value):
@@ -307,7 +159,7 @@ class Binder:
         if is_impure(value, own):
             if isinstance(value, ModuleType):
                 return StandIn(value, self)
-            refuse(f"{own} may give something else at each call", _PASS_IT)
+            refuse(f"{own} may give something else at each call", PASS_IT)
         if isinstance(value, MethodType):
             return partial(self.wrap(value.__func__), self.wrap(value.__self__))
         if isinstance(value, partial) and not hasattr(value, "__wrapped__"):
@@ -322,16 +174,16 @@ class Binder:
         if isinstance(value, ModuleType):
             return StandIn(value, self)
         if package == "numpy":
-            return _OfNumPy(value, self, own)
+            return OfNumPy(value, self, own)
         if isinstance(value, type) and value in (int, float, type):
-            return _Builtin(value, self, own)
+            return Builtin(value, self, own)
         is_standard = is_pythons(value)
         if isinstance(value, FunctionType) and (not is_standard or value.__closure__):
             return self.function(value)
         if hasattr(value, "__wrapped__") and not isinstance(value, FunctionType):
             return self.wrap(value.__wrapped__)  # A cached or jitted function.
         if is_standard and (callable(value) or package == "typing"):
-            return _BUILTINS.get(value, value) if package == "builtins" else value
+            return BUILTINS.get(value, value) if package == "builtins" else value
         if isinstance(value, type) and issubclass(value, tuple | BaseException | Enum):
             return value
         return StandIn(value, self)
