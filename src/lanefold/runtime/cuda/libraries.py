@@ -157,6 +157,8 @@ class _DlPack(Library):
         pointer = _capsule_pointer(capsule, name)
         if name == b"dltensor_versioned":
             versioned = _VersionedTensor.from_address(pointer)
+            if versioned.version[0] != 1:  # Its other fields may lie elsewhere.
+                raise UnfitError(f"comes in version {versioned.version[0]} of DLPack, and not 1")
             tensor, is_read_only = versioned.tensor, bool(versioned.flags & _READ_ONLY_OR_COPIED)
         else:
             tensor, is_read_only = _Tensor.from_address(pointer), False
