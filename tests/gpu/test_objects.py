@@ -117,3 +117,15 @@ def test_a_cpp_host_compiles_with_what_the_command_writes(host, tmp_path):
     assert b"blend_0.kd" in (tmp_path / "blend.o").read_bytes()
     options = "-x c++ -fsyntax-only -Wall -Werror -Wno-unused-function -D__HIP_PLATFORM_AMD__ -I."
     subprocess.run([CC, *options.split(), "-isystem", HIP, host], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("target", ["gfx803", "gfx906"])
+def test_a_half_that_all_work_items_share_can_be_narrowed(target):
+    def shared(a):
+        clipped = np.where(np.isnan(a[:1]), 0, a[:1].clip(0, 127))
+        return clipped.astype(np.int32).astype(np.uint8).max(initial=0)
+
+    halves = np.full(100, 3.5, np.float16)
+    kernel = lanefold.compile(shared, halves, target=target)
+    assert "v_cvt_f16_f32" in kernel.asm
+    assert kernel.run(halves) == 3

@@ -11,7 +11,7 @@ from lanefold.ir.evaluate import as_signed, evaluate
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Flag, Op
 from lanefold.ir.types import Type
-from lanefold.llvm.spelling import Speller, overload, select_bits, spell, spell_type
+from lanefold.llvm.spelling import Speller, select_bits, spell, spell_type
 from lanefold.llvm.writer import Function
 from lanefold.targets.amdgpu.instructions import i24, u24
 from lanefold.words.scalars import joined
@@ -27,10 +27,20 @@ IsFree: TypeAlias = Callable[[Node], bool]
 
 
 def _narrowed(function: Function, node: Node, operands: Sequence[str]) -> str:
-    """LLVM narrows a product by a mixed multiply-add of +0, which loses the sign of a zero."""
-    wide = node.args[0].type
-    name, type = f"llvm.arithmetic.fence.{overload(wide)}", spell_type(wide)
-    return spell(function, node, [function.external(name, type, [(type, operands[0])])])
+    """LLVM narrows a product by a mixed multiply-add of +0, which loses the sign of a zero.
+    Its own fence cannot hide the product, as it fails to compile for some uniform values."""
+    wide, value = node.args[0].type, operands[0]
+    type, element = spell_type(wide), spell_type(wide.element)
+
+    def hidden(lane: str) -> str:
+        return function.emit(f'call {element} asm "", "=v,0"({element} {lane}) memory(none)')
+
+    if wide.lanes == 1:
+        return spell(function, node, [hidden(value)])
+    for number in range(wide.lanes):
+        lane = hidden(function.emit(f"extractelement {type} {value}, i32 {number}"))
+        value = function.emit(f"insertelement {type} {value}, {element} {lane}, i32 {number}")
+    return spell(function, node, [value])
 
 
 def _narrows_a_product(node: Node, _: IsFree) -> bool:
