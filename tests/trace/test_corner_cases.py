@@ -11,7 +11,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import lanefold
-from lanefold.trace import ranks
+from lanefold.trace import short_axes
 from tests.trace.interpreter import Interpreted, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -127,4 +127,4 @@ def test_few_are_refused():
 def test_sorting_networks_sort():
     for count in range(1, 33):
         planes = list(RANDOM.integers(0, 2, (count, 20_000), np.uint8))
-        assert_same(np.stack(ranks.in_order(planes.copy())), np.sort(planes, axis=0))
+        assert_same(np.stack(short_axes.in_order(planes.copy())), np.sort(planes, axis=0))

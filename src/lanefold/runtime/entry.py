@@ -16,12 +16,13 @@ from lanefold.llvm import codegen
 from lanefold.llvm.cpu import host
 from lanefold.loops.program import Buffer, Scalar
 from lanefold.runtime import cpython, export
-from lanefold.runtime.call import Call, can_change, fingerprint
+from lanefold.runtime.call import Call
 from lanefold.runtime.cpython import WORD
 from lanefold.runtime.dispatch import ENTRY_PARAMETERS, MISS
 from lanefold.runtime.export import load, load_words, store
+from lanefold.runtime.fingerprints import can_change, fingerprint
 from lanefold.runtime.specialization import Specialization
-from lanefold.trace.result import ABSENT, Captures
+from lanefold.trace.captures import ABSENT, Captures
 
 # Below this many elements in all, a kernel is over before another thread could use the GIL.
 _RELEASE_GIL_FROM = 1 << 19

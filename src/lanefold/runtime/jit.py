@@ -187,7 +187,7 @@ class Jitted(functools.partial[R], Generic[P, R]):
 
     if TYPE_CHECKING:
         # No type adds a keyword to `P`, so the other arguments of a call with `out=` go unchecked.
-        @overload  # type: ignore[override]
+        @overload
         def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
         @overload
         def __call__(self, /, *args: Any, out: object, **kwargs: Any) -> R: ...
@@ -221,8 +221,8 @@ class Jitted(functools.partial[R], Generic[P, R]):
         return _unpickled, (function, self.compiler.settings, self.compiler.threads)
 
 
-def _jitted(function: Callable[..., R], settings: Settings, threads: int | None) -> Jitted[..., R]:
-    with compiling:
+def _jitted(function: Callable[P, R], settings: Settings, threads: int | None) -> Jitted[P, R]:
+    with compiling, collected_seldom():
         return Jitted.of(Compiler(function, settings, threads))
 
 
@@ -296,15 +296,14 @@ def jit(
     if threads is not None and not (is_count and threads >= 1):
         raise Error(f"threads must be a positive integer or None, not {threads!r}")
     overrides = parse(options)
+    decorator: Callable[..., Any] = functools.partial(
+        jit, target=target, threads=threads, fastmath=fastmath, options=dict(overrides)
+    )
     if function is None:
-        return functools.partial(
-            jit, target=target, threads=threads, fastmath=fastmath, options=dict(overrides)
-        )
+        return decorator
     if isinstance(function, classmethod | staticmethod):
-        again = jit(target=target, threads=threads, fastmath=fastmath, options=dict(overrides))
-        return cast("Jitted[P, R]", type(function)(again(function.__func__)))
+        return cast("Jitted[P, R]", type(function)(decorator(function.__func__)))
     if isinstance(function, Jitted):
         function = function.__wrapped__
     settings = Settings(target, bool(fastmath), overrides)
-    with compiling, collected_seldom():
-        return Jitted.of(Compiler(function, settings, threads and int(threads)))
+    return _jitted(function, settings, threads and int(threads))

@@ -20,11 +20,12 @@ from lanefold.loops.program import Buffer, Scalar
 from lanefold.loops.tasks import SHARE
 from lanefold.rules.options import Overrides
 from lanefold.runtime import threads, variables
-from lanefold.runtime.call import Call, fingerprint, place_of, suspending_jit
+from lanefold.runtime.call import Call, place_of, suspending_jit
 from lanefold.runtime.export import Status, export, span
+from lanefold.runtime.fingerprints import fingerprint
 from lanefold.targets.catalog import device_for, kernel_target_for
 from lanefold.trace import trace
-from lanefold.trace.result import state_of
+from lanefold.trace.captures import state_of
 
 if TYPE_CHECKING:
     from lanefold.loops.launches import Launches

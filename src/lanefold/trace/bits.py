@@ -12,8 +12,8 @@ from lanefold.ir.types import Number
 from lanefold.trace.arrays import Array, implements, pin
 from lanefold.trace.context import graph, sizes
 from lanefold.trace.elements import from_memory
-from lanefold.trace.fields import DType, Field, Load, Map, Reshape, View, cast, view
-from lanefold.trace.operands import BOOL, as_array, axis_of, dtype_of
+from lanefold.trace.fields import DType, Field, Load, Map, Reshape, View, cast, is_supported, view
+from lanefold.trace.operands import BOOL, as_array, dtype_of, with_axis
 from lanefold.trace.sizes import ONE, ZERO, product
 from lanefold.trace.storage import Derived
 
@@ -97,7 +97,7 @@ def _view(a: Array, dtype: Any = None) -> Any:
     dtype = dtype_of(dtype, a.dtype)
     if dtype == a.dtype:
         return a
-    if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
+    if not is_supported(dtype):
         return NotImplemented
     if dtype.itemsize != a.itemsize and not (a.ndim and _has_dense_rows(a)):
         raise ValueError("a view as a dtype of another size needs a contiguous last axis")
@@ -116,8 +116,7 @@ def _byteswap(a: Array) -> Array:
 
 def _last(a: Any, axis: Any, bitorder: str) -> tuple[Any, int, range]:
     """The array with the axis moved last, where that was, and the shift of each bit."""
-    a = as_array(a).ravel() if axis is None else as_array(a)
-    axis = axis_of(axis or 0, a.ndim)
+    a, axis = with_axis(a, axis)
     return np.moveaxis(a, axis, -1), axis, range(8)[:: {"big": -1, "little": 1}[bitorder]]
 
 

@@ -27,7 +27,7 @@ from lanefold.ir.terms import (
     unsigned,
     width,
 )
-from lanefold.ir.types import Number, f16, f32, f64, i32, i64, u8, u32, u64
+from lanefold.ir.types import Number, Type, f16, f32, f64, i32, i64, u8, u32, u64
 
 Formula: TypeAlias = Callable[..., Term]
 
@@ -69,6 +69,11 @@ def _conversion(old: Number, new: Number) -> Callable[..., Node]:
 
 def convert(node: Node, old: np.dtype[Any], new: np.dtype[Any]) -> Node:
     return node if old == new else _conversion(Number.of(old), Number.of(new))(node)
+
+
+def memory_type(dtype: np.dtype[Any]) -> Type:
+    """A bool takes a byte there."""
+    return Type(8 * dtype.itemsize, 1, dtype.kind == "f")
 
 
 def from_memory(node: Node, dtype: np.dtype[Any]) -> Node:

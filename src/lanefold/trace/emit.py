@@ -130,9 +130,9 @@ class Emitter:
         return pieces
 
     def _evaluate(self, root: Field, box: Box) -> list[Node]:
-        # Going down by rank, all the indices at which a field is read are known when it is reached.
+        # Newest first, so all the indices at which a field is read are known when it is reached.
         wanted: dict[Field, dict[Index, None]] = {root: dict.fromkeys(box.points)}
-        queue = [(-root.rank, root)]
+        queue = [(-root.serial, root)]
         plan = []
         while queue:
             _, field = heappop(queue)
@@ -142,7 +142,7 @@ class Emitter:
                 for source, index in each:
                     if source not in wanted:
                         wanted[source] = {}
-                        heappush(queue, (-source.rank, source))
+                        heappush(queue, (-source.serial, source))
                     wanted[source][index] = None
         nodes: dict[tuple[Field, Index], Node] = {}
         for field, maker, reads in reversed(plan):
@@ -198,7 +198,7 @@ class Emitter:
             return field.memory
         if isinstance(field, Reshape):
             base = self._store(field.sources[0]).buffer
-            name, base = f"{base}_shape{field.rank}", base.base or base
+            name, base = f"{base}_shape{field.serial}", base.base or base
             buffer = contiguous(name, Role.VIEW, base.dtype, field.shape, base=base)
         elif isinstance(field, Reduction):
             buffer = self._temporary(field, field.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -14,14 +15,14 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.journal import open_journal
 from lanefold.ir.ops import Op, Table
-from lanefold.ir.types import Number, Type
+from lanefold.ir.types import Number
 from lanefold.loops.program import Buffer, Line, Role
 from lanefold.trace.addresses import access, contiguous
 from lanefold.trace.boxes import Box, Irregular, Span, Split
 from lanefold.trace.context import current, graph, here, refuse, site, sizes
-from lanefold.trace.elements import convert, from_memory
+from lanefold.trace.elements import convert, from_memory, memory_type
 from lanefold.trace.sizes import ZERO, Index, Shape, Size
-from lanefold.trace.windows import Window, broadcasting, resolved
+from lanefold.trace.windows import Window, broadcasting, picking, resolved
 
 DType: TypeAlias = np.dtype[Any]
 Reads: TypeAlias = Sequence[tuple["Field", Index]]
@@ -30,8 +31,12 @@ WHOLE_ARRAYS = "Work on whole arrays and slices, not in a Python loop over rows 
 _MOST_FIELDS = 50_000
 
 
+def is_supported(dtype: DType) -> bool:
+    return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
+
+
 def check_dtype(dtype: DType) -> None:
-    if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
+    if not is_supported(dtype):
         refuse(
             f"arrays of dtype {dtype} cannot be compiled",
             "Use bool, an integer or float16 to float64, in this machine's byte order.",
@@ -39,14 +44,14 @@ def check_dtype(dtype: DType) -> None:
 
 
 class Field:
-    """`rank` is above that of each of `sources`. Once stored, a field is read from `memory`."""
+    """`serial` is above that of each of `sources`. Once stored, a field is read from `memory`."""
 
     def __init__(self, shape: Shape, dtype: DType, *sources: Field) -> None:
         check_dtype(dtype)
         self.shape, self.dtype, self.sources = shape, dtype, sources
         self.memory: Load | None = None
-        self.rank = current().fields = current().fields + 1
-        if self.rank > _MOST_FIELDS:
+        self.serial = current().fields = current().fields + 1
+        if self.serial > _MOST_FIELDS:
             refuse("the function performs too many operations to compile", WHOLE_ARRAYS)
         if journal := open_journal():
             journal.context, journal.sites[self] = current(), site()
@@ -117,7 +122,7 @@ class Known(Field):
 
     @cached_property
     def _load(self) -> Load:
-        name, contents = f"constant{self.rank}", self.values.tobytes()
+        name, contents = f"constant{self.serial}", self.values.tobytes()
         buffer = contiguous(name, Role.CONSTANT, self.dtype, self.shape, contents=contents)
         return Load(buffer, self.shape, self.dtype)
 
@@ -164,6 +169,14 @@ def view(field: Field, window: Window) -> Field:
         window = field.window.then(window)
         field = field.sources[0]
     return field if window.is_whole(field.shape) else View(field, window)
+
+
+def planes_of(field: Field, extents: dict[int, int]) -> list[Field]:
+    """The field at each position of the axes that have these extents."""
+    return [
+        view(field, picking(field.shape, dict(zip(extents, positions, strict=True))))
+        for positions in itertools.product(*map(range, extents.values()))
+    ]
 
 
 def broadcast(field: Field, shape: Shape) -> Field:
@@ -269,5 +282,5 @@ class Lookup(Field):
         key: list[int | slice] = [sizes().force(at) for at in start]
         key[self.axis] = slice(self.length)
         table = Table(self.length, entries=source.values[tuple(key)].tobytes())
-        element = Type(8 * self.dtype.itemsize, 1, self.dtype.kind == "f")
+        element = memory_type(self.dtype)
         return from_memory(graph().node(ops.LOOKUP, element, operands, table), self.dtype)

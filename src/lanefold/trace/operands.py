@@ -161,6 +161,12 @@ def axis_of(axis: Any, ndim: int) -> int:
     return normalize_axis_index(operator.index(axis), ndim)
 
 
+def with_axis(a: Any, axis: Any) -> tuple[Array, int]:
+    """An array and one of its axes. None is the only axis of the flattened array."""
+    array = as_array(a).ravel() if axis is None else as_array(a)
+    return array, axis_of(axis or 0, array.ndim)
+
+
 def axes_of(axes: Any, ndim: int) -> tuple[int, ...]:
     """All of them for None."""
     return normalize_axis_tuple(range(ndim) if axes is None else reveal(axes), ndim)

@@ -31,6 +31,7 @@ from numpy.typing import NDArray
 
 from lanefold import saturating
 from lanefold.trace.arrays import Array, Traced
+from lanefold.trace.captures import ABSENT, Captures, is_filled, items_of
 from lanefold.trace.context import TRACED, Place, refuse
 from lanefold.trace.origins import (
     class_dicts,
@@ -41,7 +42,6 @@ from lanefold.trace.origins import (
     package_of,
 )
 from lanefold.trace.replicas import Replicas
-from lanefold.trace.result import ABSENT, Captures, is_filled, items_of
 from lanefold.trace.stand_ins import BUILTINS, PASS_IT, Builtin, OfNumPy, StandIn
 
 _IMMUTABLE = (

@@ -13,8 +13,8 @@ from functools import cache, partial
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
+from lanefold.trace.captures import items_of
 from lanefold.trace.origins import class_dicts, getter_of, is_pythons, is_users_method
-from lanefold.trace.result import items_of
 
 if TYPE_CHECKING:
     from lanefold.trace.rebind import Binder

@@ -46,7 +46,7 @@ def _ndim(a: Any) -> int:
 
 
 @implements("size .size")
-def _size(a: Any, axis: Any = None) -> Any:
+def count_along(a: Any, axis: Any = None) -> Any:
     a = as_array(a)
     return integer(product(a.extents[own] for own in axes_of(axis, a.ndim)))
 

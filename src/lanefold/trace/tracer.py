@@ -12,23 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lanefold.errors import UnsupportedError
-from lanefold.ir.types import Type
 from lanefold.loops.program import Buffer, Extent, Program, Role, Scalar
 
-# These register their functions.
-from lanefold.trace import bits, creation, library, padding, ranks, reductions  # noqa: F401
+# These register their functions, as do the modules that they import.
+from lanefold.trace import bits, creation, library, padding, products, short_axes  # noqa: F401
 from lanefold.trace.addresses import strided
 from lanefold.trace.arrays import Array, Operand, pin
 from lanefold.trace.boxes import CHANNELS, SHORT
+from lanefold.trace.captures import state_of
 from lanefold.trace.context import CURRENT, Context, Place, current, graph, refuse, sizes
-from lanefold.trace.elements import from_memory
+from lanefold.trace.elements import from_memory, memory_type
 from lanefold.trace.emit import Emitter
 from lanefold.trace.fields import Load, Uniform, check_dtype
 from lanefold.trace.indexing import Selection
 from lanefold.trace.numbers import Integer, Real
 from lanefold.trace.operands import as_array
 from lanefold.trace.rebind import Binder
-from lanefold.trace.result import Trace, state_of
+from lanefold.trace.result import Trace
 from lanefold.trace.sizes import I64, Shape
 from lanefold.trace.storage import Storage
 
@@ -96,7 +96,7 @@ class _Tracer:
         dtype = example.dtype
         check_dtype(dtype)
         self.parameters.append(scalar := Scalar(name, dtype))
-        variable = graph().variable(Type(8 * dtype.itemsize, 1, dtype.kind == "f"), scalar)
+        variable = graph().variable(memory_type(dtype), scalar)
         current().examples[variable] = int(example.view(f"u{dtype.itemsize}"))
         if type(value) is bool:
             return bool(pin(variable))

@@ -16,9 +16,9 @@ from lanefold.runtime.call import (
     Call,
     OutError,
     check_outs,
-    fingerprint,
     is_array_like,
     name_of,
+    outs_of,
     place_of,
 )
 from lanefold.runtime.cuda import driver
@@ -26,6 +26,7 @@ from lanefold.runtime.cuda.libraries import UnfitError, library_of
 from lanefold.runtime.cuda.loaded import Batch, Loaded
 from lanefold.runtime.cuda.queue import Queue
 from lanefold.runtime.cuda.views import Layout, View, dense, reach, stand_in
+from lanefold.runtime.fingerprints import fingerprint
 from lanefold.runtime.header import identifier
 from lanefold.runtime.residence import is_on_device
 from lanefold.runtime.selfcheck import self_check
@@ -148,7 +149,7 @@ class Caller:
         self._prepared: dict[tuple[Any, ...], _Prepared] = {}
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any], out: Any) -> Any:
-        outs = () if out is None else out if isinstance(out, tuple) else (out,)
+        outs = () if out is None else outs_of(out)
         given = _Given(self._function, args, kwargs, outs)
         with given.queue as queue:
             given.read()

@@ -12,9 +12,8 @@ import numpy as np
 
 from lanefold.trace.arrays import Array, implements
 from lanefold.trace.context import refuse, sizes
-from lanefold.trace.fields import view
-from lanefold.trace.operands import as_array, axes_of, axis_of, check, reveal
-from lanefold.trace.windows import picking
+from lanefold.trace.fields import planes_of
+from lanefold.trace.operands import as_array, axes_of, check, reveal, with_axis
 
 _MOST_PLANES = 32
 
@@ -23,15 +22,13 @@ def _planes(name: str, a: Array, axes: tuple[int, ...]) -> list[Any]:
     """The array at each position of these axes, whose extents are compiled in."""
     if prod(sizes().example(a.extents[axis]) for axis in axes) > _MOST_PLANES:
         refuse(f"np.{name} of more than {_MOST_PLANES} elements at a time cannot be compiled")
-    field, ranges = a.read(), [range(sizes().force(a.extents[axis])) for axis in axes]
-    places = (dict(zip(axes, each, strict=True)) for each in itertools.product(*ranges))
-    return [Array.result(view(field, picking(field.shape, place))) for place in places]
+    field, extents = a.read(), {axis: sizes().force(a.extents[axis]) for axis in axes}
+    return list(map(Array.result, planes_of(field, extents)))
 
 
 def _along(name: str, a: Any, axis: Any) -> tuple[list[Any], int]:
     """The planes of one axis, or of the flattened array for None, and that axis."""
-    a = as_array(a).ravel() if axis is None else as_array(a)
-    axis = axis_of(axis or 0, a.ndim)
+    a, axis = with_axis(a, axis)
     return _planes(name, a, (axis,)), axis
 
 
