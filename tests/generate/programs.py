@@ -15,7 +15,8 @@ from lanefold.ir.ops import FAST, NO_FLAGS
 from lanefold.ir.terms import Value
 from lanefold.ir.types import float_pattern
 from lanefold.nir.opcode import Opcode
-from lanefold.nir.rules import ASK, Transform
+from lanefold.nir.rules import Transform
+from lanefold.nir.sizing import ASK
 from lanefold.rewrite.driver import rewrite
 from lanefold.rewrite.fold import fold_literals
 from lanefold.rewrite.matcher import RuleIndex

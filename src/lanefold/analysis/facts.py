@@ -72,9 +72,8 @@ class Facts:
         if op is ops.MUL and args[0].span and args[1].span:
             self._sums_of_products.add(node)
             if node.args[0] is node.args[1]:
-                low, high = args[0].signed
-                square = max(low, -high, 0) ** 2, max(-low, high) ** 2
-                result = ranges.tighter(result, Range.of(*square, bits))
+                low, high = ranges.magnitude(args[0].signed)
+                result = ranges.tighter(result, Range.of(low**2, high**2, bits))
         elif not self._sums_of_products.isdisjoint(node.args) and is_linear(node):
             self._sums_of_products.add(node)
             is_sum = op in (ops.ADD, ops.SUB) and args[0].span and args[1].span

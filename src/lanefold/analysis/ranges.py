@@ -125,7 +125,7 @@ def _signed_quotient(divide: Callable[[int, int], int], a: Range, b: Range) -> B
     low, high = b.signed
     if low > 0 or high < 0:
         return corners(divide, a.signed, b.signed)
-    largest = _magnitude(a)[1]
+    largest = magnitude(a.signed)[1]
     return -largest, largest
 
 
@@ -140,12 +140,12 @@ def _signed_remainder(a: Range, b: Range) -> Bounds:
     (low, high), divisor = a.signed, b.signed[0]
     if low == high and b.span == 0 and divisor:
         return (low - _towards_zero(low, divisor) * divisor,) * 2
-    limit = max(_magnitude(b)[1] - 1, 0)
+    limit = max(magnitude(b.signed)[1] - 1, 0)
     return max(min(low, 0), -limit), min(max(high, 0), limit)
 
 
-def _magnitude(a: Range) -> Bounds:
-    low, high = a.signed
+def magnitude(bounds: Bounds) -> Bounds:
+    low, high = bounds
     return max(low, -high, 0), max(-low, high)
 
 
@@ -211,7 +211,7 @@ _BOUNDS: dict[Op, Callable[..., Bounds]] = {
     ops.UMAX: lambda a, b: corners(max, a.unsigned, b.unsigned),
     ops.SMIN: lambda a, b: corners(min, a.signed, b.signed),
     ops.SMAX: lambda a, b: corners(max, a.signed, b.signed),
-    ops.ABS: _magnitude,
+    ops.ABS: lambda a: magnitude(a.signed),
     ops.CTPOP: _count_ones,
     ops.CTLZ: lambda a: hull(a.bits - bound.bit_length() for bound in a.unsigned),
     ops.CTTZ: _trailing_zeros,
@@ -228,8 +228,7 @@ _BOUNDS: dict[Op, Callable[..., Bounds]] = {
 
 
 def _difference(signed: bool, a: Range, b: Range) -> Bounds:
-    low, high = corners(int.__sub__, a.bounds(signed), b.bounds(signed))
-    return max(low, -high, 0), max(-low, high)
+    return magnitude(corners(int.__sub__, a.bounds(signed), b.bounds(signed)))
 
 
 def _floor_quotient(signed: bool, a: Range, b: Range) -> Bounds:

@@ -22,7 +22,7 @@ from lanefold.proof import Result, Verdict
 from lanefold.proof.refinement import TIME_LIMIT
 from lanefold.proof.rules import Rules
 from lanefold.rewrite.rule import BaseRule, Statement
-from lanefold.rules.files import load_passes
+from lanefold.rules.files import load_passes, rules_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -130,5 +130,4 @@ def prove(
     if not isinstance(rules, str | os.PathLike):
         return proof.prove(rules, time_limit=time_limit, jobs=jobs, progress=progress)
     passes = load_passes(Path(rules))
-    every = list(dict.fromkeys(rule for own in passes.values() for rule in own))
-    return prove_in_order(passes, every, time_limit, jobs, progress)
+    return prove_in_order(passes, rules_of(passes), time_limit, jobs, progress)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from lanefold.checker.formulas import BOOLEAN, Formulas
 from lanefold.ir import ops
+from lanefold.ir.floating import FRACTION_BITS
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Flag, Op
 from lanefold.ir.types import Type
@@ -18,20 +19,18 @@ EXTREMES = [Op(a + b, commutative=True) for a in ("min", "max") for b in ("num",
 CANONICALIZE, FMULADD = Op("canonicalize"), Op("fmuladd")
 PASS = Op("pass")  # Its operand, for the sake of its flags.
 ARITHMETIC = {ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FREM, ops.FMA, ops.SQRT, ops.FPEXT}
-ARITHMETIC |= {ops.FPTRUNC, ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT}
-ARITHMETIC |= {*EXTREMES, CANONICALIZE, FMULADD}
+ARITHMETIC |= {ops.FPTRUNC, *ops.TO_WHOLE, *EXTREMES, CANONICALIZE, FMULADD}
 
-_FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 # The operand whose sign, when it is zero, changes more than the sign of a zero result.
 _SIGN_READERS = {ops.FDIV: 1, ops.COPYSIGN: 1}
 
 
 def _infinity(type: Type) -> int:
-    return type.mask >> 1 >> _FRACTION_BITS[type.bits] << _FRACTION_BITS[type.bits]
+    return type.mask >> 1 >> FRACTION_BITS[type.bits] << FRACTION_BITS[type.bits]
 
 
 def _quiet_bit(type: Type) -> int:
-    return 1 << _FRACTION_BITS[type.bits] - 1
+    return 1 << FRACTION_BITS[type.bits] - 1
 
 
 def is_class(f: Formulas, value: Node, classes: int) -> Node:
@@ -119,10 +118,10 @@ class Floats:
     def _nan(self, node: Node, args: Sequence[Node], choose: Callable[[Type], Node]) -> Node:
         """Either sign; and no payload, or that of a NaN operand, made quiet or left as it is."""
         f, type = self._f, Type(node.type.bits)
-        width, quiet = _FRACTION_BITS[type.bits], _quiet_bit(type)
+        width, quiet = FRACTION_BITS[type.bits], _quiet_bit(type)
         fraction = f.const(Type(width), 0)
         for arg in args:
-            old = _FRACTION_BITS[arg.type.bits]
+            old = FRACTION_BITS[arg.type.bits]
             kept = f.slice(arg, max(old - width, 0), min(old, width))
             kept = f.apply(ops.SHL, f.resize(kept, width), max(width - old, 0))
             is_nan = f.apply(ops.UNO, self.value(arg), self.value(arg))

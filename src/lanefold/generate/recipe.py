@@ -13,9 +13,9 @@ from lanefold.ir.ops import NO_FLAGS, Flag, Op
 
 MOST = 16  # LANEFOLD_MOST: the sources of an instruction, and the lanes of a shuffle.
 
-# Those of `c/evaluate.c`, which needs no mathematical library.
+# `c/evaluate.c` has the other primitives, and so needs no mathematical library.
 _LEFT_TO_THE_HOST = {
-    *(ops.CONST, ops.POISON, ops.VARIABLE, ops.LOAD, ops.LOOKUP, ops.SHUFFLE, ops.PERMUTE),
+    *(ops.CONST, ops.POISON, *ops.INPUTS, ops.LOOKUP, ops.SHUFFLE, ops.PERMUTE),
     *(ops.FREEZE, ops.FREM, ops.FMA, ops.SQRT, *ops.TRANSCENDENTALS),
 }
 EVALUATED = {op.name: op for op in ops.PRIMITIVES if op not in _LEFT_TO_THE_HOST}

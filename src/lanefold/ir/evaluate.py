@@ -276,7 +276,7 @@ def _arithmetic(node: Node, *args: Lanes) -> Lanes:
         result = _FLOAT[op](*[as_float(each, width) for each in bits])
         finish = float_bits if node.type.is_float else patterns
         return Lanes(finish(result, node.type.bits), poison)
-    if op in (ops.SHL, ops.LSHR, ops.ASHR):
+    if op in ops.SHIFTS:
         poison = poison | (bits[1] >= width)
     elif op in ops.DIVISIONS:
         poison = poison | (bits[1] == 0)
@@ -355,7 +355,7 @@ def evaluate(roots: Sequence[Node], inputs: Mapping[Any, ArrayLike | Lanes]) -> 
                 known = node.attr.entries is not None
                 entries = table_entries(node.attr, node.type) if known else tables[node.attr]
                 value = _lookup(node, entries, *args)
-            elif node.op in (ops.VARIABLE, ops.LOAD):
+            elif node.op in ops.INPUTS:
                 raise KeyError(f"no value is given for {node.attr}")
             else:
                 value = _STRUCTURAL.get(node.op, _arithmetic)(node, *args)

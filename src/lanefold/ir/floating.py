@@ -1,5 +1,7 @@
 """The float operations of shading languages and GPUs. Each step of a definition rounds."""
 
+import math
+
 from lanefold.ir.definitions import number_of, operation
 from lanefold.ir.terms import (
     Term,
@@ -23,19 +25,24 @@ FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 EXPONENT_BIAS = {16: 15, 32: 127, 64: 1023}
 
 
-def _has_sign(x: Term) -> Term:
+def has_sign(x: Term) -> Term:
+    """Whether the sign bit is set, as it is in -0."""
     return reinterpret(signed, x) < 0
+
+
+def is_finite(x: Term) -> Term:
+    return abs(x) < math.inf
 
 
 @operation(commutative=True)
 def minimum_number(a: Term, b: Term) -> Term:
     """LLVM's `minimumnum`: a NaN gives the other operand, and -0 is less than +0."""
-    return select((a < b) | unordered(b, b) | (a == b) & _has_sign(a), a, b)
+    return select((a < b) | unordered(b, b) | (a == b) & has_sign(a), a, b)
 
 
 @operation(commutative=True)
 def maximum_number(a: Term, b: Term) -> Term:
-    return select((a > b) | unordered(b, b) | (a == b) & _has_sign(b), a, b)
+    return select((a > b) | unordered(b, b) | (a == b) & has_sign(b), a, b)
 
 
 @operation()

@@ -141,6 +141,19 @@ def transform(roots: Sequence[Node], change: Callable[[Node], Node]) -> list[Nod
     return [changed[root] for root in roots]
 
 
+def rebuild(
+    roots: Sequence[Node], replacement: Callable[[Node, dict[Node, Node]], Node | None]
+) -> list[Node]:
+    """Like `transform`, but `replacement` sees each old node, and what earlier ones have become.
+
+    A node for which it gives None only gets its new operands.
+    """
+    new: dict[Node, Node] = {}
+    for node in walk(roots):
+        new[node] = replacement(node, new) or node.with_args([new[arg] for arg in node.args])
+    return [new[root] for root in roots]
+
+
 def count_uses(roots: Sequence[Node]) -> Counter[Node]:
     """How often each node is an operand or a root."""
     return Counter([*roots, *(arg for node in walk(roots) for arg in node.args)])

@@ -1,7 +1,8 @@
 """The primitive operations. Each has LLVM's meaning, poison included.
 
 A primitive has an evaluation (`ir.evaluate`), a range transfer (`analysis.ranges`) and an SMT
-encoding (`proof`). Every other operation is an expression in these (`ir.definitions`).
+encoding (`proof`). But for the few at the end, which stand for something outside the graph, every
+other operation is an expression in these (`ir.definitions`).
 """
 
 from collections.abc import Hashable
@@ -125,6 +126,10 @@ WEAVE, UNWEAVE = Op("weave"), Op("unweave")
 # A lane-wise intrinsic of which nothing else is known. Its attribute is a `Callee`.
 CALL = Op("call")
 
+BY_NAME = {op.name: op for op in PRIMITIVES}
+INPUTS = (VARIABLE, LOAD)
+SHIFTS = (SHL, LSHR, ASHR)
+TO_WHOLE = (FLOOR, CEIL, FTRUNC, RINT)  # They round a float to a whole one.
 INTEGER_COMPARISONS = (EQ, NE, ULT, ULE, SLT, SLE)
 FLOAT_COMPARISONS = (OEQ, UNE, UNO, OLT, OLE)
 COMPARISONS = INTEGER_COMPARISONS + FLOAT_COMPARISONS

@@ -10,9 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-import numpy as np
-
 from lanefold.ir.definitions import number_of
+from lanefold.ir.floating import EXPONENT_BIAS, FRACTION_BITS, has_sign, is_finite
 from lanefold.ir.terms import (
     Term,
     cast,
@@ -71,23 +70,9 @@ def _sticky_shift(x: Term, distance: Term) -> Term:
     return kept | cast_like(x, kept << distance != x)
 
 
-def _is_negative(x: Term) -> Term:
-    return reinterpret(signed, x) < 0
-
-
-def _is_finite(x: Term) -> Term:
-    return abs(x) < math.inf
-
-
-def _format(number: Number) -> tuple[int, int]:
-    """The bits of the fraction, and the bias of the exponent."""
-    info = np.finfo(f"f{number.bits // 8}")
-    return int(info.nmant), int(info.maxexp) - 1
-
-
 def _split(number: Number, x: Term) -> tuple[Term, Term]:
     """A finite magnitude as `digits * 2**exponent`: a u64 of 53 bits or zero, and an i64."""
-    fraction, bias = _format(number)
+    fraction, bias = FRACTION_BITS[number.bits], EXPONENT_BIAS[number.bits]
     bits = cast(u64, reinterpret(unsigned, abs(x)))
     field = maximum(bits >> fraction, 1)
     digits = bits - (field - 1 << fraction)
@@ -97,7 +82,7 @@ def _split(number: Number, x: Term) -> tuple[Term, Term]:
 
 def _nearest(number: Number, digits: Term, exponent: Term) -> Term:
     """The float nearest to `digits * 2**exponent`."""
-    fraction, bias = _format(number)
+    fraction, bias = FRACTION_BITS[number.bits], EXPONENT_BIAS[number.bits]
     zeros = leading_zeros(digits | 1)
     field = minimum(exponent - zeros + (63 + bias), 2 * bias + 1)
     # Two bits more than fit are kept, and a subnormal fits fewer.
@@ -118,7 +103,7 @@ def _long_division(repeat: Repeat, count: Term, a: Term, b: Term) -> Sequence[Te
 
 
 def _signed_as_product(magnitude: Term, a: Term, b: Term) -> Term:
-    return select(_is_negative(a) ^ _is_negative(b), -magnitude, magnitude)
+    return select(has_sign(a) ^ has_sign(b), -magnitude, magnitude)
 
 
 def _sum(number: Number, a: Term, b: Term) -> Term:
@@ -126,10 +111,10 @@ def _sum(number: Number, a: Term, b: Term) -> Term:
     large, small = select(in_order, a, b), select(in_order, b, a)
     (x, high), (y, low) = _split(number, large), _split(number, small)
     x, y = x << 9, _sticky_shift(y << 9, minimum(high - low, 63))
-    opposed = _is_negative(a) ^ _is_negative(b)
+    opposed = has_sign(a) ^ has_sign(b)
     finite = copysign(_nearest(number, select(opposed, x - y, x + y), high - 9), large)
-    cancelled = select(_is_finite(a), like(a, 0), math.nan)
-    total = select(opposed & (a == -b), cancelled, select(_is_finite(large), finite, large))
+    cancelled = select(is_finite(a), like(a, 0), math.nan)
+    total = select(opposed & (a == -b), cancelled, select(is_finite(large), finite, large))
     return select(unordered(a, b), math.nan, total)
 
 
@@ -148,7 +133,7 @@ def multiply(repeat: Repeat, a: Term, b: Term) -> Term:
     digits = cast(u64, _sticky_shift(product, like(product, 44)))
     finite = _nearest(number, digits, first + second + 44)
     infinite = select(unordered(a, b) | (a == 0) | (b == 0), like(a, math.nan), math.inf)
-    return _signed_as_product(select(_is_finite(a) & _is_finite(b), finite, infinite), a, b)
+    return _signed_as_product(select(is_finite(a) & is_finite(b), finite, infinite), a, b)
 
 
 def divide(repeat: Repeat, a: Term, b: Term) -> Term:
@@ -156,7 +141,7 @@ def divide(repeat: Repeat, a: Term, b: Term) -> Term:
     (x, first), (y, second) = _split(number, a), _split(number, b)
     digits, rest = _long_division(repeat, like(x, 56), x, y)
     finite = _nearest(number, _with_bit(digits, rest != 0), first - second - 56)
-    is_large, is_small = ~_is_finite(a) | (b == 0), ~_is_finite(b) | (a == 0)
+    is_large, is_small = ~is_finite(a) | (b == 0), ~is_finite(b) | (a == 0)
     magnitude = select(is_large, math.inf, select(is_small, 0, finite))
     is_invalid = unordered(a, b) | (is_large & is_small)
     return select(is_invalid, math.nan, _signed_as_product(magnitude, a, b))
@@ -168,7 +153,7 @@ def modulo(repeat: Repeat, a: Term, b: Term) -> Term:
     (x, first), (y, second) = _split(number, a), _split(number, b)
     _, rest = _long_division(repeat, maximum(first - second, 0) + 1, x, y)
     exact = select(abs(a) < abs(b), a, copysign(_nearest(number, rest, second - 1), a))
-    return select(_is_finite(a) & (abs(b) > 0), exact, math.nan)
+    return select(is_finite(a) & (abs(b) > 0), exact, math.nan)
 
 
 def square_root(repeat: Repeat, a: Term) -> Term:
@@ -182,12 +167,12 @@ def square_root(repeat: Repeat, a: Term) -> Term:
     # Each step takes two bits: 27 pairs from `x`, whose exponent is made even, and 29 of zeros.
     root, rest, _ = repeat(like(x, 56), step, like(x, 0), like(x, 0), x << (exponent & 1) + 10)
     finite = _nearest(number, _with_bit(root, rest != 0), (exponent >> 1) - 30)
-    return select(a < 0, math.nan, select(_is_finite(a) & (a != 0), finite, a))
+    return select(a < 0, math.nan, select(is_finite(a) & (a != 0), finite, a))
 
 
 def _to_whole(x: Term, adjust: Callable[[Term], Term]) -> Term:
     """`adjust` corrects the integer towards zero. A large float is whole already."""
-    fraction, _ = _format(number_of(x))
+    fraction = FRACTION_BITS[number_of(x).bits]
     whole = adjust(cast(signed, x))
     return select(abs(x) < 2.0**fraction, copysign(cast_like(x, whole), x), x)
 
@@ -206,7 +191,7 @@ def ceil(repeat: Repeat, x: Term) -> Term:
 
 def round_to_even(repeat: Repeat, x: Term) -> Term:
     number = number_of(x)
-    fraction, _ = _format(number)
+    fraction = FRACTION_BITS[number.bits]
     doubled = reinterpret(number, reinterpret(unsigned, abs(x)) + (1 << fraction))
 
     def adjust(n: Term) -> Term:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lanefold.errors import UnsupportedError
+from lanefold.ir.floating import is_finite
 from lanefold.ir.terms import (
     Term,
     cast,
@@ -30,8 +31,6 @@ from lanefold.ir.terms import (
 )
 from lanefold.ir.types import f16, i64, u64
 from lanefold.nir.opcodes import OPCODES
-
-INFINITY = float("inf")
 
 
 class Restriction(NamedTuple):
@@ -92,7 +91,7 @@ _OF_CONSTANTS = {
 # What Mesa's range analysis reports. But for the first two, each allows NaN.
 _RANGES: dict[str, Callable[[Term], Term]] = {
     "a_number": lambda x: ~unordered(x, x),
-    "finite": lambda x: abs(x) < INFINITY,
+    "finite": is_finite,
     "integral": lambda x: ~(floor(x) < x),
     "lt_zero": lambda x: ~(x >= 0),
     "gt_zero": lambda x: ~(x <= 0),

@@ -18,6 +18,7 @@ from lanefold.ir.types import Type, float_pattern
 from lanefold.nir import helpers
 from lanefold.nir.opcodes import OPCODES
 from lanefold.nir.rules import Transform
+from lanefold.nir.sizes import SIZES
 from lanefold.nir.sizing import ASK, Sizing, retyped
 from lanefold.nir.syntax import Literal, parts
 from lanefold.rewrite.fold import fold_literals
@@ -35,8 +36,7 @@ _PAIRS = """
     exp2:fexp2 log2:flog2 pow:fpow sin:fsin cos:fcos
     trunc:u2u zext:u2u sext:i2i fpext:f2f fptrunc:f2f fptosi:f2i fptoui:f2u sitofp:i2f uitofp:u2f
 """
-_BY_NAME = {op.name: op for op in ops.PRIMITIVES}
-OPCODE_OF: dict[Op, str] = {_BY_NAME[a]: b for a, b in (p.split(":") for p in _PAIRS.split())}
+OPCODE_OF: dict[Op, str] = {ops.BY_NAME[a]: b for a, b in (p.split(":") for p in _PAIRS.split())}
 OPCODE_OF |= {
     **dict.fromkeys([floating.minimum_number, intrinsics.minnum], "fmin"),
     **dict.fromkeys([floating.maximum_number, intrinsics.maxnum], "fmax"),
@@ -46,11 +46,9 @@ _OF_32_BITS = {ops.CTPOP: "bit_count", ops.CTLZ: "uclz"}
 _ROTATIONS: dict[Op, str] = {intrinsics.fshl: "urol", intrinsics.fshr: "uror"}
 _UNORDERED = {intrinsics.PREDICATES[name] for name in ("ult", "ule", "ugt", "uge")}
 _SWAPPED = (ops.ULE, ops.SLE, ops.OLE)
-_SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
 _OF_BOOLEANS = {ops.ZEXT: "b2i", ops.UITOFP: "b2f"}
 _SATURATING = {saturating_add: "add_sat", saturating_sub: "sub_sat"}
 _DIVIDES = re.compile(r"[iu](div|mod|rem)")
-_SIZES = (1, 8, 16, 32, 64)
 
 
 def for_llvm(rule: Transform) -> Transform:
@@ -78,7 +76,7 @@ def may_expose_poison(rule: Transform) -> bool:
 
 def _as_opcode(node: Node) -> tuple[str, tuple[Node, ...]] | None:
     graph, op, args = node.graph, node.op, node.args
-    if any(each.type.bits not in _SIZES for each in (node, *args)):
+    if any(each.type.bits not in SIZES for each in (node, *args)):
         return None
     if op is ops.XOR and args[1].constant == node.type.mask:
         return "inot", args[:1]
@@ -95,7 +93,7 @@ def _as_opcode(node: Node) -> tuple[str, tuple[Node, ...]] | None:
         return "inot", (graph.node(opposite.op, node.type, opposite.args, None, node.flags),)
     if op in _OF_32_BITS and node.type.bits == 32:
         return _OF_32_BITS[op], args
-    if op in _SHIFTS or (op in _ROTATIONS and args[0] is args[1]):
+    if op in ops.SHIFTS or (op in _ROTATIONS and args[0] is args[1]):
         count = fold_literals(graph.resize(args[-1], 32))
         return _ROTATIONS.get(op) or OPCODE_OF[op], (args[0], count)
     if op in _SATURATING:

@@ -12,7 +12,6 @@ from lanefold.ir.ops import NO_FLAGS, Flag
 from lanefold.nir import options
 from lanefold.nir.reading import Reading
 from lanefold.nir.sizes import Dialect, Part, Sized
-from lanefold.nir.sizing import ASK as ASK
 from lanefold.nir.sizing import Sizing
 from lanefold.nir.syntax import Expression, Tree, parts
 from lanefold.rewrite.rule import BaseRule, Needs

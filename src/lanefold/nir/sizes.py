@@ -15,7 +15,7 @@ from lanefold.nir.opcode import Opcode, Slot
 from lanefold.nir.opcodes import OPCODES
 from lanefold.nir.syntax import Expression, Literal, Name, Tree
 
-_SIZES = frozenset([1, 8, 16, 32, 64])
+SIZES = frozenset([1, 8, 16, 32, 64])
 _FLOAT_SIZES = frozenset([16, 32, 64])
 # NIR's types allow any integer opcode at one bit, but only these are used on booleans.
 _LOGICAL = re.compile(r"i(and|or|xor|not|eq|ne)|b(all_iequal|any_inequal)\d+|bcsel|mov|vec\d+")
@@ -28,14 +28,14 @@ class Dialect(NamedTuple):
     """The bits of a boolean, and the sizes that a value may have."""
 
     boolean: int = 1
-    sizes: frozenset[int] = _SIZES
+    sizes: frozenset[int] = SIZES
 
 
 class Size:
     """The values that must have one bit size. It is one of `likely`, unless none is `allowed`."""
 
     def __init__(self, allowed: frozenset[int]) -> None:
-        self.allowed, self.likely, self.is_float = allowed, _SIZES, False
+        self.allowed, self.likely, self.is_float = allowed, SIZES, False
         self._merged = self
 
     @property
@@ -194,8 +194,8 @@ class Sized:
         self._restrict(
             part.size, self._allowed(output._replace(bits=output.bits or named_bits)), tree
         )
-        shared = Size(_SIZES) if output.bits or output.free else part.size
-        sizes = [Size(_SIZES) if slot.bits or slot.free else shared for slot in opcode.operands]
+        shared = Size(SIZES) if output.bits or output.free else part.size
+        sizes = [Size(SIZES) if slot.bits or slot.free else shared for slot in opcode.operands]
         for slot, size in zip((output, *opcode.operands), (part.size, *sizes), strict=True):
             size.leader.is_float |= slot.kind == "f"
             if slot.kind == "b":

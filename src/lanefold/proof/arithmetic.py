@@ -18,6 +18,8 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.proof.encoding import Encoder, Formula, width_of
 
+MOST_UNKNOWNS = 16  # The laws relate every pair, so more would swamp the solver.
+
 
 class _Product(NamedTuple):
     a: Formula

@@ -11,22 +11,23 @@ import numpy as np
 
 from lanefold.ir import ops
 from lanefold.ir.evaluate import Array, Lanes, as_float, evaluate, float_bits, patterns
+from lanefold.ir.floating import FRACTION_BITS
 from lanefold.ir.graph import Node
 from lanefold.ir.types import Type
 from lanefold.proof.claim import Case, Claim
-from lanefold.proof.lanes import INPUTS
 from lanefold.proof.rounding import persists
 
 # The `inputs` of `evaluate`: many cases at once.
 Batch: TypeAlias = dict[Any, Any]
 
+FEW_CASES = 1 << 17  # So many are quicker to evaluate than to solve.
 _SAMPLED_LANES = 512
 _FEWEST_SAMPLES = 32
 _POISON_RATE = 0.03
 _BATCH = 1 << 14
 _MOST_NUDGED = 192
 # These give a float the very bits of an operand, or all of them but the sign.
-_KEEP_NANS = {*INPUTS, ops.CONST, ops.POISON, ops.LOOKUP, ops.BITCAST, ops.SELECT, ops.FREEZE}
+_KEEP_NANS = {*ops.INPUTS, ops.CONST, ops.POISON, ops.LOOKUP, ops.BITCAST, ops.SELECT, ops.FREEZE}
 _KEEP_NANS |= {ops.FNEG, ops.FABS, ops.COPYSIGN, ops.SHUFFLE, ops.PERMUTE}
 
 
@@ -146,7 +147,7 @@ def _with_other_nans(claim: Claim) -> list[Node]:
         if node in readers:
             read = args[-1]
             word = read.type._replace(is_float=False)
-            payload = (1 << (np.finfo(f"f{word.bytes}").nmant - 1)) - 1
+            payload = (1 << (FRACTION_BITS[word.bits] - 1)) - 1
             flips = graph.const(word, 1 << (word.bits - 1) | payload)
             other = graph.bitcast(graph.apply(ops.XOR, graph.bitcast(read, word), flips), read.type)
             args[-1] = graph.apply(ops.SELECT, graph.apply(ops.UNO, read, read), other, read)

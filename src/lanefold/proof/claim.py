@@ -11,13 +11,10 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Graph, Node, walk
 from lanefold.ir.ops import Flag, Op, Table
 from lanefold.ir.types import Type
-from lanefold.proof.lanes import INPUTS
 
 # One input to a claim: the lanes (None is poison) of its inputs and perhaps of its freezes, and
 # the entries of its run-time tables.
 Case: TypeAlias = dict[Node | Table, Sequence[int | None]]
-
-_PRIMITIVES = {op.name: op for op in ops.PRIMITIVES}
 
 
 class Goal(NamedTuple):
@@ -60,7 +57,7 @@ class Claim:
 
     @cached_property
     def inputs(self) -> list[Node]:
-        return [node for node in self.nodes if node.op in INPUTS]
+        return [node for node in self.nodes if node.op in ops.INPUTS]
 
     @cached_property
     def tables(self) -> dict[Table, Type]:
@@ -82,7 +79,7 @@ class Claim:
                 node.op.name,
                 node.type,
                 tuple([places[arg] for arg in node.args]),
-                place if node.op in INPUTS or node.op is ops.FREEZE else node.attr,
+                place if node.op in ops.INPUTS or node.op is ops.FREEZE else node.attr,
                 node.flags,
             )
             for node, place in places.items()
@@ -102,7 +99,7 @@ class Packed(NamedTuple):
         graph = Graph()
         nodes: list[Node] = []
         for name, type, args, attr, flags in self.rows:
-            nodes.append(graph.node(_PRIMITIVES[name], type, [nodes[a] for a in args], attr, flags))
+            nodes.append(graph.node(ops.BY_NAME[name], type, [nodes[a] for a in args], attr, flags))
         constants = (nodes[place] for place in self.places.constants)
         return self.places.map(nodes.__getitem__, constants), nodes
 
@@ -124,7 +121,8 @@ def traps(root: Node) -> Iterator[Node]:
             yield trap
 
 
-def _never(condition: Node) -> Goal:
+def never(condition: Node) -> Goal:
+    """The goal that a condition is false, and not poison."""
     return Goal((condition.graph.const(condition.type, 0),), condition)
 
 
@@ -146,9 +144,9 @@ def refines(
     goals, sources = [], tuple(dict.fromkeys([source, *readings]))
     if source.op is ops.FREEZE:
         bits = target.graph.bitcast(target, Type(target.type.bits, target.type.lanes))
-        goals.append(_never(bits.graph.apply(ops.NE, bits, bits)))  # The target is not poison.
+        goals.append(never(bits.graph.apply(ops.NE, bits, bits)))  # The target is not poison.
         sources = tuple([each.args[0] for each in sources])
     excluded = tuple(dict.fromkeys(traps(source)))
-    goals += [_never(trap) for trap in dict.fromkeys(traps(target)) if trap not in excluded]
+    goals += [never(trap) for trap in dict.fromkeys(traps(target)) if trap not in excluded]
     goals.insert(0, Goal(sources, target))
     return Claim(tuple(goals), tuple(assumed), excluded, frozenset(constants), poison)

@@ -243,7 +243,7 @@ class Encoder:
 
     def _lane(self, node: Node, args: Sequence[Lane]) -> Lane:
         op, width = node.op, node.type.bits
-        if op in (ops.VARIABLE, ops.LOAD):
+        if op in ops.INPUTS:
             return Lane(self._fresh(width), self.manager.mk_const(self.manager.mk_bool_sort()))
         if op is ops.POISON:
             return Lane(self.number(0, width), self.manager.mk_true())
@@ -350,7 +350,7 @@ class Encoder:
     def _out_of_domain(self, node: Node, args: Sequence[Formula]) -> Iterator[Formula]:
         """When the result is poison although no operand is."""
         op, width = node.op, node.type.bits
-        if op in (ops.SHL, ops.LSHR, ops.ASHR):
+        if op in ops.SHIFTS:
             yield self(Kind.BV_UGE, args[1], self.number(width, width))
         elif op in ops.DIVISIONS:
             yield self.equals(args[1], 0)

@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from lanefold.ir import ops
+from lanefold.ir.floating import has_sign
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op
 from lanefold.ir.terms import (
@@ -42,10 +43,6 @@ def _infinite(x: Term) -> Term:
     return abs(x) == math.inf
 
 
-def _minus(x: Term) -> Term:
-    return reinterpret(signed, x) < 0
-
-
 def _same(x: Term, y: Term) -> Term:
     return (reinterpret(signed, x) == reinterpret(signed, y)) | (_nan(x) & _nan(y))
 
@@ -66,8 +63,8 @@ def _sum(r: Term, x: Term, y: Term) -> Iterator[Term]:
             r,
             unordered(x, y) | (_infinite(x) & (x == -y)),
             (r == 0) == (x == -y),
-            _implies(r == 0, _minus(r) == (_minus(x) & _minus(y))),
-            _implies(abs(p) > abs(q), _minus(r) == _minus(p)),
+            _implies(r == 0, has_sign(r) == (has_sign(x) & has_sign(y))),
+            _implies(abs(p) > abs(q), has_sign(r) == has_sign(p)),
             _implies(_infinite(p), r == p),
             _implies(q >= 0, r >= p),
             _implies(q <= 0, r <= p),
@@ -79,7 +76,7 @@ def _product(r: Term, x: Term, y: Term) -> Iterator[Term]:
         yield from _unless_nan(
             r,
             unordered(x, y) | (_infinite(x) & (y == 0)) | (_infinite(y) & (x == 0)),
-            _minus(r) == (_minus(x) ^ _minus(y)),
+            has_sign(r) == (has_sign(x) ^ has_sign(y)),
             _implies((p == 0) | _infinite(p), abs(r) == abs(p)),
             _implies(abs(q) >= 1, abs(r) >= abs(p)),
             _implies(abs(q) <= 1, abs(r) <= abs(p)),
@@ -90,7 +87,7 @@ def _quotient(r: Term, x: Term, y: Term) -> Iterator[Term]:
     return _unless_nan(
         r,
         unordered(x, y) | (_infinite(x) & _infinite(y)) | ((x == 0) & (y == 0)),
-        _minus(r) == (_minus(x) ^ _minus(y)),
+        has_sign(r) == (has_sign(x) ^ has_sign(y)),
         _implies((x == 0) | _infinite(y), r == 0),
         _implies((y == 0) | _infinite(x), _infinite(r)),
         _implies(abs(y) >= 1, abs(r) <= abs(x)),
@@ -111,7 +108,7 @@ def _root(r: Term, x: Term) -> Iterator[Term]:
     return _unless_nan(
         r,
         ~(x >= 0),
-        _minus(r) == _minus(x),
+        has_sign(r) == has_sign(x),
         (r == 0) == (x == 0),
         _infinite(r) == _infinite(x),
         _implies(x <= 1, r <= 1),
@@ -123,7 +120,7 @@ def _exp2(r: Term, x: Term) -> Iterator[Term]:
     return _unless_nan(
         r,
         _nan(x),
-        ~_minus(r),
+        ~has_sign(r),
         _implies(x <= 0, r <= 1),
         _implies(x >= 0, r >= 1),
         _implies(x == math.inf, r == x),
@@ -135,7 +132,7 @@ def _log2(r: Term, x: Term) -> Iterator[Term]:
     return _unless_nan(
         r,
         ~(x >= 0),
-        _minus(r) == (x < 1),
+        has_sign(r) == (x < 1),
         _implies(x == 1, r == 0),
         _infinite(r) == ((x == 0) | _infinite(x)),
     )
@@ -150,7 +147,7 @@ def _power(r: Term, x: Term, y: Term) -> Iterator[Term]:
     return _unless_nan(
         r,
         ~one & (unordered(x, y) | ((x < 0) & ~_infinite(x) & ~whole)),
-        _minus(r) == (_minus(x) & odd),
+        has_sign(r) == (has_sign(x) & odd),
         _implies(one, r == 1),
         _implies(extreme & grows, _infinite(r)),
         _implies(extreme & ~grows, r == 0),
@@ -191,7 +188,7 @@ def _pair(op: Op, count: int) -> Iterator[Term]:
         elif op in (ops.FMUL, ops.FDIV):
             yield _implies(sizes, _equal(abs(r), abs(s)))
         elif op is ops.FMA:
-            turned = _minus(x) ^ _minus(y) ^ _minus(p) ^ _minus(q)
+            turned = has_sign(x) ^ has_sign(y) ^ has_sign(p) ^ has_sign(q)
             yield _implies(sizes & ~turned & _same(z, w), _same(r, s))
             yield _implies(sizes & ~turned & (z == w), _equal(r, s))
             yield _implies(sizes & turned & (z == -w), _equal(r, -s))

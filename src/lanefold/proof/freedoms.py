@@ -12,7 +12,7 @@ from lanefold.ir.ops import Flag
 from lanefold.ir.types import float_pattern
 from lanefold.proof.claim import Claim, Goal, refines
 from lanefold.proof.rounding import FUNCTIONS, ROUNDED
-from lanefold.proof.statements import fold, is_mark
+from lanefold.proof.statements import fold_constants, is_mark
 
 OF_VALUES = Flag.nsz | Flag.nnan | Flag.ninf
 # The operand whose sign, when it is zero, changes more than the sign of a zero result.
@@ -105,7 +105,7 @@ _RESPELLINGS = {Flag.contract: _split, Flag.arcp: _by_reciprocal}
 def _changed(claim: Claim, change: Callable[[Node], Node]) -> Claim:
     """With a change to both sides, but not to the conditions."""
     (sources, target), *others = claim.goals
-    *new, target = fold(transform([*sources, target], change))
+    *new, target = fold_constants(transform([*sources, target], change))
     return replace(claim, goals=(Goal(tuple(new), target), *others))
 
 

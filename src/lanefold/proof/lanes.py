@@ -8,8 +8,6 @@ from lanefold.ir.graph import Node, walk
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Type
 
-INPUTS = (ops.VARIABLE, ops.LOAD)
-
 
 def _constant(node: Node) -> list[Node]:
     lanes = node.attr if isinstance(node.attr, tuple) else [node.attr] * node.type.lanes
@@ -76,7 +74,7 @@ def scalarize(roots: Iterable[Node], splats: Container[Node] = ()) -> dict[Node,
         args = [lanes[arg] for arg in node.args]
         if node.op in _SPLITS:
             lanes[node] = _SPLITS[node.op](node, *args)
-        elif node.op in INPUTS:
+        elif node.op in ops.INPUTS:
             numbers = [0] * count if node in splats else range(count)
             lanes[node] = [graph.variable(element, (node, number)) for number in numbers]
         else:

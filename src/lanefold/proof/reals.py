@@ -236,7 +236,7 @@ class _Encoder:
         op, bits = node.op, node.type.bits
         if op is ops.POISON:
             yield TRUE
-        elif op in (ops.SHL, ops.LSHR, ops.ASHR):
+        elif op in ops.SHIFTS:
             yield self._integer(node.args[1], signed=False) >= bits
         elif op in ops.DIVISIONS:
             dividend, divisor = map(self._integer, node.args)

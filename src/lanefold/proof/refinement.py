@@ -12,12 +12,20 @@ from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
 from lanefold.ir.evaluate import evaluate
 from lanefold.ir.graph import Node, transform, walk
-from lanefold.proof.arithmetic import AbstractEncoder, is_hard
-from lanefold.proof.cases import as_batch, count_cases, every_case, row, sample, try_cases
+from lanefold.proof.arithmetic import MOST_UNKNOWNS, AbstractEncoder, is_hard
+from lanefold.proof.cases import (
+    FEW_CASES,
+    as_batch,
+    count_cases,
+    every_case,
+    row,
+    sample,
+    try_cases,
+)
 from lanefold.proof.claim import Case, Claim, Goal, Packed
 from lanefold.proof.encoding import Encoder
 from lanefold.proof.float_laws import LAWFUL
-from lanefold.proof.lanes import INPUTS, scalarize
+from lanefold.proof.lanes import scalarize
 from lanefold.proof.polynomials import are_equal_polynomials
 from lanefold.proof.solver import OutOfTimeError, Query, clock, share
 from lanefold.proof.twins import share_twins
@@ -30,9 +38,7 @@ UNSPECIFIED = "it depends on how a function rounds, or on the bits of a computed
 _ABSTRACT_TRY, _FIRST_TRY, _LISTING = 0.3, 0.02, 0.2
 # And those for each part that the two sides seem to share, and for the claim once they do.
 _TWIN_TRY, _SHARED_TRY = 0.02, 0.3
-_MOST_UNKNOWNS = 16
-# So many cases are quicker to evaluate than to solve, and so many are worth it if solving fails.
-_FEW_CASES = 1 << 17
+# So many cases are worth evaluating if solving fails.
 _MANY_CASES = 1 << 25
 _MOST_VALUES = 256
 # Bitwuzla builds the circuit for a wider remainder without a look at the clock.
@@ -139,7 +145,7 @@ def _in_vectors(claim: Claim, lanes: dict[Node, list[Node]], found: Case) -> Cas
     zeros: Case = {lane: [0] for node in claim.inputs for lane in lanes[node]}
     batch = as_batch({**zeros, **found, **case})
     for node in claim.nodes:
-        if node.op in (*INPUTS, ops.FREEZE):
+        if node.op in (*ops.INPUTS, ops.FREEZE):
             case[node] = [row(lane)[0] for lane in evaluate(lanes[node], batch)]
     return case
 
@@ -182,17 +188,17 @@ def _search(claim: Claim, deadline: float) -> Case | None:
     switches = [
         node for node in claim.inputs if node.type.bits == 1 and not claim.may_be_poison(node)
     ]
-    if cases > _FEW_CASES and len(switches) == 1 and claim.has(LAWFUL):
+    if cases > FEW_CASES and len(switches) == 1 and claim.has(LAWFUL):
         return _search_at(claim, switches[0], [0, 1], deadline)
     unknowns = sum(is_hard(node) or node.op in LAWFUL for node in claim.nodes)
-    if cases > _FEW_CASES and 0 < unknowns <= _MOST_UNKNOWNS:
+    if cases > FEW_CASES and 0 < unknowns <= MOST_UNKNOWNS:
         with suppress(OutOfTimeError):
             found = Query(claim, share(_ABSTRACT_TRY, deadline), _FloatsByLaws).counterexample()
             if found is None or try_cases(claim, as_batch(found)).counterexample:
                 return found
     if any(node.op is ops.FREM and node.type.bits > _WIDEST_REMAINDER for node in claim.nodes):
         raise OutOfTimeError
-    if cases > _FEW_CASES:
+    if cases > FEW_CASES:
         with suppress(OutOfTimeError):
             return Query(claim, share(_FIRST_TRY, deadline)).counterexample()
     if cases <= _MANY_CASES:

@@ -17,7 +17,6 @@ from lanefold.ir.graph import Node, walk
 from lanefold.ir.terms import Term, Value, Variable, build, cast
 from lanefold.ir.types import Number, f32, f64, float_pattern, float_value
 from lanefold.proof.claim import Claim
-from lanefold.proof.lanes import INPUTS
 
 FUNCTIONS = frozenset([*ops.TRANSCENDENTALS, ops.SQRT])
 ARITHMETIC = frozenset([ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FMA])
@@ -94,7 +93,7 @@ class _Nudged:
             return node.with_args(args)
         if op is ops.CONST and node.constant is not None:
             return graph.const(double, float_pattern(float_value(node.attr, node.type.bits), 64))
-        if op in (*INPUTS, ops.CONST, ops.BITCAST, ops.LOOKUP):
+        if op in (*ops.INPUTS, ops.CONST, ops.BITCAST, ops.LOOKUP):
             return graph.node(ops.FPEXT, double, [node.with_args(args)])
         if op in (ops.FPEXT, ops.FPTRUNC):
             return args[0]

@@ -18,7 +18,7 @@ from lanefold.proof.claim import Claim
 from lanefold.proof.counterexample import Counterexample, describe
 from lanefold.proof.refinement import TIME_LIMIT, Verdict
 from lanefold.proof.statements import restate
-from lanefold.proof.verdicts import Finding, Task
+from lanefold.proof.verdicts import Judgement, Task
 from lanefold.proof.workers import judge_all
 from lanefold.rewrite.rule import BaseRule, Instance, Rule, RuleSet, Statement
 from lanefold.rules.files import describe_failure, load_rules
@@ -117,17 +117,17 @@ def _size(obligation: _Obligation) -> int:
     return sum(node.type.bits * node.type.lanes for node, _ in values)
 
 
-def _result(rule: BaseRule, obligations: Sequence[_Obligation], finding: Finding) -> Result:
-    name, statement, claim = obligations[finding.shown]
-    outcome, shown, reason = finding.outcome.renamed(dict(enumerate(claim.nodes))), None, ""
+def _result(rule: BaseRule, obligations: Sequence[_Obligation], judgement: Judgement) -> Result:
+    name, statement, claim = obligations[judgement.shown]
+    outcome, shown, reason = judgement.outcome.renamed(dict(enumerate(claim.nodes))), None, ""
     if outcome.case is not None:
         (((source,), target),) = claim.goals
         restated = statement._replace(source=Value(source, statement.source.number), target=target)
         shown = describe(name, restated, outcome.case)
     if outcome.reason:
-        names = (obligations[number].name for number in finding.instances)
+        names = (obligations[number].name for number in judgement.instances)
         reason = f"at {', '.join(names)}: {outcome.reason}"
-    return Result(rule, outcome.verdict, shown, reason, outcome.vacuous, finding.missing)
+    return Result(rule, outcome.verdict, shown, reason, outcome.vacuous, judgement.missing)
 
 
 def _collect(rules: Rules) -> Sequence[BaseRule]:
@@ -171,6 +171,6 @@ def prove(
             yield (number, obligations), Task(packed, rule.freedoms, strict, time_limit)
 
     with closing(judge_all(tasks(), len(todo), jobs)) as judged:
-        for (number, obligations), finding in judged:
-            report(number, _result(todo[number], obligations, finding))
+        for (number, obligations), judgement in judged:
+            report(number, _result(todo[number], obligations, judgement))
     return [results[number] for number in range(len(todo))]

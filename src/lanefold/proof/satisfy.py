@@ -10,8 +10,9 @@ import numpy as np
 from lanefold.ir import ops
 from lanefold.ir.evaluate import Lanes, evaluate
 from lanefold.ir.graph import Node, walk
-from lanefold.proof.arithmetic import AbstractEncoder, is_hard
+from lanefold.proof.arithmetic import MOST_UNKNOWNS, AbstractEncoder, is_hard
 from lanefold.proof.cases import (
+    FEW_CASES,
     Batch,
     as_batch,
     count_inputs,
@@ -20,12 +21,10 @@ from lanefold.proof.cases import (
     row,
     simplest,
 )
-from lanefold.proof.claim import Case, Claim, Goal
+from lanefold.proof.claim import Case, Claim, never
 from lanefold.proof.encoding import Encoder, Formula
 from lanefold.proof.solver import OutOfTimeError, Query, clock, share
 
-_FEW_CASES = 1 << 17
-_MOST_UNKNOWNS = 16
 # The shares of the time that go to a premise, and to products and quotients as unknowns.
 _PREMISE_TRY, _ABSTRACT_TRY = 0.5, 0.3
 
@@ -49,8 +48,7 @@ def satisfy(
     """
     if condition.op is ops.CONST:
         return {} if condition.attr else None
-    goal = Goal((condition.graph.const(condition.type, 0),), condition)
-    claim = Claim((goal,), constants=frozenset(never_poison))
+    claim = Claim((never(condition),), constants=frozenset(never_poison))
 
     def among(batch: Batch) -> Case | None:
         if clock() > deadline:
@@ -72,9 +70,9 @@ def satisfy(
             if (case := among(batch)) is not None:
                 return case
     hard = sum(map(is_hard, claim.nodes))
-    if hard and count_inputs(claim) <= _FEW_CASES and not claim.has(ops.TRANSCENDENTALS):
+    if hard and count_inputs(claim) <= FEW_CASES and not claim.has(ops.TRANSCENDENTALS):
         return next(filter(None, map(among, every_case(claim))), None)
-    if 0 < hard <= _MOST_UNKNOWNS:
+    if 0 < hard <= MOST_UNKNOWNS:
         with suppress(OutOfTimeError):
             if Query(claim, share(_ABSTRACT_TRY, deadline), _Abstract).counterexample() is None:
                 return None

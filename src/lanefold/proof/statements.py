@@ -20,15 +20,14 @@ from lanefold.ir.graph import Graph, Node, walk
 from lanefold.ir.ops import Flag, Op
 from lanefold.ir.types import Type
 from lanefold.proof.claim import Claim, Goal
-from lanefold.proof.lanes import INPUTS
-from lanefold.rewrite.rule import Statement
+from lanefold.rewrite.rule import Statement, conjuncts
 
 _MARK = "mark"
 # These pass a float on, and ask nothing of it.
 _CARRIERS = {ops.SELECT, ops.SHUFFLE, ops.PERMUTE, ops.FREEZE}
-_TAKE_NO_FREEDOMS = {*INPUTS, *_CARRIERS, ops.BITCAST, ops.LOOKUP, ops.SITOFP, ops.UITOFP}
+_TAKE_NO_FREEDOMS = {*ops.INPUTS, *_CARRIERS, ops.BITCAST, ops.LOOKUP, ops.SITOFP, ops.UITOFP}
 _TAKE_NO_FREEDOMS -= {ops.SELECT}
-_FOLDABLE = set(ops.PRIMITIVES) - {*INPUTS, *ops.DIVISIONS, *ops.TRANSCENDENTALS}
+_FOLDABLE = set(ops.PRIMITIVES) - {*ops.INPUTS, *ops.DIVISIONS, *ops.TRANSCENDENTALS}
 _FOLDABLE -= {ops.FREEZE, ops.LOOKUP, ops.POISON}
 
 
@@ -86,7 +85,7 @@ def _in_primitives(roots: Sequence[Node], mark: bool) -> list[Node]:
     return [new[root] for root in roots]
 
 
-def fold(roots: Sequence[Node]) -> list[Node]:
+def fold_constants(roots: Sequence[Node]) -> list[Node]:
     """Computes what is constant, unless it is poison or a NaN, and drops idle steps."""
     closed: dict[Node, None] = {}
     for node in walk(roots):
@@ -115,13 +114,6 @@ def fold(roots: Sequence[Node]) -> list[Node]:
     return [known[root] for root in roots]
 
 
-def _conjuncts(condition: Node) -> list[Node]:
-    """The matcher shows each of these apart, so poison in one does not excuse another."""
-    if condition.op is ops.AND:
-        return [part for arg in condition.args for part in _conjuncts(arg)]
-    return [condition]
-
-
 def restate(statement: Statement) -> Claim:
     """Its one goal has the marked pattern and the replacement. It says nothing yet of traps."""
     (source, _), target, condition, inputs, poison = statement
@@ -129,8 +121,8 @@ def restate(statement: Statement) -> Claim:
         raise Error(f"the pattern has type {source.type}, but the replacement {target.type}")
     if condition is not None and condition.type.bits != 1:
         raise Error(f"the condition has type {condition.type}; it must be a comparison")
-    others = _in_primitives([target, *(_conjuncts(condition) if condition else ())], mark=False)
-    source, target, *assumed = fold([*_in_primitives([source], mark=True), *others])
+    others = _in_primitives([target, *(conjuncts(condition) if condition else ())], mark=False)
+    source, target, *assumed = fold_constants([*_in_primitives([source], mark=True), *others])
     # The lanes of a constant may differ if the rule numbers them itself.
     constants = (
         node

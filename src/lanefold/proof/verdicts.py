@@ -48,7 +48,7 @@ class Task(NamedTuple):
     time_limit: float
 
 
-class Finding(NamedTuple):
+class Judgement(NamedTuple):
     """`instances` have this outcome. Its case is one of `shown`, with places for nodes."""
 
     outcome: Outcome
@@ -202,7 +202,7 @@ def _excuse(
     return Outcome(Verdict.TESTED, outcome.case, reason), missing
 
 
-def judge(task: Task) -> Finding:
+def judge(task: Task) -> Judgement:
     """Goes from small instances to large ones, and stops at the first that is refuted."""
     real_proofs: set[Hashable] = set()
     outcomes: dict[int, Outcome] = {}
@@ -226,18 +226,18 @@ def judge(task: Task) -> Finding:
                 outcome = own
         outcomes[number] = outcome = _placed(outcome)
         if outcome.verdict is Verdict.REFUTED:
-            return Finding(outcome, (number,), number, missing)
+            return Judgement(outcome, (number,), number, missing)
         if outcome.timed_out or outcome.verdict is Verdict.TESTED:
             time_limit = _AFTER_TIMEOUT * task.time_limit
     return _worst(outcomes, missing, exact)
 
 
-def _worst(outcomes: dict[int, Outcome], missing: Flag, exact: bool) -> Finding:
+def _worst(outcomes: dict[int, Outcome], missing: Flag, exact: bool) -> Judgement:
     verdict = max((each.verdict for each in outcomes.values()), key=list(Verdict).index)
     if verdict is Verdict.PROVED:
         vacuous = all(each.vacuous for each in outcomes.values())
-        return Finding(Outcome(Verdict.PROVED if exact else Verdict.INEXACT, vacuous=vacuous))
+        return Judgement(Outcome(Verdict.PROVED if exact else Verdict.INEXACT, vacuous=vacuous))
     worst = [number for number, each in outcomes.items() if each.verdict is verdict]
     shown = next((number for number, each in outcomes.items() if each.case is not None), worst[0])
     outcome = outcomes[worst[0]]._replace(case=outcomes[shown].case)
-    return Finding(outcome, tuple(worst), shown, missing)
+    return Judgement(outcome, tuple(worst), shown, missing)

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from lanefold.errors import Error
 from lanefold.processes import cores, uninterrupted
-from lanefold.proof.verdicts import Finding, Task, judge
+from lanefold.proof.verdicts import Judgement, Task, judge
 
 Key = TypeVar("Key")
 
@@ -43,7 +43,7 @@ def serve() -> None:
 
 def judge_all(
     tasks: Iterable[tuple[Key, Task]], count: int, jobs: int | None = None
-) -> Generator[tuple[Key, Finding], None, None]:
+) -> Generator[tuple[Key, Judgement], None, None]:
     """Each of about `count` tasks as it is judged; workers start on the first while later ones are
     made. Close it when done.
     """
@@ -53,7 +53,7 @@ def judge_all(
         return
     idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
 
-    def ask(key: Key, task: Task) -> tuple[Key, Finding]:
+    def ask(key: Key, task: Task) -> tuple[Key, Judgement]:
         worker = idle.get()
         assert worker.stdin
         assert worker.stdout
@@ -76,7 +76,7 @@ def judge_all(
                 worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
                 workers.append(worker)
             idle.put(worker)
-        waiting: set[Future[tuple[Key, Finding]]] = set()
+        waiting: set[Future[tuple[Key, Judgement]]] = set()
         for key, task in tasks:
             waiting.add(threads.submit(ask, key, task))
             if len(waiting) > _BACKLOG * jobs:

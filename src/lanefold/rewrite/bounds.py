@@ -19,7 +19,6 @@ from lanefold.rewrite.fold import fold_literals
 
 _CONVERSIONS = (ops.FPTOSI, ops.FPTOUI)
 _PASSING = (ops.FADD, ops.FSUB, ops.FMUL, ops.FNEG, ops.FABS)
-_ROUNDINGS = (ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT)
 
 
 def _is_bound(node: Node) -> bool:
@@ -54,7 +53,7 @@ def as_extremes(roots: Sequence[Node]) -> list[Node]:
 def _keeps_order(node: Node) -> bool:
     """Whether it never falls as its first operand rises, and makes no NaN of an infinity."""
     if node.op not in (ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV) or node.args[1].constant is None:
-        return node.op in _ROUNDINGS
+        return node.op in ops.TO_WHOLE
     constant = float_value(node.args[1].constant, node.type.bits)
     return math.isfinite(constant) and (constant > 0 or node.op in (ops.FADD, ops.FSUB))
 

@@ -17,9 +17,9 @@ from lanefold.analysis.linear import Atom, Form, is_linear
 from lanefold.ir import ops
 from lanefold.ir.evaluate import Array, as_signed
 from lanefold.ir.fixed_point import floor_divide
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node, rebuild, walk
 from lanefold.ir.types import i32, to_signed
-from lanefold.rewrite.enumeration import Sources, on_every_input, replace, small_functions
+from lanefold.rewrite.enumeration import Sources, on_every_input, small_functions
 from lanefold.rewrite.sums import WIDTHS, resized, sum_of_terms
 
 _CASES = 1 << 16
@@ -67,7 +67,7 @@ def collapse(roots: Sequence[Node], facts: Facts) -> list[Node]:
         shifted = graph.apply(ops.ASHR, total, graph.const(type, shift))
         return resized(Atom(shifted, True), node.type.bits)
 
-    return replace(roots, replacement)
+    return rebuild(roots, replacement)
 
 
 def _slopes(root: Node, sources: Sources) -> list[Fraction]:
@@ -85,7 +85,7 @@ def _slopes(root: Node, sources: Sources) -> list[Fraction]:
         factor = Fraction(1)
         if len(node.args) == 2:
             factor = Fraction(to_signed(node.args[1].attr, node.type.bits))
-        if node.op in (ops.SHL, ops.LSHR, ops.ASHR):
+        if node.op in ops.SHIFTS:
             factor = Fraction(2) ** min(node.args[1].attr, node.type.bits)
         slopes[node] = [slope / factor if _rounds(node) else slope * factor for slope in first]
     return slopes[root]

@@ -59,13 +59,3 @@ def on_every_input(node: Node, bounds: Mapping[Node, Bounds]) -> tuple[list[Arra
     values = [step + low for step, low in zip(steps, lows, strict=True)]
     (result,) = evaluate([node], dict(zip(bounds, values, strict=True)))
     return None if result.poison.any() else (values, result.bits[:, 0])
-
-
-def replace(
-    roots: Sequence[Node], replacement: Callable[[Node, dict[Node, Node]], Node | None]
-) -> list[Node]:
-    """Rebuilds `roots`. `replacement` sees each old node, and what earlier ones have become."""
-    new: dict[Node, Node] = {}
-    for node in walk(roots):
-        new[node] = replacement(node, new) or node.with_args([new[arg] for arg in node.args])
-    return [new[root] for root in roots]

@@ -17,22 +17,12 @@ from lanefold.rewrite.rule import Finish
 
 _REWRITING = Flag.arcp | Flag.contract | Flag.afn | Flag.reassoc
 _SIGNS = {ops.FNEG, ops.FABS}
-_ROUNDINGS = {ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT}
 _EXTREMES = {floating.minimum_number, floating.maximum_number, intrinsics.minnum, intrinsics.maxnum}
 # They make no NaN and no infinity of their own.
 _CHOOSING = {*_SIGNS, *_EXTREMES, ops.SELECT, floating.clamp_unit}
 # Their result is not finite unless their operands are.
-_KEEPING_INFINITY = {
-    *_SIGNS,
-    *_ROUNDINGS,
-    ops.FADD,
-    ops.FSUB,
-    ops.FMUL,
-    ops.FMA,
-    ops.SQRT,
-    ops.LOG2,
-}
-_KEEPING_INFINITY |= {intrinsics.fmuladd, floating.lerp, floating.fract}
+_KEEPING_INFINITY = {*_SIGNS, *ops.TO_WHOLE, ops.FADD, ops.FSUB, ops.FMUL, ops.FMA, ops.SQRT}
+_KEEPING_INFINITY |= {ops.LOG2, intrinsics.fmuladd, floating.lerp, floating.fract}
 _KEEPING_NAN = {*_KEEPING_INFINITY, ops.FDIV, ops.FREM, ops.EXP2}
 _KEEPING_NAN |= {floating.reciprocal, floating.rsqrt}
 _COMPARISONS = {*ops.FLOAT_COMPARISONS, *intrinsics.PREDICATES.values()}
@@ -75,7 +65,7 @@ def _keeping(
         return node.constant is not None and is_allowed(float_value(node.constant, node.type.bits))
 
     for node in new:
-        if (node.op in _CHOOSING or node.op in _ROUNDINGS) and all(map(keeps, node.args)):
+        if (node.op in _CHOOSING or node.op in ops.TO_WHOLE) and all(map(keeps, node.args)):
             promised.add(node)
     return {node for node in new if keeps(node) and all(map(keeps, node.args))}
 

@@ -11,11 +11,11 @@ from lanefold.analysis.linear import Atom, Form
 from lanefold.analysis.ranges import of_patterns
 from lanefold.ir import ops
 from lanefold.ir.evaluate import Array
-from lanefold.ir.graph import Node, walk
+from lanefold.ir.graph import Node, rebuild, walk
 from lanefold.ir.ops import Table
 from lanefold.ir.types import Number, u8
 from lanefold.rewrite.driver import CostModel
-from lanefold.rewrite.enumeration import on_every_input, replace, small_functions
+from lanefold.rewrite.enumeration import on_every_input, small_functions
 from lanefold.rewrite.sums import WIDTHS, resized, sum_of_terms
 
 _CASES = 256
@@ -94,4 +94,4 @@ def tabulate(
             return None
         return resized(Atom(found, number.signed), node.type.bits)
 
-    return replace(roots, replacement)
+    return rebuild(roots, replacement)

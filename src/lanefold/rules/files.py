@@ -74,5 +74,10 @@ def load_passes(path: Path) -> Mapping[str, Sequence[BaseRule]]:
     return passes
 
 
+def rules_of(passes: Mapping[str, Sequence[BaseRule]]) -> list[BaseRule]:
+    """Each once, though several passes may have it."""
+    return list(dict.fromkeys(rule for rules in passes.values() for rule in rules))
+
+
 def load_rules(path: Path) -> list[BaseRule]:
-    return list(dict.fromkeys(rule for rules in load_passes(path).values() for rule in rules))
+    return rules_of(load_passes(path))

@@ -47,8 +47,9 @@ def named(words: str) -> frozenset[str]:
 
 
 # Those for the operations that only GPUs have.
-FOR_CPUS = named("lower_flrp lower_fsat lower_ffract lower_scmp lower_extract lower_pack") | named(
-    "lower_unpack lower_uadd_carry lower_usub_borrow"
+FOR_CPUS = named(
+    "lower_flrp lower_fsat lower_ffract lower_scmp lower_extract lower_pack lower_unpack"
+    " lower_uadd_carry lower_usub_borrow"
 )
 SIGNS = named("lower_sub lower_negate")
 

@@ -1,12 +1,11 @@
 """Comparisons and selects."""
 
 from collections.abc import Iterator
-from math import inf
 from operator import and_, eq, ge, lt, ne, or_
 
 from lanefold.ir import floating
 from lanefold.ir.definitions import number_of
-from lanefold.ir.floating import one_if
+from lanefold.ir.floating import is_finite, one_if
 from lanefold.ir.intrinsics import PREDICATES
 from lanefold.ir.packing import fold_lanes, lane
 from lanefold.ir.terms import Term, cast, select, signed, unordered
@@ -71,12 +70,8 @@ def _with_masks() -> Iterator[Opcode]:
         yield from table(f"u <- {k} {k}", masks, commutative=commutes)
 
 
-def _is_finite(x: Term) -> Term:
-    return abs(x) < inf
-
-
 def _is_normal(x: Term) -> Term:
-    return _is_finite(x) & (abs(x) >= least_normal(number_of(x).bits))
+    return is_finite(x) & (abs(x) >= least_normal(number_of(x).bits))
 
 
 def _if_positive(x: Term, yes: Term, no: Term) -> Term:
@@ -90,8 +85,8 @@ def _unless_negative(x: Term, yes: Term, no: Term) -> Term:
 OPCODES = [
     *(opcode for bits in (1, 8, 16, 32) for opcode in _with_booleans(bits)),
     *_with_masks(),
-    *table("b1 <- f", {"fisfinite": _is_finite, "fisnormal": _is_normal}),
-    *table("b32 <- f", {"fisfinite32": _is_finite}),
+    *table("b1 <- f", {"fisfinite": is_finite, "fisnormal": _is_normal}),
+    *table("b32 <- f", {"fisfinite32": is_finite}),
     *table("i <- i i i", {"icsel_eqz": lambda x, yes, no: select(x == 0, yes, no)}),
     *table("i32 <- i32 i32 i32", {"i32csel_gt": _if_positive, "i32csel_ge": _unless_negative}),
     # Booleans as 1.0 and 0.0.
