@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import pathlib
 import types
 import typing
 
@@ -43,6 +44,9 @@ class Level(enum.IntEnum):
     def m(self): return K
 class Name(enum.StrEnum):
     A = "a"
+    def m(self): return K
+class Source(enum.Enum):
+    A = pathlib.Path("a")
     def m(self): return K
 class Side(enum.Flag):
     A = 1
@@ -101,6 +105,7 @@ T.extra, B, O = 1, Dotted(a=1), Ordered(b=2, a=1)
         (CLASS, "x * D.c()", "C.c = classmethod(lambda cls: 5)"),
         (CLASS, "x * sum(G) + (2 in G)", "C.__iter__ = lambda self: iter([5])"),
         (CLASS, "x * G.p", "C.p = property(lambda self: 5)"),
+        (CLASS + "C.__str__ = lambda self: 'a'", "x * len(str(G))", "C.__str__ = lambda self: ''"),
         (CLASS, "x * G()", "C.__call__ = lambda self: 5"),
         (METHOD.format("enum.Enum") + "G = C.A", "x * G.m() + (G is C.A) + G.value", "K = 3"),
         (
@@ -136,6 +141,7 @@ def test_a_change_is_seen(before, expression, change):
         ("x * A.a", "A.a = 4"),
         ("x * B.a", "B['a'] = 4"),
         ("x * ordered().p + O.p + list(O.values())[0]", "O.move_to_end('b'); K = 3"),
+        ("x * Source.A.m()", "K = 3"),
         ("x * M.p", "K = 3"),
         ("x * R.m() + sum(R)", "R[0] = 4"),
         ("x * R.m()", "Row.scale = 4"),
@@ -148,7 +154,9 @@ def test_enums_and_subclasses_of_builtins_keep_their_ways(expression, change):
 
 
 def check_change(before, expression, change):
-    scope = {"np": np} | {each.__name__: each for each in (collections, enum, types, typing)}
+    scope = {"np": np} | {
+        each.__name__: each for each in (collections, enum, pathlib, types, typing)
+    }
     exec(f"{before}\ndef f(x): return {expression}", scope)
     x, fast = np.arange(40, dtype=np.uint8), lanefold.jit(scope["f"])
     for step in ("", change):

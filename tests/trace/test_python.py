@@ -3,6 +3,7 @@
 import functools
 import random
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.trace.interpreter import CheckError, GuardError, Interpreted, assert_
 
 X = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
 GAIN = 3
+FILE = Path(__file__)
 
 
 def serves(function, example, *others):
@@ -142,6 +144,8 @@ def counted(x):
         (lambda x: x[x > 3], "mask"),
         (lambda x: x + np.random.rand(), "at each call"),
         (lambda x: x + random.random(), "at each call"),
+        (lambda x: x + FILE.exists(), "at each call"),
+        (lambda x: x + len(str(FILE)), "at each call"),
         (lambda x: x * 1j, "complex"),
         (lambda x: x if x.dtype.type is np.uint8 else ~x, "Use =="),
         (lambda x: x.mean(where=True), "where"),

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from numbers import Number
+from pathlib import PurePath
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -157,7 +158,7 @@ class Binder:
             refuse(f"the captured array `{name}` is on a GPU", "Pass it as an argument.")
         package, own = package_of(value), getattr(value, "__name__", name)
         if is_impure(value, own):
-            if isinstance(value, ModuleType):
+            if isinstance(value, ModuleType | PurePath):  # Only their use is refused.
                 return StandIn(value, self)
             refuse(f"{own} may give something else at each call", PASS_IT)
         if isinstance(value, MethodType):

@@ -105,6 +105,10 @@ class StandIn(Traced):
 
     __ror__ = __or__
 
+    def __str__(self) -> str:
+        is_traced = isinstance(type(self._target).__str__, FunctionType)
+        return str(self._special("__str__") if is_traced else self._target)
+
     def __repr__(self) -> str:
         return repr(self._target)
 
