@@ -2,7 +2,8 @@
 
 functions, regions     what is compared with what; `sameness` and `contracts` serve whole functions
 flow, execution        run blocks, and instructions, on symbolic values
-operations, pointers   what each instruction computes; `intrinsics` and `attributes` add to that
+operations, pointers   what each instruction computes; `attributes` adds to that
+calls, intrinsics      what each intrinsic computes
 state, objects         one side's path, memory and undefined behaviour; globals and allocas
 values, memory         values as scalars and as bytes, and memory as a chain of stores
 formulas               the nodes that all of those make

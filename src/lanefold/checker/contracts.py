@@ -11,7 +11,7 @@ from lanefold.checker.execution import WHOLE_POINTER, Execution
 from lanefold.checker.flow import Edge
 from lanefold.checker.formulas import APPLY, BOOLEAN, Unknown
 from lanefold.checker.memory import Scalar
-from lanefold.checker.operations import is_inexact
+from lanefold.checker.operations import has_inexact_mode
 from lanefold.checker.state import UNMODELLED, Access, State
 from lanefold.checker.values import VIA, Value
 from lanefold.errors import UnsupportedError
@@ -101,7 +101,7 @@ def require_known(source: Function, target: Function) -> None:
     modes = [
         {k: v for k, v in each.attributes.items() if "fp-math" in k} for each in (source, target)
     ]
-    if modes[0] != modes[1] and (is_inexact(source) or is_inexact(target)):
+    if modes[0] != modes[1] and (has_inexact_mode(source) or has_inexact_mode(target)):
         raise UnsupportedError("they have different floating-point modes")
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from lanefold.checker import memory
 from lanefold.checker.describe import Observation, describe
-from lanefold.checker.formulas import READ, USE
+from lanefold.checker.formulas import READ, USE, is_choice
 from lanefold.checker.instances import Inputs, TooLargeError
 from lanefold.checker.memory import OBJECT, Memory
 from lanefold.checker.result import Result
 from lanefold.checker.search import Failure, Goal, search
 from lanefold.checker.state import UNMODELLED, State
-from lanefold.checker.sweep import Sweep, is_choice, is_inexact
+from lanefold.checker.sweep import Sweep, is_inexact
 from lanefold.checker.values import Value
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
@@ -29,19 +29,15 @@ _SWEEP_SHARE, _FIRST_LOOK = 0.5, 0.02
 
 
 class _PartlyUndefError(Exception):
-    pass
+    """It holds for inputs that are wholly undef, but has no proof for those that partly are."""
 
 
 class Comparison:
     """Collects what can be seen of the two runs, and then decides."""
 
     def __init__(self, source: State, target: State) -> None:
-        self._source, self._target, self._context, self._f = (
-            source,
-            target,
-            source.context,
-            source.f,
-        )
+        self._source, self._target = source, target
+        self._context, self._f = source.context, source.f
         self.inputs: dict[str, tuple[Ty, Value]] = {}
         self._goals: list[Goal] = []
         self._observed: dict[str, Observation] = {}
@@ -74,13 +70,8 @@ class Comparison:
         if all(goal.source is goal.target for goal in goals):
             return Result(name, Verdict.PROVED)
         both = [Goal(f.false, each, why) for each, why in target.items() if each in source]
-        goals, both, removed = (
-            self._steadied(goals),
-            self._steadied(both),
-            self._steadied(
-                [Goal(each, f.false, why) for each, why in source.items() if each not in target]
-            ),
-        )
+        removed = [Goal(each, f.false, why) for each, why in source.items() if each not in target]
+        goals, both, removed = map(self._steadied, (goals, both, removed))
         near = [*self._context.facts, *(goal.source for goal in removed)]
         excluded = [*near, *(goal.target for goal in both)]
         deadline = start + _SWEEP_SHARE * time_limit

@@ -6,16 +6,18 @@ import re
 from collections.abc import Mapping, Sequence
 
 from lanefold.checker import attributes, memory
+from lanefold.checker.calls import Calls, is_machine_assembly
 from lanefold.checker.formulas import APPLY, BOOLEAN, READ, Unknown
 from lanefold.checker.memory import BYTE, NO_OBJECT, OBJECT, Scalar
 from lanefold.checker.objects import Objects
-from lanefold.checker.operations import Operations, is_machine_assembly
+from lanefold.checker.operations import Operations
 from lanefold.checker.pointers import advance
 from lanefold.checker.state import UNMODELLED, State
 from lanefold.checker.values import MOST_SCALARS, Value
 from lanefold.errors import UnsupportedError
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
+from lanefold.ir.ops import FAST
 from lanefold.llvm.meaning import intrinsic_name
 from lanefold.llvm.syntax import Instruction, Parts
 from lanefold.llvm.tokens import Cursor, Operand, Ty
@@ -81,7 +83,7 @@ _IMPLIED = frozenset(
 # The parts of a pointer, as `captures` names them.
 WHOLE_POINTER = frozenset(["address", "provenance"])
 _TAIL_CALL = re.compile(r"\s*(must)?tail ")  # Those that access memory give no value.
-_FLAG_WORDS = frozenset(["fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"])
+_FLAG_WORDS = frozenset(["fast", *(flag.name for flag in FAST)])
 
 
 def is_debug(instruction: Instruction) -> bool:
@@ -102,6 +104,7 @@ class Execution:
     def __init__(self, state: State, objects: Objects) -> None:
         self.state, self.objects, self.f, self.values = state, objects, state.f, state.values
         self.operations = Operations(state)
+        self._calls = Calls(state, self.operations)
         self.named: dict[str, Value] = {}
         # The pointers that were stored, and those of which some parts were looked at.
         self.stored: list[Scalar] = []
@@ -273,7 +276,7 @@ class Execution:
         elif name.split(".")[0] in ("memcpy", "memmove", "memset"):
             self._copy(name, parts, args, given)
         else:
-            value = self.operations.compute("call", parts, args)
+            value = self._calls.compute(parts, args)
             value = attributes.constrain(state, parts.type, value, promises)
             return attributes.constrain(state, parts.type, value, returned)
         return []

@@ -64,6 +64,10 @@ class Occurrence(NamedTuple):
     number: Hashable
 
 
+def is_choice(node: Node) -> bool:
+    return isinstance(node.attr, Occurrence)
+
+
 class Formulas:
     """`varying` nodes depend on undef, and `defined` ones are never poison."""
 
@@ -147,6 +151,10 @@ class Formulas:
     def is_undefined(self, node: Node) -> Node:
         """Can be true or poison just if `node` is poison or has more than one value."""
         return self.apply(ops.NE, self.bits(node), self.bits(node))
+
+    def is_value(self, node: Node) -> Node:
+        """Whether a node that does not vary is not poison."""
+        return self.holds(self.negate(self.is_undefined(node)))
 
     def resize(self, node: Node, bits: int, signed: bool = False, flags: Flag = NO_FLAGS) -> Node:
         if bits < node.type.bits:
@@ -319,6 +327,6 @@ class Formulas:
         if node.flags >= Flag.nsz:  # It may have any of several values, and so may a NaN.
             return None
         ((bits, poison),) = evaluate([node], {})
-        if isinstance(node.attr, Occurrence) and isnan(float_value(bits[0, 0], node.type.bits)):
+        if is_choice(node) and isnan(float_value(bits[0, 0], node.type.bits)):
             return None
         return self.poison(node.type) if poison.any() else self.const(node.type, int(bits[0, 0]))

@@ -20,8 +20,8 @@ from lanefold.checker.formulas import (
     UNDEF,
     USE,
     Formulas,
-    Occurrence,
     Unknown,
+    is_choice,
 )
 from lanefold.ir import ops
 from lanefold.ir.graph import Node
@@ -132,13 +132,12 @@ class Run:
             given = dict(zip(node.attr.parameters, args, strict=True))
             return f.substitute([node.attr.result], given)[0]
         if op is PIN:
-            is_value = f.holds(f.negate(f.is_undefined(args[0])))
-            value = f.make(ops.FREEZE, node.type, args)
+            is_value, value = f.is_value(args[0]), f.make(ops.FREEZE, node.type, args)
             return f.select(is_value, value, self._choose(PIN, node, node.type))
         if op is EITHER:
             key = f.remake(node, args)
             return self._named.get(key) or self._choose(EITHER, key, BOOLEAN)
-        if isinstance(node.attr, Occurrence):
+        if is_choice(node):
             key, numbers = f.remake(node, args), count()
             if key not in self._floats:
                 self._floats[key] = self.world.floats.spell(

@@ -9,6 +9,7 @@ from lanefold.checker.floats import is_class
 from lanefold.checker.formulas import Formulas
 from lanefold.checker.values import Value
 from lanefold.ir import ops
+from lanefold.ir.evaluate import nearest_double
 from lanefold.ir.graph import Node
 from lanefold.ir.ops import Op
 from lanefold.ir.types import Number, Type, float_pattern, to_signed
@@ -53,15 +54,8 @@ def _three_way(less: Op, f: Formulas, type: Type, a: Node, b: Node) -> list[Node
 def _to_integer_saturating(signed: bool, f: Formulas, type: Type, x: Node) -> list[Node]:
     number, double = Number.integer(type.bits, signed), Type(64, 1, True)
     x = x if x.type == double else f.make(ops.FPEXT, double, [x])
-    low, beyond = (
-        f.const(
-            double,
-            float_pattern(
-                bound if abs(bound) < 2**1024 else bound // abs(bound) * float("inf"), 64
-            ),
-        )
-        for bound in (number.lowest, number.highest + 1)
-    )
+    bounds = (nearest_double(bound) for bound in (number.lowest, number.highest + 1))
+    low, beyond = (f.const(double, float_pattern(bound, 64)) for bound in bounds)
     result = f.make(ops.FPTOSI if signed else ops.FPTOUI, type, [x])
     result = f.select(f.apply(ops.OLE, x, low), f.const(type, number.lowest), result)
     result = f.select(f.apply(ops.OLE, beyond, x), f.const(type, number.highest), result)

@@ -193,10 +193,8 @@ def pick(f: Formulas, choices: Sequence[Node], index: Node) -> Node:
         return choices[int(index.attr)]
     level = list(choices)
     for place in range(min((len(level) - 1).bit_length(), index.type.bits)):
-        odd, pairs = (
-            f.slice(index, place, 1),
-            zip(level[::2], [*level[1::2], level[-1]], strict=False),
-        )
+        odd = f.slice(index, place, 1)
+        pairs = zip(level[::2], [*level[1::2], level[-1]], strict=False)
         level = [low if low is high else f.select(odd, high, low) for low, high in pairs]
     return level[0]
 

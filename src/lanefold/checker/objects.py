@@ -21,12 +21,8 @@ from lanefold.llvm.tokens import NAME, Cursor, Operand, Ty
 
 # Another module's definition may take the place of such a one.
 _REPLACEABLE = {"weak", "linkonce", "common", "extern_weak", "external", "appending"}
-_ANYWHERE = {
-    "weak",
-    "linkonce",
-    "common",
-    "unnamed_addr",
-}  # Such a one may be at another's address.
+# Such a one may be at another's address.
+_ANYWHERE = {"weak", "linkonce", "common", "unnamed_addr"}
 
 
 class Global(NamedTuple):
@@ -142,12 +138,8 @@ class Objects:
 
     def of_alloca(self, instruction: Instruction, args: Sequence[Value]) -> Scalar:
         """The two sides' allocas of one size are the same objects, in order."""
-        f, state, context, parts = (
-            self._state.f,
-            self._state,
-            self._state.context,
-            instruction.parts,
-        )
+        f, state, parts = self._state.f, self._state, instruction.parts
+        context = state.context
         assert parts.type
         space = next((int(w[10:-1]) for w in parts.after if w.startswith("addrspace")), 0)
         type = state.values.scalar_type(Ty("ptr", "ptr", space))

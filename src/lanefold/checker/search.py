@@ -40,15 +40,11 @@ class Failure(NamedTuple):
     condition: Node
 
 
-def _is_value(f: Formulas, node: Node) -> Node:
-    return f.holds(f.negate(f.is_undefined(node)))
-
-
 def _differs(f: Formulas, source: Node, target: Node) -> Node:
     if source is target:
         return f.false
     is_equal = f.holds(f.apply(ops.EQ, f.bits(source), f.bits(target)))
-    return f.all([_is_value(f, source), f.negate(is_equal)])
+    return f.all([f.is_value(source), f.negate(is_equal)])
 
 
 def search(

@@ -15,7 +15,16 @@ from typing import TypeAlias
 
 from lanefold.checker import memory
 from lanefold.checker.floats import APPROXIMATE
-from lanefold.checker.formulas import APPLY, READ, TAINT, UNDEF, USE, Formulas, Occurrence
+from lanefold.checker.formulas import (
+    APPLY,
+    READ,
+    TAINT,
+    UNDEF,
+    USE,
+    Formulas,
+    Occurrence,
+    is_choice,
+)
 from lanefold.checker.instances import Inputs, TooLargeError
 from lanefold.checker.search import Goal, search
 from lanefold.checker.state import Context
@@ -35,10 +44,6 @@ _MOST_MISSES = 40
 _DEPTHS = (0, 4, 40)
 # The shares of the time left that one try at a goal gets, and one at a guess on the way.
 _GOAL_SHARE, _GUESS_SHARE = 0.25, 0.06
-
-
-def is_choice(node: Node) -> bool:
-    return isinstance(node.attr, Occurrence)
 
 
 def is_inexact(node: Node) -> bool:

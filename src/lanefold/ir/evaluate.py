@@ -79,7 +79,7 @@ def _to_odd(rounded: Array, error: Array) -> Array:
     return np.where(inexact, np.nextafter(rounded, np.where(error > 0, np.inf, -np.inf)), rounded)
 
 
-def _nearest_double(exact: Fraction | int) -> float:
+def nearest_double(exact: Fraction | int) -> float:
     if max(exact, -exact) >= 2**1024 - 2**970:
         return np.inf if exact > 0 else -np.inf
     return float(exact)
@@ -90,7 +90,7 @@ def _exact_fma(a: float, b: float, c: float) -> float:
         return a * b + c
     if not math.isfinite(c):
         return c
-    return _nearest_double(Fraction(a) * Fraction(b) + Fraction(c))
+    return nearest_double(Fraction(a) * Fraction(b) + Fraction(c))
 
 
 def _fma(a: Array, b: Array, c: Array) -> Array:
@@ -109,7 +109,7 @@ def _in_doubles(function: np.ufunc) -> Callable[..., Array]:
 def _int_to_float(values: Array, width: int) -> Array:
     if values.dtype != object:
         return values.astype(f"f{max(width, 32) // 8}")  # What float32 rounds overflows float16.
-    rounded = _each(_nearest_double, values).astype(np.float64)
+    rounded = _each(nearest_double, values).astype(np.float64)
     error = _each(lambda exact, near: (exact > near) - (exact < near), values, rounded)
     return rounded if width == 64 else _to_odd(rounded, error)
 
@@ -234,7 +234,7 @@ def _float_to_int(node: Node, value: Lanes) -> Lanes:
     width = node.type.bits
     whole = np.trunc(as_float(value.bits, node.args[0].type.bits).astype(np.float64))
     low = -(1 << (width - 1)) if node.op is ops.FPTOSI else 0
-    inside = (whole >= _nearest_double(low)) & (whole < _nearest_double(low + (1 << width)))
+    inside = (whole >= nearest_double(low)) & (whole < nearest_double(low + (1 << width)))
     inside &= np.isfinite(whole)
     whole = np.where(inside, whole, 0)
     exact = _each(int, whole) if width > 64 else whole.astype(np.int64 if low else np.uint64)

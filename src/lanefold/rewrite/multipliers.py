@@ -13,10 +13,7 @@ import numpy as np
 from lanefold.analysis.ranges import Bounds
 from lanefold.ir.definitions import Operation
 from lanefold.ir.evaluate import Array
-from lanefold.ir.fixed_point import (
-    mul_high,
-    rounding_mul_high,
-)
+from lanefold.ir.fixed_point import mul_high, rounding_mul_high
 from lanefold.ir.types import Number, i16, u16
 
 

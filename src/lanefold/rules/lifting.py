@@ -22,7 +22,6 @@ from lanefold.ir.fixed_point import (
     widening_sub,
 )
 from lanefold.ir.terms import (
-    Term,
     cast,
     fits,
     half,
@@ -38,7 +37,7 @@ from lanefold.ir.terms import (
     widen,
     width,
 )
-from lanefold.ir.types import INTEGERS, UNSIGNED, Number, i8, i16, i32, u8, u16, u32
+from lanefold.ir.types import INTEGERS, UNSIGNED, i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
 from lanefold.rules.variables import (
     NARROW,
@@ -49,22 +48,15 @@ from lanefold.rules.variables import (
     a,
     b,
     c,
+    is_half_of_step,
     k,
     n,
     p,
+    unsigned_half,
     x,
 )
 
 rule = RuleSet(types=NARROW)
-
-
-def unsigned_half(number: Number) -> Number:
-    return unsigned(half(number))
-
-
-def is_half_of_step(constant: Term, shift: Term) -> Term:
-    """Whether adding `constant` makes `>> shift` round to nearest."""
-    return (shift > 0) & (shift < width(shift)) & (constant == 1 << (shift - 1)) & (constant > 0)
 
 
 # An unsigned narrow clamps at zero by itself.
@@ -138,11 +130,8 @@ for above in (b < a, b <= a):
     rule(select(above, a - b, b - a), absolute_difference(a, b), types=INTEGERS)
 
 # A comparison with a narrow value cannot see one end of the other's range.
-bounded, small, large = (
-    saturate(unsigned_half, cast(signed, x)),
-    cast(signed, widen(a)),
-    cast(signed, x),
-)
+small, large = cast(signed, widen(a)), cast(signed, x)
+bounded = saturate(unsigned_half, large)
 for wide, narrowed, condition in (
     (small <= large, a <= bounded, large >= 0),
     (large < small, bounded < a, large >= 0),
@@ -160,14 +149,14 @@ for compare in (operator.lt, operator.le, operator.gt, operator.ge):
         types=[u8, u16],
     )
 # Or how far a sum is above it.
-for exact, saturated in (
-    (widen(a) + widen(b), saturating_add(a, b)),
-    (widen(a) + widen(b) + widen(c), saturating_add(saturating_add(a, b), c)),
-):
+three, saturated_three = widen(a) + widen(b) + widen(c), saturating_add(saturating_add(a, b), c)
+for exact, saturated in ((widen(a) + widen(b), saturating_add(a, b)), (three, saturated_three)):
     for compare in (operator.lt, operator.le, operator.gt, operator.ge):
         when = K < highest(half, K)
         rule(compare(exact, K), compare(saturated, narrow(K)), when=when, types=[u8, u16])
-rule(saturate(unsigned_half, cast(signed, exact)), saturated, types=[u8])
+
+# No term is negative, so a sum may saturate at each step.
+rule(saturate(unsigned_half, cast(signed, three)), saturated_three, types=[u8])
 # Two signs differ where that of the differing bits is set.
 for differ in (operator.ne, operator.xor):
     rule(differ(a < 0, b < 0), (a ^ b) < 0, types=NARROW_SIGNED)

@@ -33,7 +33,6 @@ from lanefold.ir.terms import (
 )
 from lanefold.ir.types import SIGNED, UNSIGNED, Number, f32, f64, i16, i32, u16, u32
 from lanefold.rewrite.rule import RuleSet
-from lanefold.rules.lifting import unsigned_half
 from lanefold.rules.variables import (
     NARROW,
     NARROW_SIGNED,
@@ -43,6 +42,7 @@ from lanefold.rules.variables import (
     is_power_of_two,
     k,
     n,
+    unsigned_half,
     x,
 )
 

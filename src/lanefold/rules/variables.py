@@ -1,7 +1,10 @@
-"""The variables of the built-in rules. Each rule is tried with T as each of its `types`."""
+"""The variables of the built-in rules, and the conditions that several files share.
 
-from lanefold.ir.terms import Term, Variable, count_ones, twice
-from lanefold.ir.types import INTEGERS, SIGNED, UNSIGNED, boolean
+Each rule is tried with T as each of its `types`.
+"""
+
+from lanefold.ir.terms import Term, Variable, count_ones, half, twice, unsigned, width
+from lanefold.ir.types import INTEGERS, SIGNED, UNSIGNED, Number, boolean
 
 a, b, c = Variable("a"), Variable("b"), Variable("c")  # Any values of type T.
 x, y = Variable("x", twice), Variable("y", twice)  # Any values of twice its width.
@@ -16,3 +19,12 @@ NARROW_SIGNED, NARROW_UNSIGNED = SIGNED[:-1], UNSIGNED[:-1]
 
 def is_power_of_two(constant: Term) -> Term:
     return count_ones(constant) == 1
+
+
+def unsigned_half(number: Number) -> Number:
+    return unsigned(half(number))
+
+
+def is_half_of_step(constant: Term, shift: Term) -> Term:
+    """Whether adding `constant` makes `>> shift` round to nearest."""
+    return (shift > 0) & (shift < width(shift)) & (constant == 1 << (shift - 1)) & (constant > 0)

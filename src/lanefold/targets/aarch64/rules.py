@@ -34,7 +34,6 @@ from lanefold.ir.terms import (
 )
 from lanefold.ir.types import UNSIGNED, f32, i8, i16, i32, u8, u16
 from lanefold.rewrite.rule import RuleSet
-from lanefold.rules.lifting import is_half_of_step, unsigned_half
 from lanefold.rules.variables import (
     NARROW,
     NARROW_UNSIGNED,
@@ -43,10 +42,12 @@ from lanefold.rules.variables import (
     a,
     b,
     c,
+    is_half_of_step,
     is_power_of_two,
     j,
     k,
     n,
+    unsigned_half,
     x,
     y,
 )

@@ -33,8 +33,7 @@ from lanefold.ir.terms import (
 )
 from lanefold.ir.types import i8, i16, i32, u8, u16, u32
 from lanefold.rewrite.rule import RuleSet
-from lanefold.rules.lifting import unsigned_half
-from lanefold.rules.variables import K, a, b, is_power_of_two, k, n, x
+from lanefold.rules.variables import K, a, b, is_power_of_two, k, n, unsigned_half, x
 from lanefold.targets.hexagon import instructions as hvx
 from lanefold.targets.hexagon.encoding import BITS
 from lanefold.targets.hexagon.moves import PACKS
