@@ -37,6 +37,24 @@ def test_a_temporary_is_named():
     assert f"line {line} goes through memory, as `temporary0` of uint8" in explain(blurred_twice)
 
 
+@pytest.mark.parametrize(
+    ("function", "array"),
+    [
+        (lambda a: a // 2, PLANE[..., None]),
+        (lambda a: a[:, ::16] // 2, PLANE),
+        (lambda a: np.pad(a, 2, mode="edge") // 2, PLANE),
+    ],
+)
+def test_what_is_read_along_its_rows_is_not_called_transposed(function, array):
+    explanation = lanefold.compile(function, array, target="x86-64-v3").explain()
+    assert "last axis" not in explanation
+    assert "'" not in explanation  # A nest is named for its arrays, and not for its streams.
+
+
+def test_an_empty_result_is_explained():
+    assert explain(lambda a, b: a[:0] + 1) == "There is nothing to compute."
+
+
 def test_lines_survive_fast_math():
     def ratio(a, b):
         x = a.astype(np.float32)

@@ -104,6 +104,14 @@ def test_a_modules_page_points_to_the_lines_of_the_file(tmp_path):
     assert AWKWARD in text and '@"</script><img>", block' in text and "vpavgb" in text
 
 
+def test_a_line_is_found_however_its_names_are_written(tmp_path):
+    (file := tmp_path / "odd.ll").write_text(
+        'define <8 x i32> @"f"(<8 x i32> %a, <8 x i32> %b) { %"q" = sdiv <8 x i32> %a, %b\n'
+        "  ret <8 x i32> %q\n}\n"
+    )
+    assert "line 1 divides by a variable" in explain(str(file), "--target", "x86-64-v3")
+
+
 def test_each_part_of_a_long_sum_leads_on_to_the_next_pass():
     def smoothed(a):
         return sum((k % 7 + 1) * a[:, k : k - 30].astype(np.int32) for k in range(30)) >> 7

@@ -42,6 +42,28 @@ def test_a_wrap_has_its_line_its_range_and_a_way_out(function, dtype, bounds, wa
     assert way_out in finding.splitlines()[1]
 
 
+def test_a_float_made_from_integers_can_wrap_as_it_is_cast():
+    (finding,) = wraps(lambda a, b: (a * 1.5).astype(np.uint8))
+    assert true_range(finding) == (0, 382)
+    assert not wraps(lambda a, b: (a * 0.25 + b * 0.75).astype(np.uint8))
+    assert not wraps(lambda a, b: np.clip(a * 1.5 - b, 0, 255).astype(np.uint8))
+    assert not wraps(lambda a, b: (a / b).astype(np.uint8))
+    assert not wraps(lambda x: (x * 255).astype(np.uint8), PLANE.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a @ b.T,
+        lambda a, b: np.dstack([a, b, a]).sum(axis=2, dtype=np.uint8),
+        lambda a, b: a << b,
+    ],
+)
+def test_a_range_that_falls_short_says_so(function):
+    (finding,) = wraps(function)
+    assert "at least" in finding
+
+
 def test_the_search_reaches_a_corner_that_chance_would_not():
     def alternating(a, b):
         p = a.astype(np.int16)

@@ -250,7 +250,7 @@ class Schedule:
         )
 
     def __str__(self) -> str:
-        names = ", ".join(dict.fromkeys(cell.stream.name for cell, _, _ in self.outputs))
+        names = ", ".join(dict.fromkeys(each.access.buffer.name for each in self.nest.stores))
         if self.step is None or self.obstacle:
             return f"{names}: one element at a time, since {self.obstacle or 'nothing repeats'}"
         return f"{names}: in vectors, {self.rows} x {self.step.positions} positions a step"

@@ -30,14 +30,17 @@ def _patterns(numbers: Sequence[int] | Integers) -> NDArray[np.uint64]:
 def _samples(
     node: Node, bounds: Bounds | None, constants: set[int], rng: np.random.Generator
 ) -> NDArray[np.uint64]:
-    """At the ends, anywhere, and near the `constants`, which a comparison may look for. The first
-    two cases have every input at the same end."""
+    """At the ends, anywhere, where the sign changes, and near the `constants`, which a comparison
+    may look for. The first two cases have every input at the same end."""
     if bounds is None:
         numbers = rng.uniform(-1, 1, _SAMPLES) * rng.choice([1, 256, 60_000], _SAMPLES)
         return float_bits(numbers, node.type.bits)
     low, high = bounds
     span = np.uint64(high - low)
-    near = [n - low for n in (low, *sorted(constants)) if low <= n <= high]
+    half = 1 << (node.type.bits - 1)
+    near = [
+        n - low for n in (low, *sorted(constants | {-1, 0, half - 1, half})) if low <= n <= high
+    ]
     choices = [
         rng.integers(0, 2, _SAMPLES, np.uint64) * span,
         rng.integers(0, span, _SAMPLES, np.uint64, endpoint=True),
@@ -79,7 +82,10 @@ class Search:
         """The value in each case that counts, and the numbers of those cases."""
         self.work += self._size
         when, *lanes = evaluate(self._roots, dict(zip(self.inputs, cases, strict=True)))
-        counted = np.flatnonzero(when.bits[:, 0])
+        counts = when.bits[:, 0] != 0
+        for each in lanes:
+            counts = counts & ~each.poison[:, 0]
+        counted = np.flatnonzero(counts)
         numbers = [
             (as_signed(bits, node.type.bits) if signed else bits)[counted, 0].astype(object)
             for (bits, _), (node, signed) in zip(lanes, self._operands, strict=True)

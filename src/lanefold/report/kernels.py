@@ -9,6 +9,7 @@ from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.ir.journal import Journal, Snapshot
 from lanefold.llvm.cpu import Cpu
+from lanefold.loops.geometry import Placement
 from lanefold.loops.plan import Plan
 from lanefold.loops.schedule import Schedule
 from lanefold.report.assembly import located
@@ -37,7 +38,7 @@ def kernel_report(journal: Journal, plan: Plan, target: str) -> Report:
         if len(schedule.nest.extents) == depth:
             findings += _obstacles(schedule, unit, schedule in plan.checks)
     findings += _temporaries(plan, source, max(min(depth, 2), 1))
-    summary = [*map(str, plan.schedules)]
+    summary = [*map(str, plan.schedules)] or ["There is nothing to compute."]
     cost_unit = "additions of one byte, for each position"
     return Report(plan.program.name, target, summary, [*dict.fromkeys(findings)], units, cost_unit)
 
@@ -110,7 +111,7 @@ def _obstacles(schedule: Schedule, unit: Unit, is_check: bool) -> Iterator[Findi
     yield from Obstacles(unit, target, in_lanes, narrowest)
     for node in last.nodes:
         stream = getattr(node.attr, "stream", None) if node.op is ops.LOAD else None
-        if stream and stream.step and placements[stream].may_be_turned:
+        if stream and stream.step and _is_transposed(placements[stream], schedule.geometry.across):
             place, name = line_of(last, node), placements[stream].origin.buffer.name
             yield Finding(
                 place,
@@ -118,6 +119,14 @@ def _obstacles(schedule: Schedule, unit: Unit, is_check: bool) -> Iterator[Findi
                 "elements are not neighbours and must be fetched apart",
                 "Lay the array out in the order in which the result is written.",
             )
+
+
+def _is_transposed(placement: Placement, across: int | None) -> bool:
+    """Whether the loop across walks an axis before the last that has more than one element."""
+    buffer, subscripts = placement.origin
+    axes = [each for each, n in zip(subscripts, buffer.shape, strict=True) if n.constant != 1]
+    earlier = {loop for each in axes[:-1] for loop, _ in each.steps}
+    return placement.channels == 1 and across in earlier
 
 
 def _temporaries(plan: Plan, source: Source, least_rank: int) -> Iterator[Finding]:

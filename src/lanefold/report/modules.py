@@ -8,18 +8,23 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.journal import Journal, Visit
+from lanefold.llvm.tokens import NAME
 from lanefold.report.assembly import by_mnemonic
 from lanefold.report.lineage import Lineage, runs
 from lanefold.report.model import MOST_UNITS, Finding, Place, Report, Unit
 from lanefold.report.obstacles import Obstacles, subject
 from lanefold.vector.costs import InstructionCounts
 
-_NAME = r'(?:[-\w$.]+|"[^"]*")'
-_FUNCTION = re.compile(rf"\s*define\b[^@]*(@{_NAME})")
-_VALUE = re.compile(rf"\s*(%{_NAME})\s*=")
+_NEEDLESS_QUOTES = re.compile(r'"([-a-zA-Z._][-\w.]*)"', re.ASCII)
+_FUNCTION = re.compile(rf"\s*define\b[^@]*(@{NAME})")
+_VALUE = re.compile(rf"(?:[^;]*?[{{:])??\s*(%{NAME})\s*=")
 _GATHER = re.compile(r"[^;]*\bcall\b.*@llvm\.masked\.(gather|scatter)")
 # The passes that `opt` runs as attempts with other names.
 _PASSES = {"identities": "algebraic", "select": "fixed-point, late and select", "words": "select"}
+
+
+def _as_printed(name: str) -> str:
+    return _NEEDLESS_QUOTES.sub(r"\1", name)
 
 
 def _functions(file: str, text: str) -> dict[str, dict[Place, str]]:
@@ -27,7 +32,7 @@ def _functions(file: str, text: str) -> dict[str, dict[Place, str]]:
     functions: dict[str, dict[Place, str]] = defaultdict(dict)
     name = None
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        name = found[1] if (found := _FUNCTION.match(line)) else name
+        name = _as_printed(found[1]) if (found := _FUNCTION.match(line)) else name
         if name:
             functions[name][Place(file, number)] = line
         name = None if line.strip() == "}" else name
@@ -56,7 +61,7 @@ def module_report(
     """`text` is the module as its author knows it. Blocks that gained most come first."""
     lineage, all_runs, functions = Lineage(journal), runs(journal), _functions(file, text)
     defined = {
-        name: {found[1]: place for place, line in lines.items() if (found := _VALUE.match(line))}
+        name: {_as_printed(m[1]): at for at, line in lines.items() if (m := _VALUE.match(line))}
         for name, lines in functions.items()
     }
     findings = [each for lines in functions.values() for each in _gathers(lines)]

@@ -60,6 +60,12 @@ def _changes_sign_only(field: Field) -> bool:
     return is_to_integer and field.dtype.itemsize == field.sources[0].dtype.itemsize
 
 
+def _is_from_float(element: Element) -> bool:
+    field = element.field
+    is_to_integer = _is_cast(field) and field.dtype.kind in "iu" and not element.is_loaded
+    return is_to_integer and field.sources[0].dtype.kind == "f"
+
+
 def _same(x: Integers) -> Integers:
     return x
 
@@ -125,12 +131,11 @@ def _way_out(field: Field, op: ops.Op, bounds: Bounds) -> str:
     return f"Convert an operand first, with `.astype(np.{wider})`.{other}"
 
 
-def _values(found: Bounds, limits: Bounds) -> str:
-    """Those that were found may fall short of the limits that ranges give."""
+def _values(found: Bounds, *, is_all: bool) -> str:
     low, high = found
     if low == high:
         return f"its true value is {low:,}"
-    return f"its true values run {'' if found == limits else 'at least '}from {low:,} to {high:,}"
+    return f"its true values run {'' if is_all else 'at least '}from {low:,} to {high:,}"
 
 
 def _finding(field: Field, op: ops.Op, place: Place, bounds: Bounds, values: str) -> Finding:
@@ -242,6 +247,8 @@ class _Finder:
         for element in by_field.values():
             field, node, operands, _ = element
             place = None if field in mended else self._is_open(field)
+            if place and _is_from_float(element):
+                self._add_truncation(piece, element, place)
             if not place or not (exact := _exact(element)):
                 continue
             typed = [(n, each.dtype) for n, each in zip(operands, field.sources, strict=True)]
@@ -255,16 +262,38 @@ class _Finder:
             if field in resigned and _holds(resigned[field].dtype, found):
                 mended.add(resigned[field])
             else:
-                values = _values(found, limits)
+                # `_EXACT` cuts long shifts short.
+                is_all = found == limits and max(map(abs, found)) < 2**64
+                values = _values(found, is_all=is_all and not self._goes_on(field, elements))
                 self.found[place.whole_line] = _finding(field, node.op, place, found, values)
         if not elements[-1].is_loaded or piece.field not in self.pieces:
             self.pieces[piece.field].append(piece)
+
+    def _goes_on(self, field: Field, elements: Sequence[Element]) -> bool:
+        """Whether its expression computes more from it, as `a @ b` does from each product."""
+        users = [each.field for each in elements if _exact(each) and not _is_cast(each.field)]
+        return any(
+            field in each.sources and self._places.get(each) == self._places[field]
+            for each in (*users, *self.reductions)
+        )
+
+    def _add_truncation(self, piece: _Piece, element: Element, place: Place) -> None:
+        """Only of a float that follows from integers: any float array may hold too much."""
+        field, node, (real,), _ = element
+        leaves = walk([real], children=lambda n: () if n in piece.inputs else n.args)
+        if node not in piece.used or any(piece.inputs.get(n, ()) is None for n in leaves):
+            return
+        whole = real.graph.node(ops.FPTOSI, Type(64), (real,))
+        found = self._search(piece, node, _same, [(whole, np.dtype(np.int64))], (-(2**63), 2**63))
+        if found and not _holds(field.dtype, found):
+            values = _values(found, is_all=False)
+            self.found[place.whole_line] = _finding(field, node.op, place, found, values)
 
     def add_sum(self, field: Reduction) -> None:
         if field.combine is ops.ADD and (place := self._is_open(field)):
             total, each = self._total(field), self.bounds(field.sources[0])
             if total and each and not (_holds(field.dtype, total) or _is_anything(field, [each])):
-                values = f"with {self._terms(field):,} terms, {_values(total, total)}"
+                values = f"with {self._terms(field):,} terms, {_values(total, is_all=True)}"
                 self.found[place.whole_line] = _finding(field, ops.ADD, place, total, values)
 
 
