@@ -12,7 +12,7 @@ from lanefold.ir.ops import Flag
 from lanefold.ir.terms import Value, Variable, build, cast, floor, select, widen
 from lanefold.ir.types import Number, boolean, f16, f32, f64, float_pattern, i32, u32, u64
 from lanefold.llvm import codegen, source
-from lanefold.opt.mending import mended
+from lanefold.opt.amdgpu_faults import mended
 from lanefold.proof import prove
 from lanefold.rewrite.rule import Rule
 from lanefold.rules.variables import a as x

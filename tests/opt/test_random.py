@@ -7,7 +7,8 @@ import pytest
 import lanefold
 from lanefold import targets
 from lanefold.llvm import source
-from lanefold.opt.module import PASSES, optimize_module
+from lanefold.opt.module import optimize_module
+from lanefold.opt.passes import PASSES
 from lanefold.targets.catalog import target_for
 from tests.opt.random_ir import RandomFunction
 from tests.opt.running import assert_computes

@@ -14,12 +14,11 @@ from llvmlite import binding
 from lanefold.errors import UnsupportedError
 from lanefold.llvm import constructors, ptx, routines
 from lanefold.llvm.child import CrashError, in_child
-from lanefold.llvm.cpu import Cpu, architecture_of, convention_of
+from lanefold.llvm.cpu import Cpu, convention_of
 from lanefold.llvm.writer import Module
 
 T = TypeVar("T")
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
-_GPUS = ("amdgcn", "nvptx", "nvptx64")  # Their back ends make kernels of constructors.
 # One that is `!associated` with a handle is found through that.
 _NAMED_KERNEL = re.compile(r"(?m)^define [^@]*_kernel (?!.*!associated)")
 _CPU_ATTRIBUTES = (
@@ -27,13 +26,6 @@ _CPU_ATTRIBUTES = (
     '"min-legal-vector-width"="512" "prefer-vector-width"="512" '
     '"probe-stack"="inline-asm"'  # A large frame must not step over the guard page.
 )
-# An ELF linker leaves each of Arm's branch protections off unless every object declares it. For
-# each such module flag, the attribute that keeps its promise. Older CPUs take these as no-ops.
-_BRANCH_PROTECTION = {
-    "branch-target-enforcement": '"branch-target-enforcement"',
-    "sign-return-address": '"sign-return-address"="non-leaf"',
-    "guarded-control-stack": '"guarded-control-stack"',
-}
 
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
@@ -42,10 +34,9 @@ binding.initialize_native_asmparser()  # For inline assembly.
 
 def _feature_list(cpu: Cpu) -> str:
     features = [] if cpu.convention.name_says_all else sorted(cpu.features)
-    # Code for Armv8.0 may run on a Cortex-A53, where a multiply-add after a load can be wrong.
-    if cpu.architecture == "aarch64" and "rdm" not in cpu.features:
-        features.append("fix-cortex-a53-835769")
-    return ",".join([*(f"+{each}" for each in features), *cpu.convention.switches])
+    features += [fix for sign, fix in cpu.convention.errata if sign not in cpu.features]
+    switches = (*cpu.convention.switches, *cpu.convention.system_switches)
+    return ",".join([*(f"+{each}" for each in features), *switches])
 
 
 def _base(cpu: Cpu) -> str:
@@ -58,8 +49,7 @@ def new_module(cpu: Cpu, attributes: str = _CPU_ATTRIBUTES, space: int = 0) -> M
     named = {"target-features": _feature_list(cpu), "target-cpu": _base(cpu), "tune-cpu": cpu.name}
     listed = [f'"{key}"="{value}"' for key, value in named.items() if value]
     layout = str(_machine(cpu, False).target_data)
-    is_arm_elf = cpu.architecture == "aarch64" and cpu.system in ("linux", "android")
-    protections = _BRANCH_PROTECTION if is_arm_elf else {}
+    protections = dict(cpu.convention.protections if cpu.system in ("linux", "android") else ())
     attributes = " ".join([*listed, *protections.values(), attributes])
     module = Module(cpu.triple, attributes, layout, space)
     for flag in protections:
@@ -172,20 +162,19 @@ def like_llc(
     text: str, triple: str, cpu: str, switches: Sequence[str], *, as_object: bool
 ) -> bytes:
     """What `llc -O3` makes of a user's module, but position-independent if the module asks."""
-    if architecture_of(triple) == "hexagon":  # Linux has no register for small data.
-        switches = [*switches, "-small-data"]
-    if binding.get_object_format(triple) == "ELF" and architecture_of(triple) not in _GPUS:
+    convention = convention_of(triple)
+    if binding.get_object_format(triple) == "ELF" and not convention.launches_constructors:
         text = constructors.in_arrays(text)
     machine = binding.Target.from_triple(triple).create_target_machine(
         cpu=cpu,
-        features=",".join(switches),
+        features=",".join([*switches, *convention.system_switches]),
         opt=3,
         reloc="pic" if '!"PIC Level"' in text else "default",
         codemodel="default",
     )
     machine.set_asm_verbosity(True)
     with _parsed(text, triple) as parsed:
-        if convention_of(triple).is_ptx:
+        if convention.is_ptx:
             return ptx.mended(machine.emit_assembly(parsed)).encode() + b"\0" * as_object
         return bytes(
             machine.emit_object(parsed) if as_object else machine.emit_assembly(parsed).encode()

@@ -19,8 +19,11 @@ _SYSTEMS = {
 
 
 class Convention(NamedTuple):
-    """How kernels are built for an architecture. `word` is the bits of a pointer, and `alignment`
-    the bytes that stack objects and constants are aligned to. `switches` join the features.
+    """How code is built for an architecture. `word` is the bits of a pointer, and `alignment`
+    the bytes that stack objects and constants are aligned to. `switches` join a kernel's features,
+    and `system_switches` those of a user's module too.
+    Each of the `errata` is a feature, and the workaround that a CPU without it may need.
+    Each of the `protections` is a module flag for ELF, and the attribute that keeps its promise.
     With `counted_loops`, the hardware repeats a loop whose last counter is known exactly.
     With `integer_selects`, floats are selected as integers, or else LLVM would turn
     `a < b ? a : b` into a minimum that treats NaNs and signed zeros differently."""
@@ -30,6 +33,10 @@ class Convention(NamedTuple):
     level: int = 2
     relocation: str = "pic"
     switches: tuple[str, ...] = ()
+    system_switches: tuple[str, ...] = ()
+    errata: tuple[tuple[str, str], ...] = ()
+    protections: tuple[tuple[str, str], ...] = ()
+    launches_constructors: bool = False  # Whether the back end makes kernels of them.
     counted_loops: bool = False
     aligns_loops: bool = True  # Whether we start hot loops on cache lines, or leave it to LLVM.
     options: tuple[tuple[str, str, str], ...] = ()  # Of LLVM's, with our value and the default.
@@ -46,7 +53,7 @@ _HEXAGON = Convention(
     alignment=128,
     level=3,
     relocation="static",
-    switches=("-small-data",),  # Linux has no register for it.
+    system_switches=("-small-data",),  # Linux has no register for it.
     counted_loops=True,
     aligns_loops=False,
     options=(
@@ -64,6 +71,7 @@ _AMDGCN = Convention(
     name_says_all=True,
     needs_name=True,
     middle_end=True,
+    launches_constructors=True,
     # It drops the masks from a wide product of 24-bit factors, and may then multiply all 32 bits.
     options=(("amdgpu-codegenprepare-mul24", "false", "true"),),
 )
@@ -75,12 +83,27 @@ _NVPTX = Convention(
     may_abort=True,
     needs_name=True,
     is_ptx=True,
+    launches_constructors=True,
 )
 _AARCH64 = Convention(
     switches=("+reserve-x18",),  # It is Android's, so that one object suits that and Linux.
+    # Code for Armv8.0 may run on a Cortex-A53, where a multiply-add after a load can be wrong.
+    errata=(("rdm", "fix-cortex-a53-835769"),),
+    # A linker leaves each off unless every object declares it. Older CPUs take them as no-ops.
+    protections=(
+        ("branch-target-enforcement", '"branch-target-enforcement"'),
+        ("sign-return-address", '"sign-return-address"="non-leaf"'),
+        ("guarded-control-stack", '"guarded-control-stack"'),
+    ),
     aligns_loops=False,
 )
-_CONVENTIONS = {"aarch64": _AARCH64, "hexagon": _HEXAGON, "amdgcn": _AMDGCN, "nvptx64": _NVPTX}
+_CONVENTIONS = {
+    "aarch64": _AARCH64,
+    "hexagon": _HEXAGON,
+    "amdgcn": _AMDGCN,
+    "nvptx64": _NVPTX,
+    "nvptx": Convention(launches_constructors=True),  # Only a user's module has this triple.
+}
 
 
 def architecture_of(triple: str) -> str:

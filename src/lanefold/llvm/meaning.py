@@ -49,6 +49,7 @@ INTRINSICS: dict[str, tuple[Op, bool]] = {
     **{op.name: (op, False) for op in intrinsics.LANEWISE},
     **{f"vector.reduce.{op}": (each, False) for op, each in intrinsics.REDUCTIONS.items()},
 }
+WITH_POISON_SWITCH = (ops.ABS, ops.CTLZ, ops.CTTZ)  # A last operand says if they may give poison.
 _OVERLOAD = re.compile(r"(\.(nxv\d+|v\d+)?([if]\d+|bf16|p\d+))*$")
 
 
@@ -141,7 +142,7 @@ def meaning(opcode: str, parts: Parts, value: Callable[[Operand], Node | None]) 
     op, signed = INTRINSICS.get(intrinsic_name(parts.callee), (None, False))
     if opcode == "call" and op is None:
         return None
-    if op in (ops.ABS, ops.CTLZ, ops.CTTZ) or opcode == "shufflevector":
+    if op in WITH_POISON_SWITCH or opcode == "shufflevector":
         operands = operands[:-1]
     args = [node for operand in operands if (node := value(operand))]
     if not args or len(args) < len(operands):

@@ -11,7 +11,7 @@ from lanefold.ir.definitions import Operation
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.instruction import Encoding, Instruction
 from lanefold.ir.types import Type, float_pattern, float_value, to_signed
-from lanefold.llvm.meaning import INTRINSICS
+from lanefold.llvm.meaning import INTRINSICS, WITH_POISON_SWITCH
 
 if TYPE_CHECKING:
     from lanefold.llvm.writer import Function
@@ -20,7 +20,6 @@ Speller: TypeAlias = "Callable[[Function, Node, Sequence[str]], str]"  # Such as
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 _INTRINSICS = {operation: name for name, operation in INTRINSICS.items()}
-_TOTAL = (ops.ABS, ops.CTLZ, ops.CTTZ)  # Their last operand says that they give no poison.
 _PREDICATES = {op: name for name, op in intrinsics.PREDICATES.items()}
 
 
@@ -229,7 +228,8 @@ def spell(function: Function, node: Node, operands: Sequence[str]) -> str:
     if intrinsic := _INTRINSICS.get((op, isinstance(op, Operation) and node.attr[-1].signed)):
         overloaded = node.args if op is floating.ldexp else node.args[:1]
         name = ".".join(["llvm", intrinsic, *(overload(arg.type) for arg in overloaded)])
-        return function.external(name, type, arguments + [("i1", "false")] * (op in _TOTAL), flags)
+        switches = [("i1", "false")] * (op in WITH_POISON_SWITCH)
+        return function.external(name, type, arguments + switches, flags)
     if isinstance(op, Operation) and op not in _PREDICATES:
         return _defined(function, node, operands)
     first = " ".join(arguments[0])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -91,6 +91,14 @@ class Instruction:
         if self._parts is None:
             self._parts = self._taken_apart()
         return self._parts
+
+    def renamed(self, names: Mapping[str, str]) -> Instruction:
+        """With these operands in place of the names that it uses."""
+        if names.keys().isdisjoint(self.uses):
+            return self
+        start = self.text.index("%") + len(self.name) if self.name else 0
+        rest = LOCAL_OR_STRING.sub(lambda found: names.get(found[0], found[0]), self.text[start:])
+        return Instruction(self.text[:start] + rest)
 
     def _taken_apart(self) -> Parts:
         if self.opcode[0] == "#":

@@ -14,7 +14,8 @@ from lanefold.llvm.child import CrashError, in_child
 from lanefold.llvm.cpu import architecture_of, convention_of
 from lanefold.llvm.syntax import Module
 from lanefold.opt.machines import Machines
-from lanefold.opt.module import PASSES, optimize_module
+from lanefold.opt.module import optimize_module
+from lanefold.opt.passes import PASSES
 from lanefold.rewrite.rule import BaseRule
 from lanefold.rules.options import Given, parse
 from lanefold.targets.catalog import target_for, words_for
@@ -114,7 +115,7 @@ class Optimized:
     def machine_code(self, *, as_object: bool) -> bytes:
         machines, module = self._machines, Module(self.outcome.text)
         if architecture_of(machines.triple) == "amdgcn":
-            from lanefold.opt.mending import mended  # Only a GPU needs it.
+            from lanefold.opt.amdgpu_faults import mended  # No other target needs it.
 
             module = mended(module, machines.usable)
         text = self._verified(machines.told(module, machines.choices))

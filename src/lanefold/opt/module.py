@@ -11,14 +11,13 @@ from lanefold.ir.journal import Visit, open_journal
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.meaning import POISON
 from lanefold.llvm.region import Region
-from lanefold.llvm.spelling import spell_type
-from lanefold.llvm.syntax import LOCAL_OR_STRING, Block, Function, Instruction, Module
-from lanefold.llvm.tokens import Cursor, Operand
+from lanefold.llvm.syntax import Block, Function, Instruction, Module
+from lanefold.llvm.tokens import Operand
 from lanefold.opt.emit import Rewriter
-from lanefold.opt.passes import PASSES, Pipeline
+from lanefold.opt.passes import Pipeline
 from lanefold.opt.stores import store_single_lanes
 from lanefold.opt.values import FunctionValues, is_debug
-from lanefold.opt.view import View
+from lanefold.opt.view import View, llvm_type
 from lanefold.opt.workers import for_each
 from lanefold.rewrite.driver import Firing
 from lanefold.rewrite.rule import BaseRule
@@ -27,8 +26,6 @@ from lanefold.select.target import Target
 
 if TYPE_CHECKING:
     from lanefold.words.table import Words
-
-__all__ = ["PASSES", "Outcome", "optimize_module"]
 
 
 class Outcome(NamedTuple):
@@ -82,16 +79,6 @@ def optimize_module(
     return Outcome("\n".join(texts), regions, fired, skipped)
 
 
-def renamed(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
-    if names.keys().isdisjoint(instruction.uses):
-        return instruction
-    start = instruction.text.index("%") + len(instruction.name) if instruction.name else 0
-    rest = LOCAL_OR_STRING.sub(
-        lambda found: names.get(found[0], found[0]), instruction.text[start:]
-    )
-    return Instruction(instruction.text[:start] + rest)
-
-
 def _resolved(aliases: Mapping[str, str]) -> dict[str, str]:
     """An alias may name a value that has one too; in unreachable code, without end."""
     final: dict[str, str] = {}
@@ -139,7 +126,7 @@ class _FunctionOptimizer:
         for_debugging = dict.fromkeys(gone, POISON) | aliases | dict.fromkeys(self.lost, POISON)
         for block in blocks:
             block.instructions = [
-                renamed(each, for_debugging if is_debug(each) else aliases)
+                each.renamed(for_debugging if is_debug(each) else aliases)
                 for each in block.instructions
             ]
         return Function(self.function.module, self.function.heading, blocks)
@@ -167,9 +154,9 @@ class _FunctionOptimizer:
             self.lost += rewriter.lost
         outputs = []
         for name in view.exported:
-            type = Cursor(spell_type(view.roots[name].type)).type()
+            type = llvm_type(view.roots[name].type)
             outputs.append((Operand(type, name), Operand(type, aliases.get(name, name))))
-        after = [each if each.opcode == "phi" else renamed(each, aliases) for each in instructions]
+        after = [each if each.opcode == "phi" else each.renamed(aliases) for each in instructions]
         ranges = self.words.ranges if self.words else {}
         self.changes.blocks[number] = after, outputs, ranges
         self.changes.fired.update([str(each.rule) for each in log] + ["store one lane"] * stores)

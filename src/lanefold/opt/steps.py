@@ -16,13 +16,13 @@ from lanefold.ir.graph import Node, transform, walk
 from lanefold.ir.types import Type
 from lanefold.opt.registers import register_of
 from lanefold.rewrite.driver import Firing
-from lanefold.rewrite.fold import fold
 from lanefold.select.passes import optimize
 from lanefold.select.step import Cell, Output, Stream, VectorStep, Window
 from lanefold.select.tables import Dot, Widening
 from lanefold.select.target import Target
 from lanefold.select.vectorize import Selection
 from lanefold.vector import lanes
+from lanefold.vector.fetch import folded
 from lanefold.vector.loads import Outside
 
 _EXTENSIONS = (ops.ZEXT, ops.SEXT)
@@ -150,11 +150,10 @@ def _has_products(step: VectorStep, target: Target) -> bool:
 
 def _repeated(step: VectorStep, inputs: dict[Stream, Node], position: int) -> list[Node]:
     """The registers that a step writes when it starts at `position`."""
-    facts = Facts()
 
     def read(node: Node) -> Node:
         if not isinstance(node.attr, Window):
-            return fold(node, facts) if all(a.op is ops.CONST for a in node.args) else node
+            return folded(node)
         stream, source = node.attr.stream, _frozen(inputs[node.attr.stream])
         start, size = node.attr.start + position * stream.step * stream.size, node.type.lanes
         whole = node.graph.bitcast(source, Type(8, source.type.lanes * stream.size))

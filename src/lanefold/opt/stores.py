@@ -8,7 +8,7 @@ from lanefold.ir.graph import Graph
 from lanefold.llvm.meaning import node_type
 from lanefold.llvm.syntax import Instruction
 from lanefold.llvm.tokens import Operand
-from lanefold.opt.emit import Lines, alignment_at
+from lanefold.opt.lines import Lines, alignment_at
 from lanefold.opt.values import FunctionValues, is_simple
 from lanefold.opt.view import modelled_type
 from lanefold.vector.loads import is_addressable, safe_index

@@ -20,8 +20,9 @@ from lanefold.llvm.meaning import (
     meaning,
     node_type,
 )
+from lanefold.llvm.spelling import spell_type
 from lanefold.llvm.syntax import Instruction
-from lanefold.llvm.tokens import Operand, Ty
+from lanefold.llvm.tokens import Cursor, Operand, Ty
 from lanefold.opt.values import FunctionValues, is_debug, is_simple
 from lanefold.vector.folds import MOST_LANES
 from lanefold.vector.lanes import UNDEF
@@ -55,6 +56,15 @@ def modelled_type(type: Ty) -> Type | None:
     found = node_type(type)
     is_plain = found and (type.kind != "vector" or 1 < found.lanes <= MOST_LANES)
     return found if is_plain and found and found.bits <= 128 else None
+
+
+def llvm_type(type: Type) -> Ty:
+    return Cursor(spell_type(type)).type()
+
+
+def leaf_name(leaf: Node) -> str:
+    """The function's name for a variable or a load."""
+    return str(leaf.attr.load.name if leaf.op is ops.LOAD else leaf.attr)
 
 
 def is_less_defined(instruction: Instruction) -> bool:
@@ -206,7 +216,6 @@ class View:
     def is_defined(self, leaf: Node) -> bool:
         """Whether a leaf of the graph cannot be `undef`."""
         if leaf.op is ops.LOAD:
-            return self.named.get(leaf.attr.load.name) is leaf and self.values.is_defined(
-                leaf.attr.load.name
-            )
+            name = leaf_name(leaf)
+            return self.named.get(name) is leaf and self.values.is_defined(name)
         return leaf.op is not ops.VARIABLE or self.values.is_defined(leaf.attr)

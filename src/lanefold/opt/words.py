@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from lanefold.ir import ops
 from lanefold.ir.graph import Node, walk
 from lanefold.ir.types import to_signed
-from lanefold.llvm.spelling import spell_type
-from lanefold.llvm.tokens import Cursor, Operand
+from lanefold.llvm.tokens import Operand
 from lanefold.opt.regions import with_stable_values
 from lanefold.opt.surroundings import Surroundings
 from lanefold.opt.values import FunctionValues
-from lanefold.opt.view import View
+from lanefold.opt.view import View, leaf_name, llvm_type
 from lanefold.rewrite.driver import Firing
 from lanefold.words.selection import Context, select
 from lanefold.words.table import Words
@@ -29,10 +28,10 @@ class WordSelection:
         around = self._around
 
         def is_divergent(leaf: Node) -> bool:
-            return (leaf.attr.load.name if leaf.op is ops.LOAD else leaf.attr) in around.divergent
+            return leaf_name(leaf) in around.divergent
 
         ranges = {
-            node: around.range(Operand(Cursor(spell_type(node.type)).type(), node.attr))
+            node: around.range(Operand(llvm_type(node.type), node.attr))
             for node in walk(graph)
             if node.op is ops.VARIABLE and not node.type.is_float
         }

@@ -6,17 +6,15 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 
-from lanefold.ir import ops
 from lanefold.ir.graph import Node
 from lanefold.llvm.cpu import Cpu
 from lanefold.llvm.layout import Layout
 from lanefold.llvm.spelling import Speller
 from lanefold.llvm.syntax import Block, Function, Instruction, Module
 from lanefold.llvm.tokens import Cursor, Operand, Ty
-from lanefold.opt.emit import Lines
-from lanefold.opt.module import renamed
+from lanefold.opt.lines import Lines
 from lanefold.opt.values import FunctionValues, is_debug
-from lanefold.opt.view import View
+from lanefold.opt.view import View, leaf_name
 from lanefold.targets.amdgpu.faults import remedies
 from lanefold.targets.catalog import words_for
 
@@ -41,7 +39,7 @@ def mended(module: Module, cpu_of: Callable[[Function], Cpu]) -> Module:
 
 def _is_free(values: FunctionValues, assumes: bool, leaf: Node) -> bool:
     """LLVM knows nothing of a bare argument or load, unless the function `assumes` something."""
-    name = leaf.attr.load.name if leaf.op is ops.LOAD else leaf.attr
+    name = leaf_name(leaf)
     if assumes:
         return False
     if given := values.parameters.get(name):
@@ -106,11 +104,8 @@ def _with_calls_mended(function: Function, layout: Layout, *, has_dots: bool) ->
     for block in function.blocks:
         for instruction in block.instructions:
             lines.metadata = instruction.debug_location
-            _mend(
-                instruction if is_debug(instruction) else renamed(instruction, names),
-                lines,
-                has_dots,
-            )
+            renamed = instruction if is_debug(instruction) else instruction.renamed(names)
+            _mend(renamed, lines, has_dots)
         blocks.append(Block(block.label, block.heading, lines.instructions))
         lines.instructions = []
     return Function(function.module, heading, blocks)
