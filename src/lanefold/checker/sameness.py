@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from lanefold.checker.execution import is_debug
 from lanefold.checker.objects import globals_in, read_global, spelled_out
 from lanefold.errors import UnsupportedError
 from lanefold.llvm.layout import Layout
@@ -82,7 +83,7 @@ def _text(function: Function) -> str:
 
     lines = [function.heading.replace(f"{own}(", "(", 1)]
     for block in function.blocks:
-        lines += [f"{block.label}:", *(i.text for i in block.instructions if i.opcode[0] != "#")]
+        lines += [f"{block.label}:", *(i.text for i in block.instructions if not is_debug(i))]
     return spelled_out(module, _RENAMED.sub(renamed, "\n".join(lines)))
 
 

@@ -127,7 +127,7 @@ class MesaProgram:
         for rule in (rule for own in found.values() for rule in own):
             try:
                 with suppress(UnsupportedError):
-                    assert rule.sized
+                    _ = rule.sized  # Sizing it now finds what is malformed.
             except Error as error:
                 raise Error(f"{rule.file}:{rule.line}: {error}") from None
         return found
