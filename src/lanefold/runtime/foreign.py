@@ -61,7 +61,7 @@ def _converted(value: Any) -> Any:
 def like_the_first(arguments: Iterable[Any], result: Any) -> Any:
     """As tensors if the first array among the arguments is one."""
     first = next((x for x in arguments if _is_tensor(x) or isinstance(x, np.ndarray)), None)
-    if not _is_tensor(first):
+    if result is None or not _is_tensor(first):
         return result
     if isinstance(result, tuple):
         return tuple([like_the_first([first], each) for each in result])

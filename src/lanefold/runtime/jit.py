@@ -6,7 +6,7 @@ import functools
 import numbers
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType
 from typing import (
     TYPE_CHECKING,
@@ -39,7 +39,7 @@ from lanefold.runtime.call import (
 )
 from lanefold.runtime.dispatch import Dispatcher
 from lanefold.runtime.entry import Entry
-from lanefold.runtime.foreign import plain
+from lanefold.runtime.foreign import note_written, plain
 from lanefold.runtime.residence import any_on_device
 from lanefold.runtime.selfcheck import self_check
 from lanefold.runtime.specialization import (
@@ -51,6 +51,10 @@ from lanefold.runtime.specialization import (
 )
 from lanefold.runtime.threads import most_threads
 from lanefold.targets.nvidia.cpus import FAMILY as NVIDIA
+from lanefold.trace.context import ArgumentWrittenError
+
+if TYPE_CHECKING:
+    from lanefold.runtime.updates import Updater
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -69,8 +73,15 @@ class Compiler:
     """The specializations of one function, and all that happens when no entry accepts a call."""
 
     def __init__(
-        self, function: Callable[..., Any], settings: Settings, threads: int | None
+        self,
+        function: Callable[..., Any],
+        settings: Settings,
+        threads: int | None,
+        *,
+        updates: bool = True,
     ) -> None:
+        """Unless it `updates`, a function that writes into an argument is refused."""
+        self._updates, self._updater = updates, cast("Updater | None", None)
         self.threads = threads
         self.function, self.settings, target = function, settings, settings.target
         self.cpu = targets.hosted(targets.cpu(target))
@@ -115,11 +126,39 @@ class Compiler:
         if any(map(operator.is_not, before, after)):
             if out is not None:
                 plain_kwargs[OUT] = plain_outs if isinstance(out, tuple) else plain_outs[0]
-            return returned(function(*plain_args, **plain_kwargs), given, out)
+            result = function(*plain_args, **plain_kwargs)
+            if self._updater:
+                slots = Call(self.function, args, kwargs).slots
+                note_written(given[slots[name]] for name in self._updater.written & slots.keys())
+            return returned(result, given, out)
         if out is not None:
             return deliver(self.function, function(*args, **kwargs), given, out)
 
         call = Call(self.function, args, kwargs)
+        if not (self._updater and self._updater.names(call)):
+            try:
+                return self._run(call)
+            except ArgumentWrittenError as error:
+                if not self._updates:
+                    raise
+                self._updater = self._updater or self._new_updater()
+                self._updater.learn(error, call)
+        return self._updater(call, args, kwargs)
+
+    def _new_updater(self) -> Updater:
+        from lanefold.runtime.updates import Updater
+
+        compiler = functools.partial(
+            Compiler, settings=self.settings, threads=self.threads, updates=False
+        )
+        return Updater(self.function, compiler)
+
+    def captured_arrays(self) -> Iterator[Array]:
+        for code in [*self.entries]:
+            yield from code.trace.hidden.values()
+            yield from (array for array, _ in code.trace.captures.arrays)
+
+    def _run(self, call: Call) -> Any:
         with compiling, collected_seldom():
             code, results = self._find(call) or self._compile(call)
             if (form := (call.positional, call.keywords)) not in self.entries[code]:

@@ -283,7 +283,7 @@ def most_threads(asked: int | None) -> int:
     if not text.isdecimal() or not int(text):
         raise Error(f"{VARIABLE} must be a positive integer, not {text!r}")
     if not asked and not os.environ.get(VARIABLE, "").strip():
-        # dask and joblib give each worker its share of the cores so. Later counts are for nesting.
+        # So dask gives each worker its share of the cores. Later counts are for nesting.
         share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         asked = int(share) if share.isdecimal() else None
     return min(asked or MOST_THREADS, int(text), os.cpu_count() or 1, MOST_THREADS)

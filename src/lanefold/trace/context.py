@@ -23,6 +23,12 @@ ELSEWHERE = "Do it outside the jitted function; docs/numpy.md lists what is supp
 TRACED = "__lanefold_traced__"
 
 
+class ArgumentWrittenError(UnsupportedError):
+    """A program only reads its arguments, so the caller must trace it on a copy of this one."""
+
+    argument: str
+
+
 class Place(NamedTuple):
     file: str
     line: int
@@ -88,6 +94,18 @@ def site() -> Site | None:
 def refuse(cause: str, way_out: str = ELSEWHERE) -> NoReturn:
     """The refusal is kept, so that an `except` in the user's code cannot hide it."""
     error = here().error(cause, way_out)
+    current().refusal = current().refusal or error
+    raise error
+
+
+def refuse_to_write(owner: str, argument: str | None) -> NoReturn:
+    error = here().error(
+        f"writing into {owner} cannot be compiled",
+        "Write into a .copy() and return it; the call's own out= puts a result in place.",
+    )
+    if argument:
+        error = ArgumentWrittenError(*error.args)
+        error.argument = argument
     current().refusal = current().refusal or error
     raise error
 

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lanefold.trace.boxes import Span
-from lanefold.trace.context import refuse, sizes
+from lanefold.trace.context import refuse, refuse_to_write, sizes
 from lanefold.trace.fields import DType, Field, Known, Overwrite, view
 from lanefold.trace.sizes import ONE, ZERO, Shape, Size
 from lanefold.trace.windows import Ray, Window, same_shape
+
+
+class Owner(NamedTuple):
+    name: str
+    is_argument: bool
+
+    def __str__(self) -> str:
+        return f"the {'argument' if self.is_argument else 'captured array'} `{self.name}`"
 
 
 class Storage:
@@ -23,7 +31,11 @@ class Storage:
     """
 
     def __init__(
-        self, contents: Field | NDArray[Any], owner: str | None = None, *, contiguous: bool = False
+        self,
+        contents: Field | NDArray[Any],
+        owner: Owner | None = None,
+        *,
+        contiguous: bool = False,
     ) -> None:
         self.dtype: DType = contents.dtype
         self.owner, self.contiguous = owner, contiguous or len(contents.shape) < 2
@@ -53,10 +65,7 @@ class Storage:
 
     def check_writable(self) -> None:
         if self.owner:
-            refuse(
-                f"writing into {self.owner} cannot be compiled",
-                "Write into a .copy() and return it; the call's own out= puts a result in place.",
-            )
+            refuse_to_write(str(self.owner), self.owner.name if self.owner.is_argument else None)
 
     def replace(self, contents: Field | NDArray[Any]) -> None:
         for relative in self.family:

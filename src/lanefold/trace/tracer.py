@@ -30,7 +30,7 @@ from lanefold.trace.operands import as_array
 from lanefold.trace.rebind import Binder
 from lanefold.trace.result import Trace
 from lanefold.trace.sizes import I64, Shape
-from lanefold.trace.storage import Storage
+from lanefold.trace.storage import Owner, Storage
 
 _LARGEST_CONSTANT = 4096  # In bytes. A larger captured array is a hidden argument.
 
@@ -58,7 +58,7 @@ class _Tracer:
         self._shapes: dict[Buffer, Shape] = {}
         self._names = set(names)
 
-    def _buffer(self, array: NDArray[Any], name: str, owner: str) -> tuple[Buffer, Array]:
+    def _buffer(self, array: NDArray[Any], name: str, owner: Owner) -> tuple[Buffer, Array]:
         check_dtype(array.dtype)
         extents = []
         for axis, extent in enumerate(array.shape):
@@ -76,7 +76,7 @@ class _Tracer:
 
     def _captured(self, array: NDArray[Any], name: str) -> Array:
         _check_array(array, name)
-        owner = f"the captured array `{name}`"
+        owner = Owner(name, is_argument=False)
         if array.nbytes <= _LARGEST_CONSTANT:
             self.binder.captures.arrays.append((array, state_of(array)))
             snapshot = np.array(array)
@@ -109,7 +109,7 @@ class _Tracer:
     def argument(self, value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray):
             _check_array(value, name)
-            buffer, array = self._buffer(value, name, f"the argument `{name}`")
+            buffer, array = self._buffer(value, name, Owner(name, is_argument=True))
             self.parameters.append(buffer)
             return array
         if type(value) is int and not -(1 << 63) <= value < 1 << 63:
