@@ -124,6 +124,10 @@ def test_ufuncs(dtype, target):
     for name, found, wanted in zip(
         names, results_of(kernel, args, expected), expected, strict=True
     ):
+        if name in ("fmin", "fmax") and dtype.kind == "f":
+            # Of 0.0 and -0.0, NumPy gives either, by their place in the array.
+            differ = (args[0] == args[1]) & (np.signbit(args[0]) != np.signbit(args[1]))
+            found, wanted = (np.where(differ, np.abs(each), each) for each in (found, wanted))
         assert_same_bits(found, wanted, args, name)
 
 

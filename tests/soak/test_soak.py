@@ -34,6 +34,11 @@ def test_seeded_cases(kind, count, target):
     assert any(word.startswith(("passed", "proved", "unchanged")) for word in words)
 
 
+@needs_cc
+def test_loads_that_llvm_could_not_join_on_gfx803():
+    assert Case("fixed-point", "gfx803", 500053).run().startswith("passed")
+
+
 @pytest.mark.parametrize(
     ("kind", "count", "expected"),
     [("reader", 40, {"read", "refused"}), ("rules", 300, {"loaded", "judged", "refused"})],

@@ -69,10 +69,10 @@ def _machine(cpu: Cpu, quick: bool) -> Any:
 
 
 @contextmanager
-def _options(triple: str) -> Iterator[None]:
+def _options(options: Sequence[tuple[str, str, str]]) -> Iterator[None]:
     """LLVM's options are the whole process's, so each back end has them in turn."""
     with binding.ffi.lib._lock, ExitStack() as resets:
-        for option, value, default in convention_of(triple).options:
+        for option, value, default in options:
             binding.set_option("lanefold", f"-{option}={value}")
             resets.callback(binding.set_option, "lanefold", f"-{option}={default}")
         yield
@@ -82,7 +82,7 @@ def _options(triple: str) -> Iterator[None]:
 def _parsed(module: Module | str, triple: str) -> Iterator[Any]:
     # A context never frees its types and constants, so each module has its own.
     with (
-        _options(triple),
+        _options(convention_of(triple).options),
         binding.create_context() as context,
         binding.parse_assembly(str(module), context) as parsed,
     ):
@@ -92,7 +92,7 @@ def _parsed(module: Module | str, triple: str) -> Iterator[Any]:
 
 def _emitted(module: Module | str, cpu: Cpu, emit: Callable[[Any], T]) -> T:
     def work() -> T:
-        with _parsed(module, cpu.triple) as parsed:
+        with _options(cpu.convention.kernel_options), _parsed(module, cpu.triple) as parsed:
             return emit(parsed)
 
     try:

@@ -40,6 +40,7 @@ class Convention(NamedTuple):
     counted_loops: bool = False
     aligns_loops: bool = True  # Whether we start hot loops on cache lines, or leave it to LLVM.
     options: tuple[tuple[str, str, str], ...] = ()  # Of LLVM's, with our value and the default.
+    kernel_options: tuple[tuple[str, str, str], ...] = ()  # More, for the IR that we write.
     integer_selects: bool = False
     may_abort: bool = False  # The back end then runs in a child process.
     name_says_all: bool = False  # LLVM is then given the CPU's name, and no features.
@@ -74,6 +75,8 @@ _AMDGCN = Convention(
     launches_constructors=True,
     # It drops the masks from a wide product of 24-bit factors, and may then multiply all 32 bits.
     options=(("amdgpu-codegenprepare-mul24", "false", "true"),),
+    # A span joins its own accesses, and this pass asserts on some that overlap.
+    kernel_options=(("amdgpu-load-store-vectorizer", "false", "true"),),
 )
 _NVPTX = Convention(
     alignment=16,
