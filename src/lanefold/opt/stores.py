@@ -78,7 +78,9 @@ def _single_store(
     else:
         variable = Graph().variable(index_type, index.text)
         lines.values[variable] = index.text
-        lane = lines.value(safe_index(variable, type.lanes, limits.get(index)))
+        # A mask is at most one instruction, and without it `check` cannot prove the store in time.
+        limit = None if type.lanes.bit_count() == 1 else limits.get(index)
+        lane = lines.value(safe_index(variable, type.lanes, limit))
     address = lines.emit(f"getelementptr inbounds {scalar.type}, {pointer}, i64 {lane}")
     alignment = alignment_at(store.parts.alignment, offset)
     lines.do(f"store {scalar}, {Operand(pointer.type, address)}, align {alignment}")
