@@ -59,8 +59,11 @@ def test_opt_loads_only_its_own_tables():
     assert not matching(f"{SOLVERS}|lanefold.(trace|words)", modules)
 
 
-def test_the_collector_is_as_it_was_even_after_an_error():
-    before = gc.get_threshold()
+def test_the_collector_is_as_it_was_even_after_an_error(request):
+    ours = gc.get_threshold()
+    request.addfinalizer(lambda: gc.set_threshold(*ours))
+    before = (700, 10, 10)  # The suite's own setting is one that lanefold would leave alone.
+    gc.set_threshold(*before)
     lanefold.jit(lambda x: x + 1)(np.zeros(9, np.uint8))
     with pytest.raises(lanefold.Error):
         lanefold.optimize("not IR")

@@ -157,8 +157,6 @@ def stopped(command, wait, stop, folder):
         env={**os.environ, "TMPDIR": str(folder)},
         stderr=subprocess.PIPE,
         start_new_session=True,
-        # The suite may itself be a background job, which ignores the signal.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             wait(process)
@@ -171,14 +169,7 @@ def stopped(command, wait, stop, folder):
         return process.stderr.read()
 
 
-@pytest.fixture
-def interruptible():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-def test_an_interrupt_during_a_fork_leaves_no_child(monkeypatch, interruptible):
+def test_an_interrupt_during_a_fork_leaves_no_child(monkeypatch):
     fork, children = os.fork, []
 
     def interrupted_fork():
@@ -192,7 +183,7 @@ def test_an_interrupt_during_a_fork_leaves_no_child(monkeypatch, interruptible):
     assert not Path(f"/proc/{children[0]}").exists()
 
 
-def test_an_object_and_its_header_are_replaced_together(tmp_path, monkeypatch, interruptible):
+def test_an_object_and_its_header_are_replaced_together(tmp_path, monkeypatch):
     replace = Path.replace
 
     def interrupted_replace(*args):
