@@ -22,7 +22,7 @@ _BY_NAME = {op.name: op for op in ops.PRIMITIVES}
 _PLAIN = {
     op.name: op
     for op in (
-        *(ops.ADD, ops.SUB, ops.MUL, *ops.DIVISIONS, ops.SHL, ops.LSHR, ops.ASHR),
+        *(ops.ADD, ops.SUB, ops.MUL, *ops.DIVISIONS, *ops.SHIFTS),
         *(ops.AND, ops.OR, ops.XOR, ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FREM, ops.FNEG),
     )
 }

@@ -66,7 +66,7 @@ def _paths(roots: Sequence[Node], stop: Op | None = None) -> Counter[Node]:
     roots = _as_spelled(roots)
     paths = Counter(roots)
     for node in reversed(list(walk(roots))):
-        count = paths[node] if node.op in (ops.VARIABLE, ops.LOAD) else paths.pop(node, 0)
+        count = paths[node] if node.op in ops.INPUTS else paths.pop(node, 0)
         for arg in () if node.op is stop else node.args:
             paths[arg] += count
     return paths

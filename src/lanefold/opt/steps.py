@@ -27,7 +27,7 @@ from lanefold.vector.loads import Outside
 
 _EXTENSIONS = (ops.ZEXT, ops.SEXT)
 _ARITHMETIC = (ops.ADD, ops.SUB, ops.MUL, ops.SHL)
-_POISONOUS = (ops.SHL, ops.LSHR, ops.ASHR, *ops.DIVISIONS)  # By some second operands.
+_POISONOUS = (*ops.SHIFTS, *ops.DIVISIONS)  # By some second operands.
 _WIDTHS = (1, 8, 16, 32, 64)
 _LONGEST_STEP = 4  # No dot product sums more neighbours.
 

@@ -124,7 +124,7 @@ class _Section:
     def _value(
         self, node: Node, stage: Stage, own: Mapping[Node, str], before: Mapping[Node, str]
     ) -> Value:
-        is_leaf = node.op in (ops.LOAD, ops.VARIABLE)
+        is_leaf = node.op in ops.INPUTS
         arguments = [format_leaf(node)] * is_leaf + [*map(self._name, node.args)]
         return Value(
             own[node],

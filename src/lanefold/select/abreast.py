@@ -8,7 +8,6 @@ from lanefold.ir.instruction import Instruction
 from lanefold.select.step import Partial, Variance, VectorStep
 from lanefold.select.target import Target
 
-_SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
 _MOST_TOTALS = 4  # For one sum.
 
 
@@ -17,7 +16,7 @@ def hoisted_registers(step: VectorStep, variance: Variance) -> set[Node]:
 
     def is_encoded(user: Node, place: int) -> bool:
         is_shift = user.op.cost.resource == "shift" if isinstance(user.op, Instruction) else False
-        return (is_shift or user.op in _SHIFTS) and user.args[place].op is ops.CONST
+        return (is_shift or user.op in ops.SHIFTS) and user.args[place].op is ops.CONST
 
     return {
         arg

@@ -25,7 +25,6 @@ from lanefold.select.target import Target
 
 _BITWISE = (ops.AND, ops.OR, ops.XOR)
 _EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
-_SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
 _SIGNED = (ops.SMIN, ops.SMAX, ops.ASHR, ops.ABS, ops.SLT, ops.SLE, ops.SITOFP)
 _UNSIGNED = (ops.UMIN, ops.UMAX, ops.LSHR, ops.ULT, ops.ULE, ops.EQ, ops.NE, ops.UITOFP)
 # The low bits of these depend only on the low bits of their operands.
@@ -84,7 +83,7 @@ class Widths:
     def _total(self, node: Node) -> Node:
         """A shift that gives no poison, which would spread to the other lanes of its register."""
         graph, bits = node.graph, node.type.bits
-        if node.op not in _SHIFTS or self.facts.range(node.args[1]).unsigned[1] < bits:
+        if node.op not in ops.SHIFTS or self.facts.range(node.args[1]).unsigned[1] < bits:
             return node
         amount = graph.apply(ops.AND, node.args[1], graph.const(node.type, bits - 1))
         return graph.apply(node.op, node.args[0], amount)
@@ -137,7 +136,7 @@ class Widths:
         op, source = node.op, _computed(arg)
         if arg.type.bits == 1:
             return [arg]
-        if op in _SHIFTS and arg is node.args[1]:  # No amount is negative.
+        if op in ops.SHIFTS and arg is node.args[1]:  # No amount is negative.
             return [self._wide(arg, bits, False)]
         if op not in _MODULAR:
             return [self._wide(arg, bits, op in _SIGNED)]

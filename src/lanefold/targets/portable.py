@@ -10,13 +10,12 @@ from lanefold.select.target import Target
 
 BITWISE = (ops.AND, ops.OR, ops.XOR)
 EXTREMES = (ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX)
-SHIFTS = (ops.SHL, ops.LSHR, ops.ASHR)
 
 # What vector units commonly do in one instruction.
 INTEGER_OPS = (ops.ADD, ops.SUB, *BITWISE, ops.ABS, ops.SELECT, *EXTREMES, *ops.INTEGER_COMPARISONS)
 FLOAT_OPS = (
     *(ops.FADD, ops.FSUB, ops.FMUL, ops.FMA, ops.FNEG, ops.FABS, ops.COPYSIGN),
-    *(ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT, *ops.FLOAT_COMPARISONS),
+    *(*ops.TO_WHOLE, *ops.FLOAT_COMPARISONS),
     *(ops.FPTOSI, ops.FPTOUI, ops.SITOFP, ops.UITOFP, ops.FPEXT, ops.FPTRUNC),
 )
 
@@ -28,7 +27,7 @@ PORTABLE = Target(
     throughput={"any": 2, "load": 2, "store": 1},
     costs=dict(
         [
-            *costs([*INTEGER_OPS, *SHIFTS], (8, 16, 32, 64), _ONE),
+            *costs([*INTEGER_OPS, *ops.SHIFTS], (8, 16, 32, 64), _ONE),
             *costs([ops.MUL], (8, 16, 32, 64), Cost("any", 2)),
             *costs(FLOAT_OPS, (32, 64), _ONE),
             *costs([ops.FDIV, ops.SQRT], (32, 64), Cost("any", 4)),

@@ -170,7 +170,7 @@ class InstructionCounts:
             return registers * (1 + _CONTROLS)
         in_vector_unit = isinstance(op, Instruction) or lanes > 1 or last.type.is_float
         if in_vector_unit and (listed := self._listed(node)):
-            is_per_lane = op in (ops.SHL, ops.LSHR, ops.ASHR) and last.constant is None
+            is_per_lane = op in ops.SHIFTS and last.constant is None
             is_missing = is_per_lane and node.type.bits < self.moves.narrowest_variable_shift
             return registers * (_EXPANDED if is_missing else listed.slots)
         if isinstance(op, Operation) and op not in intrinsics.NATIVE:

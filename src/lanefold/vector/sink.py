@@ -32,7 +32,7 @@ def _literal_lane(node: Node, origins: Sequence[Lane]) -> Lane | None:
     """The result of a lane whose operands are all constant or undefined."""
     graph, element = node.graph, node.type.element
     undefined = [is_undef(origin.source) for origin in origins]
-    is_too_far = node.op in (ops.SHL, ops.LSHR, ops.ASHR) and undefined[1]
+    is_too_far = node.op in ops.SHIFTS and undefined[1]
     is_not_finite = node.flags & (Flag.nnan | Flag.ninf) and node.op is not ops.SELECT
     if is_too_far or (is_not_finite and any(undefined)):
         return None  # The undefined operand may be one that gives poison.

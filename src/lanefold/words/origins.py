@@ -23,7 +23,7 @@ class Bit(NamedTuple):
 Origin: TypeAlias = Bit | int | None  # An int is that bit's value, and None is any.
 Origins: TypeAlias = Sequence[Origin]
 
-_BY_CONSTANT = (ops.SHL, ops.LSHR, ops.ASHR, fshl, fshr)
+_BY_CONSTANT = (*ops.SHIFTS, fshl, fshr)
 _MERGING = (ops.AND, ops.OR, ops.XOR, ops.ADD)
 _MOVING = (ops.BITCAST, ops.SHUFFLE, ops.TRUNC, ops.ZEXT, ops.SEXT, intrinsics.bswap)
 

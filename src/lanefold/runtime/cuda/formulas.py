@@ -21,7 +21,7 @@ _PROTOTYPE = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 def _without_traps(node: Node) -> Node:
     """All is worked out, even what a guard or a condition then rules out."""
     graph, type = node.graph, node.type
-    if node.op not in (ops.UDIV, ops.UREM, ops.SDIV, ops.SREM):
+    if node.op not in ops.DIVISIONS:
         return node
     a, b = (graph.apply(ops.FREEZE, each) for each in node.args)
     traps = graph.apply(ops.EQ, b, graph.const(type, 0))

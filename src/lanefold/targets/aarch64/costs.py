@@ -8,14 +8,14 @@ from lanefold.rules.variables import NARROW
 from lanefold.select.tables import CostKey, LaneCosts, costs
 from lanefold.targets.aarch64.encoding import BITS, MULTIPLY, SHIFT, SHUFFLE, SIMPLE
 from lanefold.targets.aarch64.shuffles import shuffle_cost
-from lanefold.targets.portable import EXTREMES, FLOAT_OPS, INTEGER_OPS, SHIFTS
+from lanefold.targets.portable import EXTREMES, FLOAT_OPS, INTEGER_OPS
 
 COSTS: dict[CostKey, Cost] = dict(
     [
         *costs(INTEGER_OPS, (8, 16, 32, 64), SIMPLE),
         *costs(EXTREMES, [64], Cost("any", 2)),
         *costs([ops.NE], (8, 16, 32, 64), Cost("any", 2)),
-        *costs(SHIFTS, (8, 16, 32, 64), SHIFT),
+        *costs(ops.SHIFTS, (8, 16, 32, 64), SHIFT),
         *costs([ops.MUL], (8, 16, 32), MULTIPLY),
         *costs([ops.MUL], [64], Cost("any", 8)),  # Through the scalar unit.
         *costs([ops.SEXT], (16, 32, 64), SHUFFLE),

@@ -78,7 +78,7 @@ def _is_seen_wide(operand: Node, is_signed: bool, is_free: IsFree) -> bool:
     """Whether each lane has a value beyond 24 bits, so that no analysis can find it narrower."""
     rng, samples = np.random.default_rng(0), {}
     for node in walk([operand]):
-        is_leaf = node.op in (ops.VARIABLE, ops.LOAD)
+        is_leaf = node.op in ops.INPUTS
         if node.op is ops.CALL or (is_leaf and not is_free(node)):
             return False
         if is_leaf:

@@ -34,7 +34,7 @@ from lanefold.targets.amdgpu.instructions import (
     u24,
 )
 from lanefold.targets.amdgpu.moves import MOVES, PERMUTES
-from lanefold.targets.portable import BITWISE, EXTREMES, FLOAT_OPS, INTEGER_OPS, SHIFTS
+from lanefold.targets.portable import BITWISE, EXTREMES, FLOAT_OPS, INTEGER_OPS
 from lanefold.targets.rules import medians
 
 _TWO = Cost("any", 2)
@@ -43,10 +43,10 @@ _TWO = Cost("any", 2)
 _COSTS: dict[str, list[tuple[CostKey, Cost]]] = {
     GFX6: [
         *costs(BITWISE, (8, 16), FULL_RATE),
-        *costs([*INTEGER_OPS, *SHIFTS, *FLOAT_OPS, ops.SEXT], [32], FULL_RATE),
+        *costs([*INTEGER_OPS, *ops.SHIFTS, *FLOAT_OPS, ops.SEXT], [32], FULL_RATE),
         *costs([ops.ABS], [32], _TWO),
         *costs([ops.MUL], [32], QUARTER_RATE),
-        *costs([*INTEGER_OPS, *SHIFTS, *FLOAT_OPS, ops.SEXT], [64], HALF_RATE),
+        *costs([*INTEGER_OPS, *ops.SHIFTS, *FLOAT_OPS, ops.SEXT], [64], HALF_RATE),
         *costs([*EXTREMES, ops.ABS], [64], Cost("any", 4)),
         *costs([ops.MUL], [64], Cost("any", 14)),
         *costs([ops.FDIV, ops.SQRT], (32, 64), Cost("any", 14)),
@@ -56,7 +56,7 @@ _COSTS: dict[str, list[tuple[CostKey, Cost]]] = {
         *costs([absolute_difference], [(u8, u8)], Cost("any", 6)),
     ],
     "vop3p": [
-        *costs([ops.ADD, ops.SUB, ops.MUL, *SHIFTS, *EXTREMES], [16], FULL_RATE),
+        *costs([ops.ADD, ops.SUB, ops.MUL, *ops.SHIFTS, *EXTREMES], [16], FULL_RATE),
         *costs(SATURATING, [(n, n) for n in (u16, i16, u32, i32)], FULL_RATE),  # With `clamp`.
         *costs([packing.blend], [(u16, u16, u16)], FULL_RATE),  # It is `v_bfi_b32`.
         *costs([ops.ABS], [16], _TWO),
@@ -79,7 +79,7 @@ _FUSED: dict[str, list[Fusion]] = {
 }
 
 # These have an encoding with two operands, of which either may be a byte or a half.
-_SDWA = frozenset({*INTEGER_OPS, *SHIFTS, ops.UITOFP, gcn.v_mul_u32_u24, gcn.v_mul_i32_i24})
+_SDWA = frozenset({*INTEGER_OPS, *ops.SHIFTS, ops.UITOFP, gcn.v_mul_u32_u24, gcn.v_mul_i32_i24})
 
 MULTIPLIES = [Dot(gcn.v_mul_u32_u24, 1, (u24, u24)), Dot(gcn.v_mul_i32_i24, 1, (i24, i24))]
 DOTS = [

@@ -9,11 +9,11 @@ from lanefold.rules.options import named
 from lanefold.select.tables import LaneCosts, costs
 from lanefold.select.target import Target
 from lanefold.targets.amdgpu import packed
-from lanefold.targets.portable import BITWISE, INTEGER_OPS, PORTABLE, SHIFTS
+from lanefold.targets.portable import BITWISE, INTEGER_OPS, PORTABLE
 
 RULES: list[Rule] = [*packed.RULES]
 
-_ARITHMETIC = [op for op in (*INTEGER_OPS, *SHIFTS, ops.MUL) if op not in BITWISE]
+_ARITHMETIC = [op for op in (*INTEGER_OPS, *ops.SHIFTS, ops.MUL) if op not in BITWISE]
 
 
 def target(features: frozenset[str]) -> Target | None:

@@ -13,7 +13,7 @@ from lanefold.select.tables import CostKey
 from lanefold.targets.amdgpu import floats, rules
 from lanefold.targets.amdgpu import instructions as gcn
 from lanefold.targets.amdgpu.instructions import SATURATING
-from lanefold.targets.portable import BITWISE, EXTREMES, SHIFTS
+from lanefold.targets.portable import BITWISE, EXTREMES
 from lanefold.words.origins import patterns_of
 from lanefold.words.table import BytePermute, Sources, Words
 
@@ -21,7 +21,7 @@ FOUND = [*rules.found.rules, *floats.found.rules]
 MISSED = [*rules.missed.rules, *floats.missed.rules]
 RULES = [*FOUND, *MISSED, *rules.lifting.rules]
 
-_TWO_OPERANDS = (ops.ADD, ops.SUB, ops.MUL, *BITWISE, *SHIFTS, *EXTREMES)
+_TWO_OPERANDS = (ops.ADD, ops.SUB, ops.MUL, *BITWISE, *ops.SHIFTS, *EXTREMES)
 _INLINE_FLOATS = {
     bits: {float_pattern(sign * value, bits) for value in (0.5, 1, 2, 4) for sign in (1, -1)}
     for bits in (16, 32, 64)
@@ -42,7 +42,7 @@ def _rows(operations: Iterable[Op], bits: int, slots: float) -> dict[CostKey, fl
 _EITHER = {
     **_rows(ops.DIVISIONS, 32, 20),
     **_rows(ops.DIVISIONS, 64, 100),
-    **_rows((*SHIFTS, *ops.INTEGER_COMPARISONS), 64, 1),
+    **_rows((*ops.SHIFTS, *ops.INTEGER_COMPARISONS), 64, 1),
     **_rows(EXTREMES, 64, 3),
     **_rows((absolute_difference,), 16, 3),
     **_rows((absolute_difference,), 32, 3),

@@ -12,7 +12,7 @@ from lanefold.targets.hexagon.encoding import BITS, SHIFT, SIMPLE, TWO_MULTIPLY
 from lanefold.targets.hexagon.moves import LOOKUP, MOVES, NETWORKS, PACKS, SIGN_EXTENSIONS, valign
 from lanefold.targets.hexagon.products import DOTS, WIDENING
 from lanefold.targets.hexagon.rules import rule, where_it_pays
-from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS, SHIFTS
+from lanefold.targets.portable import FLOAT_OPS, INTEGER_OPS
 
 SELECTION = [*rule.rules, *where_it_pays.rules]
 RULES = [*SELECTION, *promises(DOTS, PACKS)]
@@ -24,13 +24,13 @@ COSTS: dict[CostKey, Cost] = dict(
     [
         *costs(INTEGER_OPS, (8, 16, 32), SIMPLE),
         *costs([ops.UMIN, ops.UMAX], [32], Cost("any", 2)),
-        *costs([*SHIFTS, ops.CTLZ], (16, 32), SHIFT),
-        *costs(SHIFTS, [8], Cost("shift", 2)),
+        *costs([*ops.SHIFTS, ops.CTLZ], (16, 32), SHIFT),
+        *costs(ops.SHIFTS, [8], Cost("shift", 2)),
         *costs([ops.MUL], [16], TWO_MULTIPLY),
         *costs([ops.MUL], (8, 32), Cost("multiply", 4)),
         *costs([ops.SEXT], (16, 32), Cost("shuffle", 2)),
         # There are no 64-bit or float lanes, so these go through the scalar unit.
-        *costs([*INTEGER_OPS, *SHIFTS, ops.MUL], [64], Cost("any", 48)),
+        *costs([*INTEGER_OPS, *ops.SHIFTS, ops.MUL], [64], Cost("any", 48)),
         *costs([*FLOAT_OPS, ops.FDIV, ops.SQRT], (32, 64), Cost("any", 96)),
     ]
 )

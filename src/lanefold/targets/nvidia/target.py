@@ -21,21 +21,20 @@ from lanefold.targets.nvidia import instructions as ptx
 from lanefold.targets.nvidia import sequences
 from lanefold.targets.nvidia.instructions import ALU, CONVERSION, EITHER, FMA, HOPPER
 from lanefold.targets.nvidia.rules import in_words, magnitudes, rule
-from lanefold.targets.portable import BITWISE, EXTREMES, FLOAT_OPS, INTEGER_OPS, PORTABLE, SHIFTS
+from lanefold.targets.portable import BITWISE, EXTREMES, FLOAT_OPS, INTEGER_OPS, PORTABLE
 
-_ROUNDING = (ops.FLOOR, ops.CEIL, ops.FTRUNC, ops.RINT)
 _CONVERTING = (ops.FPTOSI, ops.FPTOUI, ops.SITOFP, ops.UITOFP, ops.FPEXT, ops.FPTRUNC)
 
 # A later row replaces an earlier one.
 _COSTS = [
-    *costs([*INTEGER_OPS, *SHIFTS, *FLOAT_OPS, ops.SEXT], [32], ALU),
+    *costs([*INTEGER_OPS, *ops.SHIFTS, *FLOAT_OPS, ops.SEXT], [32], ALU),
     *costs([ops.ADD, ops.SUB, ops.SHL, ops.FADD, ops.FSUB, ops.FMUL, ops.FMA], [32], EITHER),
     *costs([ops.MUL], [32], FMA),
     *costs([mul_high], [(u32, u32), (i32, i32)], Cost("fma", 2)),
-    *costs([*INTEGER_OPS, *SHIFTS, *FLOAT_OPS, ops.SEXT], [64], Cost("alu", 2)),
+    *costs([*INTEGER_OPS, *ops.SHIFTS, *FLOAT_OPS, ops.SEXT], [64], Cost("alu", 2)),
     *costs([*EXTREMES, ops.ABS], [64], Cost("alu", 4)),
     *costs([ops.MUL], [64], Cost("fma", 4)),
-    *costs([*_ROUNDING, *_CONVERTING], (32, 64), CONVERSION),
+    *costs([*ops.TO_WHOLE, *_CONVERTING], (32, 64), CONVERSION),
     *costs([ops.FDIV, ops.SQRT], (32, 64), Cost("any", 10)),
     *costs([minnum, maxnum], [(f32, f32), (f64, f64)], ALU),
     *costs(BITWISE, (8, 16), ALU),
@@ -57,7 +56,7 @@ _SPELLED_ON_HOPPER: dict[CostKey, Instruction] = {
 }
 
 _FUSED = [
-    *fusions([ops.ADD], [ops.ADD, ops.SUB, ops.MUL, *SHIFTS], [32]),
+    *fusions([ops.ADD], [ops.ADD, ops.SUB, ops.MUL, *ops.SHIFTS], [32]),
     *fusions([ops.SUB], [ops.ADD, ops.SUB], [32]),
     *fusions(BITWISE, BITWISE, (8, 16, 32)),
 ]

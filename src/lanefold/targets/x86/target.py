@@ -11,7 +11,7 @@ from lanefold.select.promises import promises
 from lanefold.select.tables import CostKey, Dot, Fixed, LaneCosts, Layout, Pack, Permute, costs
 from lanefold.select.target import Target
 from lanefold.targets import moves
-from lanefold.targets.portable import EXTREMES, FLOAT_OPS, INTEGER_OPS, SHIFTS
+from lanefold.targets.portable import EXTREMES, FLOAT_OPS, INTEGER_OPS
 from lanefold.targets.x86 import instructions as x86
 from lanefold.targets.x86.instructions import BLOCK_BITS, MULTIPLY, SHIFT, SHUFFLE, SIMPLE
 from lanefold.targets.x86.rules import rule
@@ -28,7 +28,7 @@ AVX512_COSTS: dict[CostKey, Cost] = dict(
         *costs(INTEGER_OPS, (8, 16, 32, 64), SIMPLE),
         *costs(FLOAT_OPS, (32, 64), MULTIPLY),
         *costs([ops.FDIV, ops.SQRT], (32, 64), Cost("multiply", 8)),
-        *costs(SHIFTS, (16, 32, 64), SHIFT),
+        *costs(ops.SHIFTS, (16, 32, 64), SHIFT),
         *costs([ops.SHL, ops.LSHR], [8], Cost("any", 2)),
         *costs([ops.ASHR], [8], Cost("any", 4)),
         *costs([ops.MUL], [16], MULTIPLY),
